@@ -1,0 +1,11 @@
+"""Every fixed limit. docs/configuration.md states them for users."""
+
+MONTHS = 120
+REQUEST_BYTES = 2**20
+REDIRECTS = 5
+NESTING = 64  # of JSON; a tidy report has 8 levels
+WRAPPERS = 4  # strings, lists and "body" objects around a reply
+HEADER_BYTES = 2**20  # of each part of a reply other than its items
+COUNT = 2**53  # above this a JSON number may already have been rounded
+DATA_CHARACTERS = 2000
+PROVIDER_EXCEPTIONS = 100

@@ -1,0 +1,90 @@
+"""Months and ranges of months: the only units of time that COUNTER knows."""
+
+import calendar
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, Self
+
+# Year first only: 01/02/2024 is January to some and February to others.
+_DATE = re.compile(
+    r"(\d{4})[-/](\d\d?)(?:[-/](\d\d?)(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)?)? ?(?:Z|[+-]\d\d:?\d\d)?"
+    r"|(\d{4})(\d\d)(\d\d)",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+class Month(NamedTuple):
+    year: int
+    number: int
+
+    @classmethod
+    def of(cls, day: date) -> Self:
+        return cls(day.year, day.month)
+
+    @classmethod
+    def read(cls, text: str) -> Self | None:
+        day = read_day(text)
+        return cls.of(day) if day else None
+
+    @property
+    def first_day(self) -> date:
+        return date(self.year, self.number, 1)
+
+    @property
+    def last_day(self) -> date:
+        return date(self.year, self.number, calendar.monthrange(self.year, self.number)[1])
+
+    def plus(self, months: int) -> "Month":
+        year, index = divmod(self.year * 12 + self.number - 1 + months, 12)
+        return Month(year, index + 1)
+
+    def __str__(self) -> str:
+        return f"{self.year:04}-{self.number:02}"
+
+
+@dataclass(frozen=True)
+class MonthRange:
+    """From first to last, both included. Empty when last is before first."""
+
+    first: Month
+    last: Month
+
+    def __len__(self) -> int:
+        return max(0, (self.last.year - self.first.year) * 12 + self.last.number - self.first.number + 1)
+
+    def __iter__(self) -> Iterator[Month]:
+        return map(self.first.plus, range(len(self)))
+
+    def __contains__(self, month: Month) -> bool:
+        return self.first <= month <= self.last
+
+    def __str__(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
+
+    def ended_before(self, today: date) -> "MonthRange":
+        return MonthRange(self.first, min(self.last, Month.of(today).plus(-1)))
+
+
+def read_day(text: str, *, month_end: bool = False) -> date | None:
+    """The day as written, whatever its time and zone. A bare month gives its first or its last day."""
+    match = _DATE.fullmatch(text.strip())
+    if not match:
+        return None
+    year, number, *day = (int(part) for part in match.groups() if part)
+    try:
+        if day:
+            return date(year, number, day[0])
+        return Month(year, number).last_day if month_end else date(year, number, 1)
+    except ValueError:
+        return None
+
+
+def name_months(months: Iterable[Month]) -> str:
+    """For people: "2025-01 to 2025-03, 2025-06"."""
+    runs: list[MonthRange] = []
+    for month in sorted(months):
+        first = runs.pop().first if runs and runs[-1].last.plus(1) == month else month
+        runs.append(MonthRange(first, month))
+    return ", ".join(map(str, runs))

@@ -1,0 +1,68 @@
+"""What a client asks of the bridge, and what the bridge asks of a provider."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import Month, MonthRange, read_day
+from sushi_bridge.model.notices import Refusal
+
+Filters = Mapping[str, frozenset[str]]
+"""The values that each Release 5 attribute may have."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A SUSHI 1.7 Filter or ReportAttribute."""
+
+    element: str
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class ReportRequest:
+    """A SUSHI ReportRequest as it was written, so that even a wrong one can be echoed."""
+
+    report: str = ""
+    release: str = ""
+    begin: str = ""
+    end: str = ""
+    customer_id: str = ""
+    customer_name: str = ""
+    requestor_id: str = field(default="", repr=False)
+    requestor_name: str = field(default="", repr=False)
+    requestor_email: str = field(default="", repr=False)
+    id: str = ""
+    options: tuple[Option, ...] = ()
+
+    @property
+    def first_day(self) -> date | None:
+        return read_day(self.begin)
+
+    @property
+    def last_day(self) -> date | None:
+        return read_day(self.end, month_end=True)
+
+    def months(self) -> MonthRange:
+        first, last = self.first_day, self.last_day
+        if not first or not last:
+            name, text = ("End", self.end) if first else ("Begin", self.begin)
+            raise Refusal(3020, f'{name} is "{text}", which is not a date in the form yyyy-mm-dd.')
+        if last < first:
+            raise Refusal(3020, f"End ({last}) is before Begin ({first}).")
+        months = MonthRange(Month.of(first), Month.of(last))
+        if len(months) > limits.MONTHS:
+            raise Refusal(3020, f"The dates span {len(months)} months; the limit is {limits.MONTHS}.")
+        return months
+
+
+@dataclass(frozen=True)
+class Query:
+    """A request for a COUNTER Report. With no filters and attributes it is the plain request."""
+
+    source: str  # TR, DR or PR
+    months: MonthRange
+    filters: Filters = field(default_factory=dict)
+    attributes: tuple[str, ...] = ()
