@@ -1,0 +1,114 @@
+"""Reading a report's header, and the exceptions that may stand in it or beside it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from sushi_bridge.counter import loose
+from sushi_bridge.model.months import Month, read_day
+from sushi_bridge.model.notices import ProviderException
+from sushi_bridge.model.request import Filters
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.usage import Header
+from sushi_bridge.model.vocabulary import ATTRIBUTES, words
+
+_FILTER_NAMES = {
+    fold(name): name
+    for name in (
+        *ATTRIBUTES,
+        *words("Begin_Date End_Date Metric_Type Platform Database Item_ID"),
+        *words("Attributed Country_Code Subdivision_Code"),
+    )
+}
+
+_REQUESTS = "Total_Item_Requests Unique_Item_Requests"
+_ITEM_USAGE = f"{_REQUESTS} Total_Item_Investigations Unique_Item_Investigations"
+_DENIALS = "Limit_Exceeded No_License"
+_SEARCHES = "Searches_Automated Searches_Federated Searches_Regular"
+_BOOKS = "Book Reference_Work"
+
+# What each Standard View holds by definition, whether or not its header says so.
+_VIEWS = {
+    # Data_Type, Access_Type, Metric_Type
+    "TR_J1": ("Journal", "Controlled", _REQUESTS),
+    "TR_J2": ("Journal", "", _DENIALS),
+    "TR_J3": ("Journal", "", _ITEM_USAGE),
+    "TR_J4": ("Journal", "Controlled", _REQUESTS),
+    "TR_B1": (_BOOKS, "Controlled", "Total_Item_Requests Unique_Title_Requests"),
+    "TR_B2": (_BOOKS, "", _DENIALS),
+    "TR_B3": (_BOOKS, "", f"{_ITEM_USAGE} Unique_Title_Investigations Unique_Title_Requests"),
+    "DR_D1": ("", "", f"{_SEARCHES} {_ITEM_USAGE}"),
+    "DR_D2": ("", "", _DENIALS),
+    "PR_P1": ("", "", f"Searches_Platform {_REQUESTS} Unique_Title_Requests"),
+}
+
+
+def read_header(found: Mapping[str, object]) -> Header:
+    report_id = loose.text(found.get("reportid")).upper()
+    filters = {**_view_filters(report_id), **_stated_filters(found.get("reportfilters"))}
+    attributes = dict(loose.pairs(found.get("reportattributes"), "name"))
+    return Header(
+        report_id=report_id,
+        first_month=Month.read(min(filters.pop("Begin_Date", [""]))),
+        last_month=Month.read(min(filters.pop("End_Date", [""]))),
+        filters=filters,
+        totals_only=fold(attributes.get("granularity", "")).startswith("total"),
+        created=read_day(loose.text(found.get("created"))),
+        created_by=loose.text(found.get("createdby")),
+        customer_id=loose.text(found.get("customerid")),
+        institution=loose.text(found.get("institutionname")),
+    )
+
+
+def _view_filters(report_id: str) -> Filters:
+    if report_id not in _VIEWS:
+        return {}
+    names = ("Data_Type", "Access_Type", "Metric_Type", "Access_Method")
+    values = (*_VIEWS[report_id], "Regular")
+    return {name: words(value) for name, value in zip(names, values, strict=True) if value}
+
+
+def _stated_filters(stated: object) -> Filters:
+    filters = defaultdict[str, set[str]](set)
+    for key, value in loose.pairs(stated, "name"):
+        if key in _FILTER_NAMES and fold(value) != "all":
+            separators = r"[|,;]" if _FILTER_NAMES[key] in (*ATTRIBUTES, "Metric_Type") else r"\|"
+            filters[_FILTER_NAMES[key]].update(filter(None, map(str.strip, re.split(separators, value))))
+    if "YOP" in filters:
+        filters["YOP"] = set(_years(filters["YOP"]))
+    return {name: frozenset(values) for name, values in filters.items() if values}
+
+
+def _years(values: set[str]) -> Iterator[str]:
+    spans = [re.fullmatch(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", value) for value in values]
+    yield from (value for value, span in zip(values, spans, strict=True) if not span)
+    done = 0
+    for first, last in sorted((int(span[1]), int(span[2] or span[1])) for span in spans if span):
+        yield from (f"{year:04}" for year in range(max(first, done + 1), last + 1))
+        done = max(done, last)
+
+
+def find_exceptions(found: Mapping[str, object]) -> Iterator[ProviderException]:
+    """The exceptions under Exception or Exceptions, and the object itself if it is one."""
+    if _code(found) is not None and not found.keys() & {"reportheader", "reportitems", "body"}:
+        yield _exception(found)
+    for value in (*loose.listed(found.get("exception")), *loose.listed(found.get("exceptions"))):
+        inner = loose.fields(value)
+        if nested := list(find_exceptions(inner)):
+            yield from nested
+        elif any(inner.values()):
+            yield _exception(inner)
+        elif not inner and value:  # as in a tabular report: "3031: Usage Not Ready ...; 3040: ..."
+            for part in re.split(r"; (?=[0-9]{1,4}:)", loose.text(value)):
+                code = re.match(r"([0-9]{1,9})(:|$)", part)
+                yield ProviderException(int(code[1]) if code else None, part)
+
+
+def _code(found: Mapping[str, object]) -> int | None:
+    code = loose.text(found.get("code", found.get("number")))
+    return int(code) if re.fullmatch(r"-?[0-9]{1,9}", code) else None
+
+
+def _exception(found: Mapping[str, object]) -> ProviderException:
+    message, data, help_url = (loose.text(found.get(key)) for key in ("message", "data", "helpurl"))
+    return ProviderException(_code(found), message, data, help_url)

@@ -1,0 +1,131 @@
+"""Finding the report and the exceptions in a reply, without decoding its items."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+from msgspec import Raw
+
+from sushi_bridge.counter import loose
+from sushi_bridge.counter.header import find_exceptions, read_header
+from sushi_bridge.counter.items import Entries
+from sushi_bridge.counter.loose import Body
+from sushi_bridge.model import limits
+from sushi_bridge.model.notices import ProviderException, Refusal
+from sushi_bridge.model.text import clean, fold
+from sushi_bridge.model.usage import Reply
+from sushi_bridge.model.vocabulary import Release
+
+_Outline = dict[str, Raw] | list[Raw] | str | float | bool | None
+_OUTLINE: msgspec.json.Decoder[_Outline] = msgspec.json.Decoder(_Outline)
+_HEADER_FIELDS = {"reportid", "reportfilters", "reportname"}
+# Half of a surrogate pair, as left by a title cut short in Java or JavaScript. msgspec refuses those.
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+
+
+def read_reply(body: Body, status: int = 200) -> Reply:
+    try:
+        body = loose.as_utf8(body)
+        return replace(_unwrap(_outline(body), limits.WRAPPERS), status=status)
+    except RecursionError:
+        return Reply(status, problem=loose.TOO_DEEP, broken=True)
+    except Refusal as refusal:
+        return Reply(status, problem=refusal.notice.data, broken=True)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        if re.match(rb'\s*[\[{"]', body):
+            return Reply(status, problem=f"The reply is cut off or is not valid JSON: {error}.", broken=True)
+        return Reply(status, problem=_describe_text(body))
+
+
+def _outline(body: Body) -> _Outline:
+    try:
+        return _OUTLINE.decode(body)
+    except msgspec.DecodeError:
+        return _OUTLINE.decode(_SURROGATES.sub(rb"\1", body))
+
+
+def _describe_text(body: Body) -> str:
+    if not body.strip():
+        return "The reply is empty."
+    if re.match(rb"\s*<", body):
+        return "The reply is an HTML or XML page, not JSON."
+    if len(body) > 300:  # quoted whole or not at all: a secret cut in half could no longer be masked
+        return "The reply is not JSON."
+    return f'The reply is not JSON: "{clean(body.decode(errors="replace"))}".'
+
+
+def _unwrap(value: _Outline, wrappers: int) -> Reply:
+    if wrappers < 0:
+        raise Refusal(1000, f"The reply is inside more than {limits.WRAPPERS} wrappers.")
+    if isinstance(value, str):
+        text = value.encode()
+        if re.match(rb'\s*[\[{"]', text):
+            return _unwrap(_outline(text), wrappers - 1)
+        return Reply(problem=_describe_text(text))
+    if isinstance(value, list):
+        if len(value) > limits.PROVIDER_EXCEPTIONS:
+            raise Refusal(1000, "The reply is a long list, not a COUNTER report.")
+        return _merge([_unwrap(_OUTLINE.decode(part), wrappers - 1) for part in value])
+    if not isinstance(value, dict):
+        return _merge([])
+    parts = {fold(name): raw for name, raw in value.items()}
+    body, response = (_OUTLINE.decode(parts.pop(key, b"null")) for key in ("body", "response"))
+    if body or response:
+        return _merge([_read_object(parts), _unwrap(body or response, wrappers - 1)])
+    return _merge([_read_object(parts)])
+
+
+def _merge(replies: Sequence[Reply]) -> Reply:
+    reports = [reply for reply in replies if reply.header]
+    exceptions = list(dict.fromkeys(each for reply in replies for each in reply.exceptions))
+    if len(reports) > 1:
+        raise Refusal(1000, f"The reply holds {len(reports)} reports instead of one.")
+    if len(exceptions) > limits.PROVIDER_EXCEPTIONS:
+        raise Refusal(1000, f"The reply holds more than {limits.PROVIDER_EXCEPTIONS} exceptions.")
+    if reports or exceptions:
+        return replace(reports[0] if reports else Reply(), exceptions=exceptions)
+    return Reply(problem="The reply is JSON, but neither a COUNTER report nor an exception.")
+
+
+def _read_object(parts: dict[str, Raw]) -> Reply:
+    items = _item_list(parts.pop("reportitems", None))
+    if sum(map(len, parts.values())) > limits.HEADER_BYTES:
+        raise Refusal(1000, f"The reply holds over {limits.HEADER_BYTES} bytes outside Report_Items.")
+    beside = {key: loose.decode(raw) for key, raw in parts.items()}
+    inside = loose.fields(beside.get("reportheader"))
+    exceptions: list[ProviderException] = [*find_exceptions(beside), *find_exceptions(inside)]
+    found = beside | inside
+    if items is None and not (found.keys() & _HEADER_FIELDS and not _hides_items(found)):
+        return Reply(exceptions=exceptions)
+    header = read_header(found)
+    first = loose.fields(loose.decode(items[0])) if items else {}
+    if not header.report_id:
+        header = replace(header, report_id="TR" if "title" in first else "DR" if "database" in first else "")
+    release = _release(items or [], found)
+    platforms = header.filters.get("Platform", frozenset())
+    entries = Entries(items or [], release, min(platforms) if len(platforms) == 1 else "")
+    return Reply(release=release, header=header, exceptions=exceptions, entries=entries)
+
+
+def _item_list(raw: Raw | None) -> list[Raw] | None:
+    items = _OUTLINE.decode(raw) if raw else None
+    if raw and isinstance(items, dict):
+        return [raw] if items else []
+    if items is None or isinstance(items, list):
+        return items
+    raise Refusal(1000, "Report_Items is not a list of items.")
+
+
+def _hides_items(found: dict[str, object]) -> bool:
+    """Whether a reply without Report_Items has usage under another name, and so is not an empty report."""
+    others = [value for key, value in found.items() if key not in ("exception", "exceptions", "reportheader")]
+    return b'performance":' in msgspec.json.encode(others).lower()
+
+
+def _release(items: Sequence[Raw], header: dict[str, object]) -> Release:
+    """By shape, since Release may be wrong and a provider may serve either release on either path."""
+    for raw in items:
+        if shape := re.search(rb'"(attribute_?)?performance"\s*:', bytes(raw), re.IGNORECASE):
+            return "5.1" if shape[1] else "5"
+    return "5" if isinstance(header.get("reportfilters"), list) else "5.1"

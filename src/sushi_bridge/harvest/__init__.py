@@ -1,0 +1,1 @@
+"""Getting replies from providers: which release to ask, and how often."""

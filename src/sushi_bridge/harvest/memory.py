@@ -1,0 +1,28 @@
+"""Remembering a few things for a while."""
+
+import threading
+import time
+from typing import Generic, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MAX_ENTRIES = 4096
+
+
+class Memory(Generic[K, V]):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._entries: dict[K, tuple[float, V]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        expires, value = self._entries.get(key, (0, None))
+        return value if time.monotonic() < expires else None
+
+    def put(self, key: K, value: V) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
+            if len(self._entries) >= _MAX_ENTRIES:
+                del self._entries[next(iter(self._entries))]
+            self._entries[key] = (time.monotonic() + self._seconds, value)
