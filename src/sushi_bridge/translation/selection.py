@@ -1,0 +1,127 @@
+"""Which rows belong in a report. Every filter is applied here again, whatever the provider did with it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Query
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.model.vocabulary import ATTRIBUTES, UNKNOWN_YEAR, attribute_values
+from sushi_bridge.translation.recipes import Part, Recipe
+
+_IGNORED_A_FILTER = (3050, 3060, 3061)
+_REFUSED_AN_ATTRIBUTE = (3050, 3062)
+_PARAMETERS = (*ATTRIBUTES, "Metric_Type", "Platform", "Attributes_To_Show", "Requestor_ID", "API_Key")
+
+
+@lru_cache(maxsize=32)
+def folded(values: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(fold, values))
+
+
+class Selection:
+    def __init__(self, recipe: Recipe, query: Query, reply: Reply, header: Header) -> None:
+        self._recipe = recipe
+        self._header = header
+        self._vocabulary = attribute_values(reply.release, recipe.source)
+        self._implied = {name: _implied_values(name, query, reply, header) for name in ATTRIBUTES}
+        self._shown: set[str] = set()
+        self._wanted: set[str] = set()
+        # Release 5 rows may lack Section_Type by right, but only where the provider was showing it.
+        refused = any(each.code in _REFUSED_AN_ATTRIBUTE for each in reply.exceptions)
+        self._may_hide_sections = reply.release == "5" and (
+            refused or "Section_Type" not in query.attributes or header.report_id.startswith("TR_")
+        )
+
+    def parts(self, attributes: Iterable[str], metric: str, *, if_unclear: bool = False) -> list[Part]:
+        """The parts that take this metric from a row with these attributes.
+
+        Where the row does not tell, the report is refused, unless if_unclear says to take the row.
+        """
+        row = {name: fold(value.strip()) for name, value in zip(ATTRIBUTES, attributes, strict=True)}
+        row["YOP"] = row["YOP"] and _year(row["YOP"])
+        self._shown.update(name for name, value in row.items() if value)
+        taken = []
+        for part in self._recipe.parts:
+            if not any(fold(metric) in folded(sources) for sources in part.measures.values()):
+                continue
+            verdicts = {name: self._passes(name, row[name], allowed) for name, allowed in part.filters.items()}
+            if False in verdicts.values():
+                continue
+            if None in verdicts.values() and not if_unclear:
+                raise self._cannot_tell(next(name for name, passes in verdicts.items() if passes is None))
+            if "Section_Type" in verdicts and self._may_hide_sections and not self._implied["Section_Type"]:
+                self._wanted.add("Section_Type")
+            taken.append(part)
+        return taken
+
+    def _passes(self, name: str, value: str, allowed: frozenset[str]) -> bool | None:
+        if value:
+            return value in folded(allowed)
+        possible = self._implied[name]
+        if not possible:
+            return True if "" in allowed else None
+        if possible <= folded(allowed):
+            return True
+        return False if possible.isdisjoint(folded(allowed)) else None
+
+    def year(self, stated: str) -> str:
+        if stated.strip():
+            return _year(stated.strip())
+        if len(self._implied["YOP"]) == 1:
+            return _year(min(self._implied["YOP"]))
+        self._wanted.add("YOP")
+        return UNKNOWN_YEAR
+
+    def finish(self) -> None:
+        """Some rows may lack these attributes, but where all do, the provider did not show them."""
+        if missing := self._wanted - self._shown:
+            raise self._cannot_tell(min(missing))
+
+    def _cannot_tell(self, name: str) -> Refusal:
+        return Refusal(
+            3000,
+            f"{self._recipe.name} depends on {name}. The rows of this {self._header.report_id or 'report'} "
+            f"do not show it, and no filter that the provider applied settles it.",
+        )
+
+    def narrower_filters(self) -> Iterator[str]:
+        """Each filter in the header that keeps out usage which the report needs."""
+        needs = self._recipe.needs
+        for name, applied in self._header.filters.items():
+            if name == "Platform" or (name in ATTRIBUTES and name not in self._vocabulary):
+                continue
+            needed = self._vocabulary.get(name)
+            if name in needs:
+                needed = needs[name] & (needed or needs[name])
+            if needed is None or not folded(needed) <= folded(applied):
+                values = sorted(applied)
+                shown = "|".join(values) if len(values) < 10 else f"{values[0]}|...|{values[-1]}"
+                yield f"{name}={shown}"
+
+    def excludes(self, metrics: frozenset[str]) -> bool:
+        applied = self._header.filters.get("Metric_Type")
+        return applied is not None and folded(metrics).isdisjoint(folded(applied))
+
+
+def _year(text: str) -> str:
+    return text if re.fullmatch(r"(?!0000)[0-9]{4}", text) else UNKNOWN_YEAR
+
+
+def _implied_values(name: str, query: Query, reply: Reply, header: Header) -> frozenset[str]:
+    """The values that a row without this attribute can have. Empty where nothing says."""
+    asked = folded(query.filters.get(name, frozenset()))
+    stated = folded(header.filters.get(name, frozenset()))
+    known = folded(attribute_values(reply.release, query.source).get(name, frozenset()))
+    for exception in reply.exceptions:
+        if exception.code not in _IGNORED_A_FILTER:
+            continue
+        said = fold(re.sub(r"(?i)(attributes_to_show)=\S*", r"\1", f"{exception.message} {exception.data}"))
+        if any(word in said for word in (fold(name), *asked)):
+            # A header that only repeats the request proves nothing about a filter that was ignored.
+            return frozenset() if stated & known == asked & known else stated
+        if not stated and not any(fold(parameter) in said for parameter in _PARAMETERS):
+            return frozenset()
+    return stated or asked
