@@ -1,0 +1,110 @@
+"""Writing a COUNTER report from byte templates, which is many times faster than building a tree."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Customer, Line, Report
+from sushi_bridge.sushi.escaping import element, escape, escape_clean
+from sushi_bridge.sushi.namespaces import COUNTER
+
+ID_TYPES = {
+    "print_issn": "Print_ISSN",
+    "online_issn": "Online_ISSN",
+    "isbn": "Online_ISBN",
+    "doi": "DOI",
+    "proprietary": "Proprietary",
+}
+_END_ID = "</Value></ItemIdentifier>"
+
+
+def write_report(report: Report, request: ReportRequest, report_id: str, created: str) -> Iterator[bytes]:
+    yield (
+        f'<Report xmlns="{COUNTER}" Created="{created}" ID="{escape(report_id)}" Version="{escape(request.release)}"'
+        f' Name="{escape(request.report)}" Title="{escape(report.title)}">'
+        f"<Vendor>{element('Name', report.vendor)}{element('ID', report.vendor)}</Vendor>"
+    ).encode()
+    for customer in report.customers:
+        yield f"<Customer>{element('Name', customer.name)}{element('ID', customer.id)}\n".encode()
+        yield from _items(customer)
+        yield b"</Customer>"
+    yield b"</Report>"
+
+
+def _items(customer: Customer) -> Iterator[bytes]:
+    heads, performance = _Heads(), _Performance(customer)
+    if customer.lines[0].year:
+        for _, group in groupby(customer.lines, attrgetter("item")):
+            lines = list(group)
+            yield b"%b%b</ReportItems>\n" % (heads.of(lines[0]), b"".join(map(performance.sparse, lines)))
+        return
+    whole = b"%b" + performance.template + b"</ReportItems>\n"
+    for line in customer.lines:
+        if None in line.counts:
+            yield b"%b%b</ReportItems>\n" % (heads.of(line), performance.sparse(line))
+        else:
+            yield whole % (heads.of(line), *line.counts)
+
+
+class _Heads:
+    """Everything in ReportItems before the counts."""
+
+    def __init__(self) -> None:
+        self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in ID_TYPES.items()}
+        self._starts = tuple(self._start.values())
+
+    def of(self, line: Line) -> bytes:
+        item = line.item
+        # One call escapes all eight: an item's text is clean, so it holds no line break.
+        name, publisher, platform, *ids = escape_clean(
+            f"{item.name}\n{item.publisher}\n{item.platform}\n"
+            f"{item.print_issn}\n{item.online_issn}\n{item.isbn}\n{item.doi}\n{item.proprietary}"
+        ).split("\n")
+        identifiers = ""
+        for start, value in zip(self._starts, ids, strict=True):
+            if value:
+                identifiers += f"{start}{value}{_END_ID}"
+        for field, value in item.more_ids:
+            identifiers += f"{self._start[field]}{escape_clean(value)}{_END_ID}"
+        return (
+            f"<ReportItems>{identifiers}<ItemPlatform>{platform}</ItemPlatform>"
+            f"<ItemPublisher>{publisher}</ItemPublisher><ItemName>{name}</ItemName>"
+            f"<ItemDataType>{line.data_type}</ItemDataType>"
+        ).encode()
+
+
+class _Performance:
+    """The ItemPerformance elements, one for each month and category, in the order of a line's counts."""
+
+    def __init__(self, customer: Customer) -> None:
+        self._blocks: list[tuple[bytes, Sequence[tuple[int, bytes]]]] = []
+        cell = 0
+        for month in customer.months:
+            period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
+            for category, metrics in groupby(customer.metrics, attrgetter("category")):
+                instances = [
+                    f"<Instance><MetricType>{metric.name}</MetricType><Count>%d</Count></Instance>".encode()
+                    for metric in metrics
+                ]
+                self._blocks.append(
+                    (f"{period}<Category>{category}</Category>".encode(), [*enumerate(instances, cell)])
+                )
+                cell += len(instances)
+        self.template = b"".join(
+            b"<ItemPerformance>%b%b</ItemPerformance>" % (start, b"".join(instance for _, instance in cells))
+            for start, cells in self._blocks
+        )
+
+    def sparse(self, line: Line) -> bytes:
+        opening = f'<ItemPerformance PubYr="{line.year}">'.encode() if line.year else b"<ItemPerformance>"
+        counts = line.counts
+        parts = []
+        for start, cells in self._blocks:
+            instances = b""
+            for cell, instance in cells:
+                if (count := counts[cell]) is not None:
+                    instances += instance % count
+            if instances:
+                parts.append(b"%b%b%b</ItemPerformance>" % (opening, start, instances))
+        return b"".join(parts)

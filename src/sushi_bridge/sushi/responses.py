@@ -1,0 +1,92 @@
+"""Writing a ReportResponse or a Fault, in the one shape that every known client reads.
+
+That is: the `soap:` prefix on the envelope, default namespaces inside it, Report/Report with no wrapper,
+plain dates, and timestamps that end in .000Z.
+"""
+
+import re
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+
+from sushi_bridge.model import limits
+from sushi_bridge.model.notices import Notice
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.sushi.escaping import element, escape
+from sushi_bridge.sushi.namespaces import SOAP_11, SUSHI, SUSHI_COUNTER, XSI
+from sushi_bridge.sushi.payload import write_report
+from sushi_bridge.sushi.requests import Dialect
+
+_END_ENVELOPE = "</soap:Body></soap:Envelope>\n"
+_URI_CHARACTER = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9a-f]{2})"
+_HTTP_URI = re.compile(
+    rf"https?://[a-z0-9.-]+(:\d{{1,5}})?([/?]{_URI_CHARACTER}*)?(#{_URI_CHARACTER}*)?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def _start_envelope(soap: str) -> str:
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n<soap:Envelope xmlns:soap="{soap}"><soap:Body>'
+
+
+def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[bytes]:
+    request = answer.request
+    created = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+    response_id = request.id or str(uuid.uuid4())
+    severity = "Warning" if answer.report else "Error"
+    yield (
+        f"{_start_envelope(dialect.soap)}"
+        f'<ReportResponse xmlns="{SUSHI_COUNTER}" Created="{created}" ID="{escape(response_id)}">\n'
+        f"{''.join(_exception(notice, severity, created) for notice in answer.notices)}{_echo(request)}"
+    ).encode()
+    if answer.report:
+        yield b"<Report>"
+        yield from write_report(answer.report, request, response_id, created)
+        yield b"</Report>"
+    else:
+        yield f'<Report xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
+    yield f"</ReportResponse>{_END_ENVELOPE}".encode()
+
+
+def _exception(notice: Notice, severity: str, created: str) -> str:
+    data = notice.data
+    if len(data) > limits.DATA_CHARACTERS:
+        data = data[: limits.DATA_CHARACTERS] + "..."
+    if notice.number != 1011:  # pycounter asks again for as long as it sees these words
+        data = data.replace("Report Queued", "Report queued")
+    return (
+        f'<Exception xmlns="{SUSHI}" Created="{created}"><Number>{notice.number}</Number>'
+        f"<Severity>{severity}</Severity>{element('Message', notice.message)}"
+        f"{element('HelpUrl', notice.help_url) if _HTTP_URI.fullmatch(notice.help_url) else ''}"
+        f"{element('Data', data) if data else ''}</Exception>\n"
+    )
+
+
+def _echo(request: ReportRequest) -> str:
+    options = "".join(
+        f'<{option.element} Name="{escape(option.name)}">{escape(option.value)}</{option.element}>'
+        for option in sorted(request.options, key=lambda option: option.element)
+    )
+    # The schema demands both dates, so one that could not be read is echoed as 0001-01-01.
+    return (
+        f'<Requestor xmlns="{SUSHI}">{element("ID", request.requestor_id)}'
+        f"{element('Name', request.requestor_name)}{element('Email', request.requestor_email)}</Requestor>\n"
+        f'<CustomerReference xmlns="{SUSHI}">{element("ID", request.customer_id)}'
+        f"{element('Name', request.customer_name)}</CustomerReference>\n"
+        f'<ReportDefinition xmlns="{SUSHI}" Name="{escape(request.report)}" Release="{escape(request.release)}">'
+        f"<Filters><UsageDateRange><Begin>{request.first_day or date.min}</Begin>"
+        f"<End>{request.last_day or date.min}</End></UsageDateRange>{options}</Filters></ReportDefinition>\n"
+    )
+
+
+def write_fault(reason: str, soap: str, *, by_client: bool = True) -> bytes:
+    if soap == SOAP_11:
+        code = "Client" if by_client else "Server"
+        fault = f"<faultcode>soap:{code}</faultcode>{element('faultstring', reason)}"
+    else:
+        fault = (
+            f"<soap:Code><soap:Value>soap:{'Sender' if by_client else 'Receiver'}</soap:Value></soap:Code>"
+            f'<soap:Reason><soap:Text xml:lang="en">{escape(reason)}</soap:Text></soap:Reason>'
+        )
+    return f"{_start_envelope(soap)}<soap:Fault>{fault}</soap:Fault>{_END_ENVELOPE}".encode()
