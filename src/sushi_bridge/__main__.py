@@ -1,0 +1,5 @@
+import sys
+
+from sushi_bridge.cli import main
+
+sys.exit(main())

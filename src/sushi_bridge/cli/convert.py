@@ -1,0 +1,66 @@
+from argparse import Namespace
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from sushi_bridge.cli import Unusable, output
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Filters, Query, ReportRequest
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.usage import Answer, Header, Reply
+from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.sushi.requests import Dialect, plain_release
+from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.translation.exceptions import usable_header
+from sushi_bridge.translation.recipes import find_recipe
+from sushi_bridge.translation.translate import translate
+
+
+def run(options: Namespace) -> int:
+    try:
+        reply = read_reply(options.file.read_bytes())
+    except OSError as error:
+        raise Unusable(f"{options.file}: {error.strerror}") from None
+    if reply.problem:
+        raise Unusable(output.printable(f"{options.file}: {reply.problem}"))
+    if options.output and options.output.resolve() == options.file.resolve():
+        raise Unusable(f"{options.output}: the output would replace the input")
+    now = datetime.now(UTC)
+    answer = _convert(reply, options, now.date())
+    for notice in answer.notices:
+        output.tell("Warning" if answer.report else "Error", notice.number, notice.message, notice.data)
+    write = output.write if answer.report else output.write_failure
+    write(write_response(answer, Dialect(), now), options.output)
+    return 0 if answer.report else 1
+
+
+def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
+    header = reply.header or Header()
+    request = ReportRequest(
+        options.report,
+        plain_release(options.release),
+        begin=options.begin or str(header.first_month or ""),
+        end=options.end or str(header.last_month or ""),
+        customer_id=header.customer_id,
+        customer_name=header.institution,
+    )
+    try:
+        recipe = find_recipe(request.report, request.release)
+        request = replace(request, report=recipe.name)
+        usable_header(reply)
+        if not (request.begin and request.end):
+            raise Unusable(f"{options.file}: its header has no Begin_Date and End_Date; give --begin and --end")
+        months = request.months().ended_before(today)
+        query = Query(recipe.source, months, _assumptions(options.assume))
+        # An empty month is judged as it stood when the report was made.
+        return translate(request, recipe, query, reply, min(today, header.created or today))
+    except Refusal as refusal:
+        return Answer(request, [refusal.notice])
+
+
+def _assumptions(given: list[str]) -> Filters:
+    names = {fold(name): name for name in ATTRIBUTES}
+    pairs = [text.partition("=") for text in given]
+    if any(fold(name) not in names or not value for name, _, value in pairs):
+        raise Unusable(f"--assume: expected NAME=VALUE, where NAME is one of {', '.join(ATTRIBUTES)}")
+    return {names[fold(name)]: frozenset([value]) for name, _, value in pairs}

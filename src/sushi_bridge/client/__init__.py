@@ -1,0 +1,1 @@
+"""A SUSHI SOAP client, and its results as tables."""

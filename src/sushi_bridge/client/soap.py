@@ -1,0 +1,57 @@
+"""Sending a ReportRequest with zeep."""
+
+import uuid
+from datetime import UTC, datetime
+from io import BytesIO
+
+import requests
+from zeep import Client, Settings, Transport
+
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.sushi.contract.documents import EXAMPLE_ADDRESS, wsdl
+from sushi_bridge.sushi.namespaces import SERVICE
+
+_BINDINGS = {"1.1": "SushiService", "1.2": "SushiServiceSoap12"}
+
+
+class Unreachable(Exception):
+    pass
+
+
+def get_report(url: str, request: ReportRequest, soap: str = "1.1", timeout: float = 120) -> tuple[int, bytes]:
+    """The status and the raw response: zeep's objects for a large report would take minutes to build."""
+    # The project's own WSDL, as many services serve none, or one that imports from niso.org.
+    client = Client(
+        BytesIO(wsdl(EXAMPLE_ADDRESS)),
+        settings=Settings(raw_response=True),
+        transport=Transport(operation_timeout=timeout),
+    )
+    service = client.create_service(f"{{{SERVICE}}}{_BINDINGS[soap]}", url)
+    try:
+        response = service.GetReport(
+            Requestor={
+                "ID": request.requestor_id,
+                "Name": request.requestor_name,
+                "Email": request.requestor_email,
+            },
+            CustomerReference={"ID": request.customer_id},
+            ReportDefinition={
+                "Name": request.report,
+                "Release": request.release,
+                "Filters": {"UsageDateRange": {"Begin": request.first_day, "End": request.last_day}},
+            },
+            Created=datetime.now(UTC).replace(microsecond=0),
+            ID=str(uuid.uuid4()),
+        )
+    except requests.Timeout:
+        raise Unreachable(f"no answer within {timeout:g} seconds") from None
+    except requests.RequestException as error:
+        raise Unreachable(_root_cause(error)) from None
+    return response.status_code, response.content
+
+
+def _root_cause(error: BaseException) -> str:
+    """The outer messages repeat the URL, which may hold a password."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or type(error).__name__

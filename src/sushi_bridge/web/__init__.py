@@ -1,0 +1,1 @@
+"""HTTP: thin Flask views, and the server that runs them."""
