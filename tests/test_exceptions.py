@@ -138,5 +138,10 @@ def test_only_1011_makes_pycounter_wait():
     assert b"Report Queued" not in translated(exception(1000, "Report Queued, then lost")).body
 
 
+def test_deep_nesting_is_1000_at_whatever_depth_the_decoder_gives_up():
+    for depth in range(800, 1000, 3):
+        assert "nested" in translated(b'{"Report_Items": [{}, {"a": %b}]}' % (b"[" * depth + b"]" * depth)).data
+
+
 def test_long_data_is_shortened():
     assert len(translated(exception(1000, "&" * 50_000)).data) < 2100

@@ -14,6 +14,7 @@ from support import SOAP_11, SOAP_12, Response, http, soap
     ("request_", "number", "cause"),
     [
         ({"customer": ""}, 1030, "CustomerReference/ID"),
+        ({"requestor": "x" * 1001}, 1030, "longer than"),
         ({"report": ""}, 1030, "Name"),
         ({"begin": "", "end": ""}, 1030, "Begin and End"),
         ({"begin": "soon"}, 3020, 'Begin is "soon"'),

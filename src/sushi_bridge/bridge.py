@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 
 from sushi_bridge.config import Config
 from sushi_bridge.harvest.provider import Provider, Visit
+from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.text import mask
@@ -27,12 +28,12 @@ class Bridge:
     def answer(self, provider_name: str, request: ReportRequest) -> Answer:
         """Never raises: whatever goes wrong becomes the answer's one notice."""
         provider = self.providers.get(provider_name)
-        secrets = [request.requestor_id]
+        secrets: list[str] = []
         try:
             if not provider:
                 raise Refusal(1030, f'The URL names no configured provider: "{provider_name}".')
-            secrets += [provider.settings.api_key, provider.settings.requestor_id]
             _check_complete(request)
+            secrets += [request.requestor_id, provider.settings.api_key, provider.settings.requestor_id]
             recipe = find_recipe(request.report, request.release)
             request = replace(request, report=recipe.name)  # pycounter finds no rows under "jr1"
             answer = self._harvest(provider.visit(request.customer_id, request.requestor_id), request, recipe, secrets)
@@ -75,6 +76,8 @@ def _check_complete(request: ReportRequest) -> None:
     }
     if missing := [name for name, value in required.items() if not value]:
         raise Refusal(1030, f"The request lacks {' and '.join(missing)}.")
+    if max(len(request.customer_id), len(request.requestor_id)) > limits.ID_CHARACTERS:
+        raise Refusal(1030, f"An ID in the request is longer than {limits.ID_CHARACTERS} characters.")
 
 
 def _check_report_id(reply: Reply, query: Query) -> None:

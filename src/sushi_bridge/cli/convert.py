@@ -49,7 +49,8 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         request = replace(request, report=recipe.name)
         usable_header(reply)
         if not (request.begin and request.end):
-            raise Unusable(f"{options.file}: its header has no Begin_Date and End_Date; give --begin and --end")
+            problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
+            raise Unusable(f"{options.file}: {problem}; give --begin and --end")
         months = request.months().ended_before(today)
         query = Query(recipe.source, months, _assumptions(options.assume))
         # An empty month is judged as it stood when the report was made.

@@ -122,7 +122,7 @@ class Entries:
         for number, raw in enumerate(self.items, 1):
             try:
                 entry = decode(raw).entry(names)
-            except (msgspec.DecodeError, UnicodeError):
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
                 entry = None
             yield entry or mend(_decode_loosely(raw, number), names)
 
@@ -130,5 +130,7 @@ class Entries:
 def _decode_loosely(raw: Raw, number: int) -> object:
     try:
         return loose.decode(raw)
+    except RecursionError:
+        raise Refusal(1000, loose.TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise Refusal(1000, f"Item {number} of the report cannot be read: {error}.") from None

@@ -51,7 +51,7 @@ def _describe_text(body: Body) -> str:
     if re.match(rb"\s*<", body):
         return "The reply is an HTML or XML page, not JSON."
     if len(body) > 300:  # quoted whole or not at all: a secret cut in half could no longer be masked
-        return "The reply is not JSON."
+        return "The reply is not JSON: it starts with other text than {."
     return f'The reply is not JSON: "{clean(body.decode(errors="replace"))}".'
 
 

@@ -2,6 +2,7 @@
 
 MONTHS = 120
 REQUEST_BYTES = 2**20
+ID_CHARACTERS = 1000
 REDIRECTS = 5
 NESTING = 64  # of JSON; a tidy report has 8 levels
 WRAPPERS = 4  # strings, lists and "body" objects around a reply

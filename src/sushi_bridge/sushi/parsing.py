@@ -44,7 +44,9 @@ def find(parent: Element | None, *path: str) -> Element | None:
 
 def text(parent: Element | None, *path: str) -> str:
     element = find(parent, *path)
-    return "" if element is None else clean("".join(element.itertext()))
+    if element is None:
+        return ""
+    return clean("".join(element.itertext()) if len(element) else element.text or "")
 
 
 def attribute(element: Element | None, name: str) -> str:

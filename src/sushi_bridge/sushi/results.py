@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from io import BytesIO
 from typing import NamedTuple
 
 from lxml import etree
 
 from sushi_bridge.model.months import Month
-from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, local_name, text
+from sushi_bridge.model.text import clean
+from sushi_bridge.sushi.parsing import Element, Unreadable, local_name, text
 
 _TAGS = ("{*}Exception", "{*}ReportItems", "{*}Fault", "{*}ReportResponse")
+_YEARS = ("PubYr", "PubYrFrom", "PubYrTo")
+_read_month = lru_cache(maxsize=256)(Month.read)
 
 
 class ReceivedException(NamedTuple):
@@ -46,14 +50,15 @@ class Result:
 
 def read_result(body: bytes, *, with_counts: bool = True) -> Result:
     result = Result()
-    months: dict[str, Month] = {}
     is_response = False
+    # Once for each Customer: finding its ID walks all its items.
+    customer_id = cache(lambda customer: text(customer, "ID"))
     try:
         for _, element in etree.iterparse(BytesIO(body), tag=_TAGS, resolve_entities=False, remove_comments=True):
             name = local_name(element)
             if name == "ReportItems":
                 result.items += 1
-                result.series += _series(element, months) if with_counts else ()
+                result.series += _series(element, customer_id(element.getparent())) if with_counts else ()
                 element.clear()
             elif name == "Exception":
                 parts = (text(element, part) for part in ("Severity", "Number", "Message", "Data"))
@@ -71,28 +76,32 @@ def read_result(body: bytes, *, with_counts: bool = True) -> Result:
     return result
 
 
-def _series(item: Element, months: dict[str, Month]) -> Iterator[Series]:
+def _counts(item: Element) -> dict[tuple[str, str], dict[Month, int]]:
+    """By year and metric. One flat pass in the schema's order is several times as fast as finding children."""
     counts: dict[tuple[str, str], dict[Month, int]] = {}
-    for performance in item.iterchildren("{*}ItemPerformance"):
-        begin = text(performance, "Period", "Begin")
-        month = months.get(begin) or Month.read(begin)
-        if not month:
-            raise Unreadable(f'Line {performance.sourceline}: Begin is "{begin}", which is not a date.')
-        months[begin] = month
-        year = attribute(performance, "PubYr") or "-".join(
-            filter(None, (attribute(performance, "PubYrFrom"), attribute(performance, "PubYrTo")))
-        )
-        for instance in performance.iterchildren("{*}Instance"):
-            count = text(instance, "Count")
-            if not count.isdecimal():
-                raise Unreadable(f'Line {instance.sourceline}: Count is "{count}", which is not a whole number.')
-            by_month = counts.setdefault((year, text(instance, "MetricType")), {})
-            by_month[month] = by_month.get(month, 0) + int(count)
+    year, month, metric = "", None, None
+    for node in item.iter("{*}ItemPerformance", "{*}Begin", "{*}MetricType", "{*}Count"):
+        tag, value = str(node.tag), node.text or ""
+        if tag.endswith("Count"):
+            if not (month and metric and value.strip().isdecimal()):
+                raise Unreadable(f"Line {node.sourceline}: expected a date, a MetricType and a whole Count.")
+            by_month = counts.setdefault((year, metric), {})
+            by_month[month] = by_month.get(month, 0) + int(value)
+            metric = None
+        elif tag.endswith("Type"):
+            metric = clean(value)
+        elif tag.endswith("Begin"):
+            month = _read_month(value)
+        else:
+            month, year = None, "-".join([clean(text) for name, text in node.items() if name in _YEARS])
+    return counts
+
+
+def _series(item: Element, customer: str) -> Iterator[Series]:
     identifiers: dict[str, str] = {}
     for identifier in item.iterchildren("{*}ItemIdentifier"):
         kind, value = text(identifier, "Type"), text(identifier, "Value")
         identifiers[kind] = f"{identifiers[kind]}; {value}" if kind in identifiers else value
-    customer = text(item.getparent(), "ID")
     name, publisher, platform = (text(item, part) for part in ("ItemName", "ItemPublisher", "ItemPlatform"))
-    for (year, metric), by_month in counts.items():
+    for (year, metric), by_month in _counts(item).items():
         yield Series(customer, name, publisher, platform, identifiers, year, metric, by_month)
