@@ -60,9 +60,11 @@ def provider():
 
 @pytest.fixture
 def start_gateway(serve):
-    def start(url, *, today=TODAY, harvest=None, public_url="", **settings):
+    def start(url, *, today=TODAY, harvest=None, public_url="", reports=(), **settings):
         providers = {"p": config.Provider(url, **{"min_interval_seconds": 0, **settings})}
-        bridge = Bridge(config.Config(providers, harvest=config.Harvest(**harvest or {})), lambda: today)
+        bridge = Bridge(
+            config.Config(providers, harvest=config.Harvest(**harvest or {}), reports=reports), lambda: today
+        )
         return Gateway(serve(create_app(bridge, public_url)))
 
     return start

@@ -1,6 +1,7 @@
 """What the tests share. Responses are read here with lxml alone, not with the project's reader."""
 
 import json
+import re
 import socket
 import threading
 from collections import Counter
@@ -22,7 +23,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_response
-from sushi_bridge.translation.recipes import find_recipe
+from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.translate import translate
 
 ROOT = Path(__file__).parent.parent
@@ -37,10 +38,22 @@ http = httpx.Client(timeout=30)
 
 
 @cache
-def schemas():
+def _schemas(own, niso=None):
     """The project's own, and NISO's wherever it is at hand."""
-    paths = [ROOT / "xsd/counter_sushi.xsd", SHARED / "standards/niso-4.1/counter_sushi4_1.xsd"]
-    return [etree.XMLSchema(file=str(path)) for path in (paths if SHARED.is_dir() else paths[:1])]
+    paths = [ROOT / "xsd" / own, *([SHARED / "standards" / niso] if niso and SHARED.is_dir() else [])]
+    return [etree.XMLSchema(file=str(path)) for path in paths]
+
+
+def validate(root):
+    if "/sushi/1_" in root.tag:  # the three old namespaces differ only in name
+        root = etree.fromstring(re.sub(rb"/sushi/1_[35]", b"/sushi/1_0", etree.tostring(root)))
+        schemas = _schemas("sushi1_0/sushi.xsd")
+    elif root.find("{*}ReportDefinition").get("Release") in ("1", "2", "3"):
+        schemas = _schemas("counter3/counter_sushi.xsd", "niso-3.0/counter_sushi3_0.xsd")
+    else:
+        schemas = _schemas("counter4/counter_sushi.xsd", "niso-4.1/counter_sushi4_1.xsd")
+    for schema in schemas:
+        schema.assertValid(root)
 
 
 class Response:
@@ -49,16 +62,15 @@ class Response:
     def __init__(self, body):
         self.body = body
         self.envelope = etree.fromstring(body)
-        (self.root,) = self.envelope.find("{*}Body")
-        for schema in schemas():
-            schema.assertValid(self.root)
+        (self.root,) = self.envelope.iter("{*}ReportResponse")
+        validate(self.root)
         self.exceptions = [
             {etree.QName(part).localname: part.text for part in exception}
             for exception in self.root.findall("{*}Exception")
         ]
         self.numbers = [int(exception["Number"]) for exception in self.exceptions]
         self.data = " ".join(exception.get("Data", "") for exception in self.exceptions)
-        self.items = self.root.findall(".//{*}ReportItems")
+        self.items = list(self.root.iter("{*}ReportItems", "{*}journal", "{*}database", "{*}totals"))
         severities = [exception["Severity"] for exception in self.exceptions]
         assert set(severities) <= {"Warning"} if self.items else severities == ["Error"]
         self.error = None if self.items else self.numbers[0]
@@ -129,7 +141,7 @@ def as_bytes(body):
 def translated(body, report="JR1", begin="2025-01", end="2025-03", *, status=200, today=TODAY, window=None):
     """A reply's way through the core, with no sockets."""
     request = ReportRequest(report, "4", begin, end, "demo")
-    recipe = find_recipe(report, "4")
+    recipe = find_recipe(request)
     query = recipe.query(request.months().ended_before(today))
     try:
         answer = translate(request, recipe, query, read_reply(as_bytes(body), status), today, lambda: window)

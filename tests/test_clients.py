@@ -1,32 +1,39 @@
 """Real SOAP clients, and the ways they speak HTTP, over a socket."""
 
 import http.client
+import json
+import shutil
+import subprocess
 from datetime import date
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import suds.client
 import zeep
 from celus_pycounter import exceptions, sushi
 
+from replies import item51, report51, row
 from support import SHARED, SOAP_12, Response, needs_shared, soap
 
 NISO_WSDL = pytest.param(str(SHARED / "standards/niso-4.1/counter_sushi4_1.wsdl"), marks=needs_shared, id="NISO")
 
 
-def zeep_report(service, customer="demo"):
+def get_report(service, customer="demo", release="4"):
     return service.GetReport(
         Requestor={"ID": "r", "Name": "", "Email": ""},
         CustomerReference={"ID": customer},
         ReportDefinition={
             "Name": "JR1",
-            "Release": "4",
+            "Release": release,
             "Filters": {"UsageDateRange": {"Begin": "2025-01-01", "End": "2025-03-31"}},
         },
     )
 
 
-def zeep_cells(result):
+def cells(result):
     return {
-        (item.ItemName, f"{performance.Period.Begin:%Y-%m}", instance.MetricType): instance.Count
+        (item.ItemName, str(performance.Period.Begin)[:7], instance.MetricType): instance.Count
         for item in result.Report.Report[0].Customer[0].ReportItems
         for performance in item.ItemPerformance
         for instance in performance.Instance
@@ -41,11 +48,88 @@ def test_zeep(mock_gateway, wsdl, binding):
         service = client.create_service(f"{{SushiService}}{binding}", mock_gateway.url)
     else:
         service = client.bind("SushiService", f"{binding}Port")
-    assert zeep_cells(zeep_report(service)) == mock_gateway.ask().cells
+    assert cells(get_report(service)) == mock_gateway.ask().cells
 
-    refused = zeep_report(service, "exception-2010")
+    refused = get_report(service, "exception-2010")
     assert [(each.Number, each.Severity) for each in refused.Exception] == [(2010, "Error")]
     assert not (refused.Report and refused.Report.Report)
+
+
+def test_zeep_from_the_older_wsdls(mock_gateway):
+    expected = mock_gateway.ask().cells
+    assert cells(get_report(zeep.Client(f"{mock_gateway.url}?wsdl&release=3").service, release="3")) == expected
+    oldest = get_report(zeep.Client(f"{mock_gateway.url}?wsdl&release=2").service, release="2")
+    journals = oldest.Report.reports.journal_report.journal_data.journal
+    assert {(j.name, str(r.start)[:7], r.type): r._value_1 for j in journals for r in j.requests} == expected
+
+
+@pytest.fixture(
+    params=[
+        "served 4",
+        "served 3",
+        pytest.param("NISO 4", marks=needs_shared),
+        pytest.param("NISO rpc 3", marks=needs_shared),
+    ]
+)
+def described(request, mock_gateway, tmp_path):
+    """A WSDL's URL, the address to give with it, and the release."""
+    release = request.param[-1]
+    if request.param.startswith("served"):
+        return f"{mock_gateway.url}?wsdl&release={release}", "", release
+    if release == "4":
+        return Path(NISO_WSDL.values[0]).resolve().as_uri(), mock_gateway.url, release
+    folder = (SHARED / "standards/niso-3.0").resolve()
+    text = (folder / "counter_sushi3_0.wsdl").read_text()
+    local = text.replace("http://www.niso.org/schemas/sushi/counter_sushi3_0", (folder / "counter_sushi3_0").as_uri())
+    (tmp_path / "rpc.wsdl").write_text(local)
+    return (tmp_path / "rpc.wsdl").as_uri(), mock_gateway.url, release
+
+
+def test_suds(mock_gateway, described):
+    wsdl, address, release = described
+    service = suds.client.Client(wsdl, cache=None, **({"location": address} if address else {})).service
+
+    def ask(customer):
+        dates = {"UsageDateRange": {"Begin": "2025-01-01", "End": "2025-03-31"}}
+        parts = {
+            "Requestor": {"ID": "r", "Name": "", "Email": ""},
+            "CustomerReference": {"ID": customer},
+            "ReportDefinition": {"_Name": "JR1", "_Release": release, "Filters": dates},
+        }
+        return service.GetReport(parts) if "rpc" in wsdl.rpartition("/")[2] else service.GetReport(**parts)
+
+    assert cells(ask("demo")) == mock_gateway.ask().cells
+    assert [(each.Number, each.Severity) for each in ask("exception-2010").Exception] == [(2010, "Error")]
+
+
+def has_php_soap():
+    return shutil.which("php") and "soap" in subprocess.check_output(["php", "-m"], text=True).split()
+
+
+@pytest.mark.skipif(not has_php_soap(), reason="needs PHP with its SOAP extension")
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+def test_php(mock_gateway, described, version):
+    def ask(customer):
+        printed = subprocess.check_output(
+            ["php", Path(__file__).with_name("php_client.php"), *described, version, customer]
+        )
+        return json.loads(printed, object_hook=lambda fields: SimpleNamespace(**fields))
+
+    assert cells(ask("demo")) == mock_gateway.ask().cells
+    assert [(each.Number, each.Severity) for each in ask("exception-2010").Exception] == [(2010, "Error")]
+
+
+@needs_shared
+def test_every_recorded_request_gets_its_report(gateway, provider):
+    counts = {"2024-01": 3, "2024-02": 5, "2024-03": 7}
+    provider.reply(report51(item51(row(counts)), filters={"Begin_Date": "2024-01-01", "End_Date": "2024-03-31"}))
+    recorded = sorted((SHARED / "client-requests").glob("*.http"))
+    assert len(recorded) >= 16
+    for path in recorded:
+        response = Response(exchange(gateway, path.read_bytes()))
+        assert (response.by_month, response.numbers) == (counts, []), path.name
+        assert (SOAP_12 in response.envelope.tag) == ("soap12" in path.name)
+        assert ("GetReportResponse" in response.root.getparent().tag) == (path.name == "suds-wsdl30-rpc.http")
 
 
 def pycounter_report(gateway, report="JR1", customer="demo", **more):

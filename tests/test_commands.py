@@ -122,6 +122,12 @@ def test_convert_of_an_unreadable_file_keeps_the_old_output(convert, damaged, ca
     assert (status, response.by_month) == (2, COUNTS) and cause in said
 
 
+def test_convert_to_other_reports_and_releases(convert):
+    reply = report51(item51(row(YOP="1990"), row(YOP="2020")))
+    assert convert(reply, "--report", "CR1")[1].error == 3000
+    assert convert(reply, "--report", "JR1a", "--archive-until", "1995", "--release", "3")[1].by_month == COUNTS
+
+
 def test_convert_does_not_replace_its_input(convert, tmp_path):
     assert convert(report51(item51()), "-o", str(tmp_path / "in.json"))[0] == 2
     assert json.loads((tmp_path / "in.json").read_text()) == report51(item51())
@@ -195,6 +201,6 @@ def test_the_wheel_holds_the_contract_and_runs_by_itself(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
-    assert (tmp_path / "sushi_bridge/wsdl/counter_sushi.wsdl").is_file()
-    assert (tmp_path / "sushi_bridge/xsd/counter_sushi.xsd").is_file()
+    assert (tmp_path / "sushi_bridge/wsdl/counter4.wsdl").is_file()
+    assert (tmp_path / "sushi_bridge/xsd/counter4/counter_sushi.xsd").is_file()
     subprocess.run([sys.executable, "-m", "sushi_bridge", "demo", "--once"], cwd=tmp_path, check=True)

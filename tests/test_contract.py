@@ -7,7 +7,8 @@ from sushi_bridge.sushi.contract import documents
 
 
 def test_the_files_are_what_the_models_generate():
-    on_disk = {p.relative_to(ROOT).as_posix(): p.read_bytes() for d in ("wsdl", "xsd") for p in (ROOT / d).iterdir()}
+    paths = [*ROOT.glob("wsdl/*"), *ROOT.glob("xsd/*/*")]
+    on_disk = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
     assert on_disk == documents.files(), "run: python -m sushi_bridge.sushi.contract.documents"
 
 
@@ -47,7 +48,7 @@ def test_the_served_wsdl_says_all_that_nisos_says(gateway):
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(ROOT / "xsd/counter_sushi.xsd", id="own"),
+        pytest.param(ROOT / "xsd/counter4/counter_sushi.xsd", id="own"),
         pytest.param(SHARED / "standards/niso-4.1/counter_sushi4_1.xsd", id="NISO", marks=needs_shared),
     ],
 )

@@ -169,3 +169,32 @@ def test_an_unreadable_item_is_3040(junk):
     response = translated(report51(item51(), junk))
     assert (response.by_month, response.numbers) == (COUNTS, [3040])
     assert translated(report51(junk)).error == 3040
+
+
+def test_jr1a_takes_known_years_up_to_the_archives_end(start_gateway, provider):
+    provider.reply(report51(item51(*(row(YOP=year) for year in ("0001", "1950", "1996", "1997", "9999")))))
+    assert start_gateway(provider.url, archive_until=1996).ask("JR1a").by_month == DOUBLED
+    assert provider.seen[0].query["yop"] == "0002-1996"
+    unset = start_gateway(provider.url).ask("JR1a")
+    assert unset.error == 3000 and "archive_until" in unset.data
+
+
+def test_mr2_has_media_types_only_where_the_release_has_them():
+    kinds = (
+        "Sound",
+        "Audiovisual",
+        "Audiovisual",
+        "Multimedia",
+        "Interactive_Resource",
+        "Interactive_Resource",
+        "Book",
+    )
+    new = translated(report51(item51(*(row(Data_Type=kind) for kind in kinds)), Report_ID="DR"), "MR2")
+    old = translated(report5(item5(Data_Type="Multimedia"), Report_ID="DR"), "MR2")
+    assert (new.by_metric, old.by_metric) == ({"audio": 15, "video": 30, "image": 0, "other": 45}, {"other": 15})
+    assert new.items[0].findtext("{*}ItemDataType") == "Collection"
+
+
+def test_tr1_keeps_each_titles_type():
+    response = translated(report51(item51(), item51(row(Data_Type="Reference_Work"), Title="B")), "TR1")
+    assert [item.findtext("{*}ItemDataType") for item in response.items] == ["Journal", "Book"]

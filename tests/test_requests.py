@@ -7,7 +7,10 @@ import pytest
 from lxml import etree
 
 from replies import item51, report51
-from support import SOAP_11, SOAP_12, Response, http, soap
+from support import SOAP_11, SOAP_12, Gateway, Response, http, soap
+from sushi_bridge.bridge import Bridge
+from sushi_bridge.config import Config, Provider
+from sushi_bridge.web.app import create_app
 
 
 @pytest.mark.parametrize(
@@ -35,9 +38,44 @@ def test_a_bad_request_is_one_exception_and_no_call(gateway, provider, request_,
     assert provider.seen == []
 
 
-@pytest.mark.parametrize("path", ["/sushi/other", "/sushi", "/", "/p", "/sushi/p/more", "/sushi//x"])
+@pytest.mark.parametrize("path", ["/sushi/other", "/", "/p", "/sushi/p/more", "/sushi//x"])
 def test_a_url_without_a_provider_is_1030(gateway, path):
     assert gateway.ask(url=gateway.root + path).error == 1030
+
+
+def test_only_a_sole_provider_needs_no_name(serve, mock_gateway, mock_url):
+    assert mock_gateway.ask(url=f"{mock_gateway.root}/sushi").items
+    two = Gateway(serve(create_app(Bridge(Config({"p": Provider(mock_url), "q": Provider(mock_url)})))))
+    assert two.ask(url=f"{two.root}/sushi").error == 1030
+
+
+@pytest.mark.parametrize(
+    ("name", "echo"),
+    [("jr1 goa", "JR1GOA"), ("JR1-GOA", "JR1GOA"), ("MM1", "MR1"), (" db 2 ", "DB2"), ("Book Report 1", "BR1")],
+)
+def test_report_names(mock_gateway, name, echo):
+    response = mock_gateway.ask(name)
+    assert response.items and response.root.find("{*}ReportDefinition").get("Name") == echo
+
+
+@pytest.mark.parametrize(
+    ("encoding", "customer"),
+    [("UTF-16", "Zoë"), ("UTF-16BE", "Zoë"), ("ISO-8859-1", "Zoë"), ("windows-1252", "€"), ("Shift_JIS", "図書")],
+)
+def test_any_declared_encoding(gateway, provider, encoding, customer):
+    gateway.post(f'<?xml version="1.0" encoding="{encoding}"?>{soap(customer=customer).decode()}'.encode(encoding))
+    assert provider.seen[0].query["customer_id"] == customer
+
+
+@pytest.mark.parametrize("namespace", [b"http://www.niso.org/schemas/sushi/counter", b"urn:generated", b""])
+def test_children_in_the_wrong_namespace(mock_gateway, namespace):
+    body = re.sub(rb"(</?)s:", rb"\1", soap()).replace(b"http://www.niso.org/schemas/sushi/counter", namespace)
+    assert Response(mock_gateway.post(body).content).items
+
+
+def test_a_soap_11_body_under_soap_12s_media_type(mock_gateway):
+    response = http.post(mock_gateway.url, content=soap(), headers={"Content-Type": "application/soap+xml"})
+    assert Response(response.content).envelope.tag == f"{{{SOAP_11}}}Envelope"
 
 
 def test_the_request_is_echoed_as_far_as_it_is_valid(gateway):

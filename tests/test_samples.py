@@ -81,7 +81,7 @@ def totals(response):
 
 
 def test_totals(ask, release):
-    for report in REPORTS:
+    for report in (*REPORTS, "BR4", "BR7", "MR1", "TR1", "TR2"):
         response = ask(report)
         assert totals(response) == expected_totals(release, report), report
         assert response.numbers == ([] if response.items else [3030]), report

@@ -3,18 +3,23 @@
 import logging
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 
 from sushi_bridge.config import Config
 from sushi_bridge.harvest.provider import Provider, Visit
-from sushi_bridge.model import limits
+from sushi_bridge.model import limits, profiles
+from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Notice, Refusal
+from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.text import mask
-from sushi_bridge.model.usage import Answer, Reply
-from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.recipes import Recipe, find_recipe
+from sushi_bridge.model.usage import Answer, Member, Reply
+from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.translation.consortium import combine
+from sushi_bridge.translation.exceptions import usable_header, without_warnings
+from sushi_bridge.translation.options import read_options
+from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.translate import AskPlainly, translate
 
 log = logging.getLogger(__name__)
@@ -22,49 +27,101 @@ log = logging.getLogger(__name__)
 
 class Bridge:
     def __init__(self, config: Config, today: Callable[[], date] = lambda: datetime.now(UTC).date()) -> None:
-        self.providers = {name: Provider(each, config.harvest) for name, each in config.providers.items()}
+        self._config = config
+        self._providers = {name: Provider(each, config.harvest) for name, each in config.providers.items()}
         self._today = today
 
-    def answer(self, provider_name: str, request: ReportRequest) -> Answer:
+    def provider(self, name: str) -> Provider | None:
+        """A URL may leave out the name where there is only one."""
+        if not name and len(self._providers) == 1:
+            (name,) = self._providers
+        return self._providers.get(name)
+
+    def answer(self, provider_name: str, request: ReportRequest, profile: str = "") -> Answer:
         """Never raises: whatever goes wrong becomes the answer's one notice."""
-        provider = self.providers.get(provider_name)
+        provider = self.provider(provider_name)
         secrets: list[str] = []
+        chosen = frozenset[Profile]()
         try:
             if not provider:
                 raise Refusal(1030, f'The URL names no configured provider: "{provider_name}".')
+            settings = provider.settings
+            chosen = _profiles(profile or settings.profile or self._config.server.profile)
             _check_complete(request)
-            secrets += [request.requestor_id, provider.settings.api_key, provider.settings.requestor_id]
-            recipe = find_recipe(request.report, request.release)
+            secrets += [request.requestor_id, settings.api_key, settings.requestor_id]
+            recipe = find_recipe(request, self._config.reports, settings.archive_until)
             request = replace(request, report=recipe.name)  # pycounter finds no rows under "jr1"
-            answer = self._harvest(provider.visit(request.customer_id, request.requestor_id), request, recipe, secrets)
+            job = _Job(recipe, request.months(), self._today(), secrets)
+            answer = job.run(provider.visit(request.customer_id, request.requestor_id), request)
         except Refusal as refusal:
             answer = Answer(request, [refusal.notice])
         except Exception:
             log.error("%s", mask(traceback.format_exc(), secrets))
             answer = Answer(request, [Notice(1000, "The gateway failed unexpectedly; its log has the cause.")])
-        notices = [*answer.notices, *(_unapplied_options(request) if answer.report else [])]
-        answer = replace(answer, notices=[_without_secrets(notice, secrets) for notice in notices])
+        answer = replace(_without_secrets(answer, secrets), profiles=chosen)
         _log(provider_name, answer)
-        return answer
+        return without_warnings(answer) if Profile.NO_WARNINGS in chosen else answer
 
-    def _harvest(self, visit: Visit, request: ReportRequest, recipe: Recipe, secrets: list[str]) -> Answer:
-        today = self._today()
-        months = request.months().ended_before(today)
-        if not months:
-            raise Refusal(3031, f"Not ready: {request.months()} (not over on {today}).")
 
+@dataclass(frozen=True)
+class _Job:
+    recipe: Recipe
+    months: MonthRange
+    today: date
+    secrets: list[str]
+
+    def run(self, visit: Visit, request: ReportRequest) -> Answer:
+        if not self.months.ended_before(self.today):
+            raise Refusal(3031, f"Not ready: {self.months} (not over on {self.today}).")
+        if self.recipe.by_member:
+            answer = combine(request, [(each, self._member(visit, request, each)) for each in _members(visit)])
+        else:
+            answer = self._customer(visit, request)
+        unapplied = read_options(request.options, self.recipe).notices() if answer.report else []
+        return replace(answer, notices=[*answer.notices, *unapplied])
+
+    def _member(self, visit: Visit, request: ReportRequest, member: Member) -> Answer:
+        job = replace(self, secrets=[*self.secrets, member.requestor_id])
+        request = replace(request, customer_id=member.customer_id, customer_name=member.name)
+        try:
+            _check_complete(replace(request, requestor_id=member.requestor_id))
+        except Refusal:
+            return Answer(request, [Notice(1030, "The provider's list has no usable IDs for it.")])
+        try:
+            answer = job._customer(visit.as_member(member), request)
+        except Refusal as refusal:
+            answer = Answer(request, [refusal.notice])
+        return _without_secrets(answer, job.secrets)
+
+    def _customer(self, visit: Visit, request: ReportRequest) -> Answer:
         def ask(query: Query) -> Answer:
             reply = visit.report(query)
             _check_report_id(reply, query)
             for exception in reply.exceptions:
                 if exception.code == 0:
-                    log.info("%r", mask(str(exception), secrets))
-            return translate(request, recipe, query, reply, today, lambda: visit.window(query.source))
+                    log.info("%r", mask(str(exception), self.secrets))
+            return translate(request, self.recipe, query, reply, self.today, lambda: visit.window(query.source))
 
+        months = self.months.ended_before(self.today)
         try:
-            return ask(recipe.query(months))
+            return ask(self.recipe.query(months))
         except AskPlainly:
-            return ask(Query(recipe.source, months))
+            return ask(Query(self.recipe.source, months))
+
+
+def _members(visit: Visit) -> Iterable[Member]:
+    reply = visit.members()
+    if not reply.members:
+        usable_header(reply)
+        raise Refusal(1000, " ".join(["The provider sent no list of members.", *map(str, reply.exceptions)]))
+    return reply.members
+
+
+def _profiles(text: str) -> frozenset[Profile]:
+    try:
+        return profiles.read_profiles(text)
+    except ValueError:
+        raise Refusal(1030, f'The URL has profile "{text}"; expected {profiles.EXPECTED}.') from None
 
 
 def _check_complete(request: ReportRequest) -> None:
@@ -87,14 +144,12 @@ def _check_report_id(reply: Reply, query: Query) -> None:
         raise Refusal(1000, f"The provider was asked for {query.source} and sent {reply.header.report_id}.")
 
 
-def _unapplied_options(request: ReportRequest) -> list[Notice]:
-    names = ", ".join(f'{option.element} "{option.name}"' for option in request.options)
-    return [Notice(3050, f"Not applied: {names}.")] if names else []
-
-
-def _without_secrets(notice: Notice, secrets: Iterable[str]) -> Notice:
-    help_url = notice.help_url if mask(notice.help_url, secrets) == notice.help_url else ""
-    return Notice(notice.number, mask(notice.data, secrets), help_url)
+def _without_secrets(answer: Answer, secrets: list[str]) -> Answer:
+    notices = []
+    for notice in answer.notices:
+        help_url = notice.help_url if mask(notice.help_url, secrets) == notice.help_url else ""
+        notices.append(Notice(notice.number, mask(notice.data, secrets), help_url))
+    return replace(answer, notices=notices)
 
 
 def _log(provider_name: str, answer: Answer) -> None:

@@ -20,6 +20,12 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _year(text: str) -> int:
+    if not text.isdecimal() or not 1000 <= int(text) <= 9998:
+        raise argparse.ArgumentTypeError("expected a year, such as 1996")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sushi-bridge", description="Answer SUSHI SOAP requests from COUNTER Release 5 and 5.1 APIs."
@@ -49,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     convert = command("convert", "turn a saved COUNTER JSON report into a SOAP response")
     convert.add_argument("file", type=Path, metavar="FILE")
     add_report(convert, dates_required=False)
+    convert.add_argument("--archive-until", type=_year, default=0, metavar="YEAR", help="for JR1a")
     convert.add_argument(
         "--assume",
         action="append",

@@ -11,8 +11,8 @@ from sushi_bridge.model.usage import Answer, Header, Reply
 from sushi_bridge.model.vocabulary import ATTRIBUTES
 from sushi_bridge.sushi.requests import Dialect, plain_release
 from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.recipes import find_recipe
 from sushi_bridge.translation.translate import translate
 
 
@@ -45,7 +45,9 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         customer_name=header.institution,
     )
     try:
-        recipe = find_recipe(request.report, request.release)
+        recipe = find_recipe(request, archive_until=options.archive_until)
+        if recipe.by_member:
+            raise Refusal(3000, f"{recipe.name} needs a report for each member, and a file holds only one.")
         request = replace(request, report=recipe.name)
         usable_header(reply)
         if not (request.begin and request.end):

@@ -10,7 +10,7 @@ from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Header
-from sushi_bridge.model.vocabulary import ATTRIBUTES, words
+from sushi_bridge.model.vocabulary import ATTRIBUTES, expand_years, words
 
 _FILTER_NAMES = {
     fold(name): name
@@ -75,17 +75,8 @@ def _stated_filters(stated: object) -> Filters:
             separators = r"[|,;]" if _FILTER_NAMES[key] in (*ATTRIBUTES, "Metric_Type") else r"\|"
             filters[_FILTER_NAMES[key]].update(filter(None, map(str.strip, re.split(separators, value))))
     if "YOP" in filters:
-        filters["YOP"] = set(_years(filters["YOP"]))
+        filters["YOP"] = set(expand_years(filters["YOP"]))
     return {name: frozenset(values) for name, values in filters.items() if values}
-
-
-def _years(values: set[str]) -> Iterator[str]:
-    spans = [re.fullmatch(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", value) for value in values]
-    yield from (value for value, span in zip(values, spans, strict=True) if not span)
-    done = 0
-    for first, last in sorted((int(span[1]), int(span[2] or span[1])) for span in spans if span):
-        yield from (f"{year:04}" for year in range(max(first, done + 1), last + 1))
-        done = max(done, last)
 
 
 def find_exceptions(found: Mapping[str, object]) -> Iterator[ProviderException]:

@@ -2,19 +2,20 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sushi_bridge import config
 from sushi_bridge.counter import transport
+from sushi_bridge.counter.lists import read_members, read_windows
 from sushi_bridge.counter.query import endpoint, report_parameters
 from sushi_bridge.counter.reply import read_reply
-from sushi_bridge.counter.window import read_windows
 from sushi_bridge.harvest.memory import Memory
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
-from sushi_bridge.model.usage import Reply
+from sushi_bridge.model.usage import Member, Reply
 from sushi_bridge.model.vocabulary import Release
 
 _HOUR = 3600
@@ -66,26 +67,42 @@ class Visit:
     credentials: Mapping[str, str] = field(repr=False)
     release: Release | None = None  # of the path that answered
 
+    def as_member(self, member: Member) -> "Visit":
+        own = {"requestor_id": member.requestor_id} if member.requestor_id else {}
+        return Visit(self.provider, self.bounds, {**self.credentials, "customer_id": member.customer_id, **own})
+
+    def members(self) -> Reply:
+        return self._ask("members", lambda _: {}, read_members)
+
     def report(self, query: Query) -> Reply:
+        parameters = partial(report_parameters, query, full_dates=self.provider.settings.full_dates)
+        return self._ask(f"reports/{query.source.lower()}", parameters, read_reply)
+
+    def _ask(
+        self, path: str, parameters: Callable[[Release], Mapping[str, str]], read: Callable[[bytearray, int], Reply]
+    ) -> Reply:
+        def ask(release: Release) -> Reply:
+            self.release = release
+            status, body = self._get(release, path, parameters(release))
+            return read(body, status)
+
         setting = self.provider.settings.release
         if self.release:
-            return self._report(query, self.release)
+            return ask(self.release)
         if setting != "auto":
-            return self._report(query, setting)
-        if self.provider.only_release_5.get(query.source):
-            return self._report(query, "5")
-        return self._report_of_either_release(query)
+            return ask(setting)
+        return ask("5") if self.provider.only_release_5.get(path) else self._ask_either_release(path, ask)
 
-    def _report_of_either_release(self, query: Query) -> Reply:
+    def _ask_either_release(self, path: str, ask: Callable[[Release], Reply]) -> Reply:
         """5.1 comes first, and its failures stand: a retired Release 5 may look like a year with no usage."""
-        newer = self._report(query, "5.1")
+        newer = ask("5.1")
         absent = _is_absent(newer)
         if not absent and not _may_be_absent(newer):
             return newer
-        older = self._report(query, "5")
-        has_items = any(older.entries)
+        older = ask("5")
+        has_items = bool(older.members) or any(older.entries)
         if absent and has_items:
-            self.provider.only_release_5.put(query.source, True)
+            self.provider.only_release_5.put(path, True)
         if has_items or (absent and not _is_absent(older)):
             return older
         self.release = "5.1"
@@ -93,12 +110,6 @@ class Visit:
             return newer if newer.exceptions else older
         hint = 'If the provider has only Release 5, set release = "5" for it.'
         return replace(newer, problem=f"{newer.problem} {hint}")
-
-    def _report(self, query: Query, release: Release) -> Reply:
-        self.release = release
-        parameters = report_parameters(query, release, full_dates=self.provider.settings.full_dates)
-        status, body = self._get(release, f"reports/{query.source.lower()}", parameters)
-        return read_reply(body, status)
 
     def window(self, source: str) -> MonthRange | None:
         """The months that the provider says it holds. Release 5 does not say."""

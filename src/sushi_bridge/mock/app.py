@@ -47,6 +47,12 @@ def _api(release: Release, records: Records, today: Callable[[], date]) -> Bluep
     def status() -> Response:
         return _json([{"Description": "The sushi-bridge mock", "Service_Active": True}])
 
+    @api.get("/members")
+    def members() -> Response:
+        _scenario(request.args)
+        name = "Institution_Name" if release == "5.1" else "Name"
+        return _json([{"Customer_ID": request.args["customer_id"], name: "Demo University"}])
+
     @api.get("/reports")
     def reports() -> Response:
         _scenario(request.args)

@@ -27,11 +27,12 @@ MESSAGES = {
     3062: "Invalid ReportAttribute Value",
     3063: "Components Not Supported",
 }
+INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
 
 
 @dataclass(frozen=True)
 class Notice:
-    """What the bridge tells a client. It is a Warning beside a report and an Error without one."""
+    """What the bridge tells a client. Its severity depends on whether a report goes with it."""
 
     number: int
     data: str = ""

@@ -36,6 +36,7 @@ class ReportRequest:
     requestor_email: str = field(default="", repr=False)
     id: str = ""
     options: tuple[Option, ...] = ()
+    before_sushi_16: bool = False
 
     @property
     def first_day(self) -> date | None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Notice, ProviderException
+from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.vocabulary import Release
 
@@ -70,6 +71,13 @@ class Header:
 
 
 @dataclass(frozen=True)
+class Member:
+    customer_id: str
+    name: str
+    requestor_id: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
 class Reply:
     """One reply of a provider. Its entries are decoded as they are read, and may raise Refusal."""
 
@@ -78,13 +86,9 @@ class Reply:
     header: Header | None = None  # None where the reply holds no report
     exceptions: Sequence[ProviderException] = ()
     entries: Iterable[Entry] = ()
+    members: Sequence[Member] = ()
     problem: str = ""  # why there is neither a report nor an exception
     broken: bool = False  # it began as JSON, but is cut off or malformed
-
-
-class Metric(NamedTuple):
-    category: str
-    name: str
 
 
 class Line(Struct, gc=False):
@@ -95,13 +99,16 @@ class Line(Struct, gc=False):
     year: str  # of publication, in JR5; there an item's lines follow each other
     counts: tuple[int | None, ...]
 
+    def without_zeros(self) -> "Line":
+        return Line(self.item, self.data_type, self.year, tuple([count or None for count in self.counts]))
+
 
 @dataclass(frozen=True)
 class Customer:
     id: str
     name: str
     months: Sequence[Month]
-    metrics: Sequence[Metric]
+    metrics: Sequence[str]
     lines: Sequence[Line]
 
 
@@ -110,6 +117,7 @@ class Report:
     title: str
     vendor: str
     customers: Sequence[Customer]
+    consortium: str = ""  # its name, where the customers are its members
 
 
 @dataclass(frozen=True)
@@ -119,3 +127,4 @@ class Answer:
     request: ReportRequest
     notices: Sequence[Notice]
     report: Report | None = None
+    profiles: frozenset[Profile] = frozenset()

@@ -1,5 +1,7 @@
-"""The values that each release allows, from COUNTER's OpenAPI files."""
+"""The values that each release allows, from COUNTER's OpenAPI files and NISO's schemas."""
 
+import re
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 Release = Literal["5", "5.1"]
@@ -12,6 +14,27 @@ UNKNOWN_YEAR = "0001"
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
+
+# The legacy metrics that Release 5 can fill, in the order in which they are written.
+CATEGORIES = {
+    **dict.fromkeys(("search_reg", "search_fed"), "Searches"),
+    **dict.fromkeys(("ft_total", "result_click", "record_view"), "Requests"),
+    **dict.fromkeys(("multimedia", "audio", "video", "image", "other"), "Requests"),
+    **dict.fromkeys(("turnaway", "no_license"), "Access_denied"),
+    "count": "Turnaways",  # before Release 4
+}
+RELEASE_4_METRICS = tuple(metric for metric in CATEGORIES if metric != "count")
+ITEM_TYPES = ("Journal", "Database", "Platform", "Book", "Collection", "Multimedia")  # Release 3 has the first four
+
+_USAGE = words(
+    "Total_Item_Investigations Total_Item_Requests Unique_Item_Investigations Unique_Item_Requests"
+    " Unique_Title_Investigations Unique_Title_Requests"
+)
+SOURCE_METRICS = {
+    "TR": _USAGE | words("Limit_Exceeded No_License"),
+    "DR": _USAGE | words("Limit_Exceeded No_License Searches_Automated Searches_Federated Searches_Regular"),
+    "PR": _USAGE | words("Searches_Platform"),
+}
 
 _SHARED_TYPES = "Book Journal Newspaper_or_Newsletter Other Report Thesis_or_Dissertation Unspecified"
 _TITLES_51 = f"{_SHARED_TYPES} Conference Patent Reference_Work Standard"
@@ -45,3 +68,13 @@ def attribute_values(release: Release, source: str) -> dict[str, frozenset[str]]
         **(_TITLE_ATTRIBUTES[release] if source == "TR" else {}),
         "Access_Method": words("Regular TDM"),
     }
+
+
+def expand_years(values: Collection[str]) -> Iterator[str]:
+    """Each year of values such as 2005 and 1990-1999. Any other value passes as it is."""
+    spans = [re.fullmatch(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", value) for value in values]
+    yield from (value for value, span in zip(values, spans, strict=True) if not span)
+    done = 0
+    for first, last in sorted((int(span[1]), int(span[2] or span[1])) for span in spans if span):
+        yield from (f"{year:04}" for year in range(max(first, done + 1), last + 1))
+        done = max(done, last)

@@ -36,6 +36,10 @@ def local_name(element: Element) -> str:
     return str(element.tag).rpartition("}")[2]
 
 
+def namespace(element: Element) -> str:
+    return str(element.tag).rpartition("}")[0].removeprefix("{")
+
+
 def find(parent: Element | None, *path: str) -> Element | None:
     for name in path:
         parent = None if parent is None else next(parent.iterchildren(f"{{*}}{name}"), None)

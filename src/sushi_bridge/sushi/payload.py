@@ -1,11 +1,13 @@
-"""Writing a COUNTER report from byte templates, which is many times faster than building a tree."""
+"""Writing a Release 3 or 4 report from byte templates, which is many times faster than building a tree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Customer, Line, Report
+from sushi_bridge.model.vocabulary import CATEGORIES
 from sushi_bridge.sushi.escaping import element, escape, escape_clean
 from sushi_bridge.sushi.namespaces import COUNTER
 
@@ -19,21 +21,27 @@ ID_TYPES = {
 _END_ID = "</Value></ItemIdentifier>"
 
 
-def write_report(report: Report, request: ReportRequest, report_id: str, created: str) -> Iterator[bytes]:
+def write_report(
+    report: Report, request: ReportRequest, report_id: str, created: str, profiles: frozenset[Profile]
+) -> Iterator[bytes]:
+    id_types = ID_TYPES | ({"isbn": "Print_ISBN"} if Profile.CORAL in profiles else {})
+    heads = _Heads(id_types, needs_identifier=request.release != "4")
+    names = element("Code", request.customer_id) + element("WellKnownName", report.consortium)
+    consortium = f"<Consortium>{names}</Consortium>" if report.consortium else ""
     yield (
         f'<Report xmlns="{COUNTER}" Created="{created}" ID="{escape(report_id)}" Version="{escape(request.release)}"'
         f' Name="{escape(request.report)}" Title="{escape(report.title)}">'
         f"<Vendor>{element('Name', report.vendor)}{element('ID', report.vendor)}</Vendor>"
     ).encode()
     for customer in report.customers:
-        yield f"<Customer>{element('Name', customer.name)}{element('ID', customer.id)}\n".encode()
-        yield from _items(customer)
+        yield f"<Customer>{element('Name', customer.name)}{element('ID', customer.id)}{consortium}\n".encode()
+        yield from _items(customer, heads)
         yield b"</Customer>"
     yield b"</Report>"
 
 
-def _items(customer: Customer) -> Iterator[bytes]:
-    heads, performance = _Heads(), _Performance(customer)
+def _items(customer: Customer, heads: "_Heads") -> Iterator[bytes]:
+    performance = _Performance(customer)
     if customer.lines[0].year:
         for _, group in groupby(customer.lines, attrgetter("item")):
             lines = list(group)
@@ -50,8 +58,9 @@ def _items(customer: Customer) -> Iterator[bytes]:
 class _Heads:
     """Everything in ReportItems before the counts."""
 
-    def __init__(self) -> None:
-        self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in ID_TYPES.items()}
+    def __init__(self, id_types: Mapping[str, str], *, needs_identifier: bool) -> None:
+        self._needs_identifier = needs_identifier
+        self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in id_types.items()}
         self._starts = tuple(self._start.values())
 
     def of(self, line: Line) -> bytes:
@@ -67,6 +76,8 @@ class _Heads:
                 identifiers += f"{start}{value}{_END_ID}"
         for field, value in item.more_ids:
             identifiers += f"{self._start[field]}{escape_clean(value)}{_END_ID}"
+        if not identifiers and self._needs_identifier:
+            identifiers = f"{self._start['proprietary']}{name}{_END_ID}"
         return (
             f"<ReportItems>{identifiers}<ItemPlatform>{platform}</ItemPlatform>"
             f"<ItemPublisher>{publisher}</ItemPublisher><ItemName>{name}</ItemName>"
@@ -82,9 +93,9 @@ class _Performance:
         cell = 0
         for month in customer.months:
             period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
-            for category, metrics in groupby(customer.metrics, attrgetter("category")):
+            for category, metrics in groupby(customer.metrics, CATEGORIES.get):
                 instances = [
-                    f"<Instance><MetricType>{metric.name}</MetricType><Count>%d</Count></Instance>".encode()
+                    f"<Instance><MetricType>{metric}</MetricType><Count>%d</Count></Instance>".encode()
                     for metric in metrics
                 ]
                 self._blocks.append(

@@ -1,11 +1,11 @@
-"""Reading a ReportRequest. Its values are judged later, so that a wrong one gets an Exception, not a Fault."""
+"""Reading a ReportRequest. Its values are judged later: a wrong one gets an Exception, not a Fault."""
 
 import re
 from dataclasses import dataclass
 
 from sushi_bridge.model.request import Option, ReportRequest
-from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12
-from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, parse, text
+from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12, SUSHI, SUSHI_COUNTER, VERSIONED_SUSHI
+from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, parse, text
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,9 @@ class Dialect:
     """How a client speaks, and so how it is answered."""
 
     soap: str = SOAP_11
+    sushi: str = SUSHI
+    message: str = SUSHI_COUNTER  # the namespace of ReportRequest and ReportResponse
+    rpc: bool = False
 
     @property
     def content_type(self) -> str:
@@ -27,23 +30,34 @@ class Call:
 
 def read_call(body: bytes) -> Call:
     envelope = parse(body)
-    soap = next((each for each in (SOAP_11, SOAP_12) if envelope.tag == f"{{{each}}}Envelope"), None)
-    if not soap:
+    soap = namespace(envelope)
+    if soap not in (SOAP_11, SOAP_12) or local_name(envelope) != "Envelope":
         raise Unreadable("The message is not a SOAP 1.1 or 1.2 Envelope.")
-    request = find(envelope, "Body", "ReportRequest")
-    if request is None:
+    operation = find(envelope, "Body", "GetReport")
+    parent = find(envelope, "Body") if operation is None else operation
+    parts = () if parent is None else parent.iterchildren("{*}ReportRequest", "{*}messagePart")
+    element = next(iter(parts), None)
+    if element is None:
         raise Unreadable("The SOAP Body holds no ReportRequest.", soap)
-    return Call(read_request(request), Dialect(soap))
+
+    old = next((uri for uri in map(namespace, element.iter()) if uri in VERSIONED_SUSHI), None)
+    request = _read_request(element, before_sushi_16=bool(old))
+    # CORAL sends rpc style and then reads the reply as document style. Other PHP clients need the wrapper.
+    rpc = operation is not None and not request.id.startswith("CORAL:")
+    if not old:
+        return Call(request, Dialect(soap, rpc=rpc))
+    # 1.3 and 1.5 had a COUNTER namespace of their own. Its name is not known, so the client's is repeated.
+    own = namespace(element)
+    return Call(request, Dialect(soap, old, own if re.fullmatch(rf"{re.escape(SUSHI)}/[\w/.]+", own) else old, rpc))
 
 
-def read_request(element: Element) -> ReportRequest:
-    """From a ReportRequest, or from its echo in a ReportResponse."""
+def _read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:
     definition = find(element, "ReportDefinition")
     filters = find(definition, "Filters")
     options = [] if filters is None else filters.iterchildren("{*}Filter", "{*}ReportAttribute")
     return ReportRequest(
         report=attribute(definition, "Name"),
-        release=plain_release(attribute(definition, "Release")),
+        release=plain_release(attribute(definition, "Release") or ("2" if before_sushi_16 else "4")),
         begin=text(filters, "UsageDateRange", "Begin"),
         end=text(filters, "UsageDateRange", "End"),
         customer_id=text(element, "CustomerReference", "ID"),
@@ -53,10 +67,11 @@ def read_request(element: Element) -> ReportRequest:
         requestor_email=text(element, "Requestor", "Email"),
         id=attribute(element, "ID"),
         options=tuple(Option(local_name(each), attribute(each, "Name"), text(each)) for each in options),
+        before_sushi_16=before_sushi_16,
     )
 
 
 def plain_release(release: str) -> str:
     """4.0 and 4.1 are versions of Release 4's schema, and pycounter crashes on an echo of either."""
-    match = re.fullmatch(r"[Rr]?([1-4])(\.[01])?", release or "4")
+    match = re.fullmatch(r"[Rr]?([1-4])(\.[01])?", release)
     return match[1] if match else release

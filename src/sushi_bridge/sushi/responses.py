@@ -11,14 +11,17 @@ from datetime import UTC, date, datetime
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Notice
+from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
+from sushi_bridge.sushi import payload, payload_2004
 from sushi_bridge.sushi.escaping import element, escape
-from sushi_bridge.sushi.namespaces import SOAP_11, SUSHI, SUSHI_COUNTER, XSI
-from sushi_bridge.sushi.payload import write_report
+from sushi_bridge.sushi.namespaces import SERVICE, SOAP_11, XSI
 from sushi_bridge.sushi.requests import Dialect
 
 _END_ENVELOPE = "</soap:Body></soap:Envelope>\n"
+# Table F.1 of the Release 5 Code. Not the default, because CORAL takes anything but Error for success.
+_STANDARD_SEVERITIES = dict.fromkeys((1000, 1010, 1020, 1030), "Fatal") | dict.fromkeys((1011, 3032, 3040), "Warning")
 _URI_CHARACTER = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9a-f]{2})"
 _HTTP_URI = re.compile(
     rf"https?://[a-z0-9.-]+(:\d{{1,5}})?([/?]{_URI_CHARACTER}*)?(#{_URI_CHARACTER}*)?",
@@ -34,47 +37,61 @@ def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[
     request = answer.request
     created = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
     response_id = request.id or str(uuid.uuid4())
-    severity = "Warning" if answer.report else "Error"
+    exceptions = "".join(_exception(n, _severity(n, answer), created, dialect.sushi) for n in answer.notices)
+    # No space around the wrapper's child: PHP takes it as the result only if it is the only node.
+    start_rpc, end_rpc = (f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>") if dialect.rpc else ("", "")
     yield (
-        f"{_start_envelope(dialect.soap)}"
-        f'<ReportResponse xmlns="{SUSHI_COUNTER}" Created="{created}" ID="{escape(response_id)}">\n'
-        f"{''.join(_exception(notice, severity, created) for notice in answer.notices)}{_echo(request)}"
+        f"{_start_envelope(dialect.soap)}{start_rpc}"
+        f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id)}">\n'
+        f"{exceptions}{_echo(request, dialect.sushi)}"
     ).encode()
+    start_report = f'<Report xmlns="{dialect.sushi}"' if request.before_sushi_16 else "<Report"
     if answer.report:
-        yield b"<Report>"
-        yield from write_report(answer.report, request, response_id, created)
+        yield f"{start_report}>".encode()
+        if payload_2004.applies_to(request):
+            yield from payload_2004.write_report(answer.report, request, response_id, created)
+        else:
+            yield from payload.write_report(answer.report, request, response_id, created, answer.profiles)
         yield b"</Report>"
     else:
-        yield f'<Report xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
-    yield f"</ReportResponse>{_END_ENVELOPE}".encode()
+        yield f'{start_report} xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
+    yield f"</ReportResponse>{end_rpc}{_END_ENVELOPE}".encode()
 
 
-def _exception(notice: Notice, severity: str, created: str) -> str:
+def _severity(notice: Notice, answer: Answer) -> str:
+    if answer.report:
+        return "Warning"
+    return _STANDARD_SEVERITIES.get(notice.number, "Error") if Profile.STANDARD in answer.profiles else "Error"
+
+
+def _exception(notice: Notice, severity: str, created: str, sushi: str) -> str:
     data = notice.data
     if len(data) > limits.DATA_CHARACTERS:
         data = data[: limits.DATA_CHARACTERS] + "..."
     if notice.number != 1011:  # pycounter asks again for as long as it sees these words
         data = data.replace("Report Queued", "Report queued")
     return (
-        f'<Exception xmlns="{SUSHI}" Created="{created}"><Number>{notice.number}</Number>'
+        f'<Exception xmlns="{sushi}" Created="{created}"><Number>{notice.number}</Number>'
         f"<Severity>{severity}</Severity>{element('Message', notice.message)}"
         f"{element('HelpUrl', notice.help_url) if _HTTP_URI.fullmatch(notice.help_url) else ''}"
         f"{element('Data', data) if data else ''}</Exception>\n"
     )
 
 
-def _echo(request: ReportRequest) -> str:
+def _echo(request: ReportRequest, sushi: str) -> str:
+    is_sushi_17 = request.release == "4" and not request.before_sushi_16  # no earlier schema has options
     options = "".join(
         f'<{option.element} Name="{escape(option.name)}">{escape(option.value)}</{option.element}>'
         for option in sorted(request.options, key=lambda option: option.element)
+        if is_sushi_17
     )
     # The schema demands both dates, so one that could not be read is echoed as 0001-01-01.
     return (
-        f'<Requestor xmlns="{SUSHI}">{element("ID", request.requestor_id)}'
+        f'<Requestor xmlns="{sushi}">{element("ID", request.requestor_id)}'
         f"{element('Name', request.requestor_name)}{element('Email', request.requestor_email)}</Requestor>\n"
-        f'<CustomerReference xmlns="{SUSHI}">{element("ID", request.customer_id)}'
+        f'<CustomerReference xmlns="{sushi}">{element("ID", request.customer_id)}'
         f"{element('Name', request.customer_name)}</CustomerReference>\n"
-        f'<ReportDefinition xmlns="{SUSHI}" Name="{escape(request.report)}" Release="{escape(request.release)}">'
+        f'<ReportDefinition xmlns="{sushi}" Name="{escape(request.report)}" Release="{escape(request.release)}">'
         f"<Filters><UsageDateRange><Begin>{request.first_day or date.min}</Begin>"
         f"<End>{request.last_day or date.min}</End></UsageDateRange>{options}</Filters></ReportDefinition>\n"
     )

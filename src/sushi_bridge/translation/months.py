@@ -91,7 +91,7 @@ class Rule(NamedTuple):
 
 RULES = (
     Rule(lambda m, e: m in e.used,
-         State.KNOWN, "the reply holds usage"),
+         State.KNOWN, "the reply holds other usage, but none that was asked for"),
     Rule(lambda m, e: m >= Month.of(e.today),
          State.NOT_READY, "not over on {today}"),
     Rule(lambda m, e: not e.is_earlier(m) and not e.is_later(m) and m not in e.said_missing,

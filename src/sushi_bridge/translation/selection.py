@@ -101,9 +101,17 @@ class Selection:
                 shown = "|".join(values) if len(values) < 10 else f"{values[0]}|...|{values[-1]}"
                 yield f"{name}={shown}"
 
-    def excludes(self, metrics: frozenset[str]) -> bool:
-        applied = self._header.filters.get("Metric_Type")
-        return applied is not None and folded(metrics).isdisjoint(folded(applied))
+    def can_hold(self, metric: str) -> bool:
+        """False where the provider filtered the metric out, or its release has no word for the rows it counts."""
+        return any(
+            all(self._can_have(name, values) for name, values in {**part.filters, "Metric_Type": sources}.items())
+            for part in self._recipe.parts
+            if (sources := part.measures.get(metric))
+        )
+
+    def _can_have(self, name: str, values: frozenset[str]) -> bool:
+        bounds = (self._header.filters.get(name), self._vocabulary.get(name))
+        return all(bound is None or not folded(bound).isdisjoint(folded(values)) for bound in bounds)
 
 
 def _year(text: str) -> str:
@@ -112,16 +120,16 @@ def _year(text: str) -> str:
 
 def _implied_values(name: str, query: Query, reply: Reply, header: Header) -> frozenset[str]:
     """The values that a row without this attribute can have. Empty where nothing says."""
-    asked = folded(query.filters.get(name, frozenset()))
-    stated = folded(header.filters.get(name, frozenset()))
     known = folded(attribute_values(reply.release, query.source).get(name, frozenset()))
+    asked = folded(query.filters.get(name, frozenset())) & known  # no other word was sent
+    stated = folded(header.filters.get(name, frozenset()))
     for exception in reply.exceptions:
         if exception.code not in _IGNORED_A_FILTER:
             continue
         said = fold(re.sub(r"(?i)(attributes_to_show)=\S*", r"\1", f"{exception.message} {exception.data}"))
         if any(word in said for word in (fold(name), *asked)):
             # A header that only repeats the request proves nothing about a filter that was ignored.
-            return frozenset() if stated & known == asked & known else stated
+            return frozenset() if stated & known == asked else stated
         if not stated and not any(fold(parameter) in said for parameter in _PARAMETERS):
             return frozenset()
     return stated or asked

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import fold
-from sushi_bridge.model.usage import DamagedRow, Entry, Item, Line, Metric
+from sushi_bridge.model.usage import DamagedRow, Entry, Item, Line
 from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.selection import Selection, folded
 
@@ -20,13 +20,13 @@ class Tally:
     def __init__(self, recipe: Recipe, selection: Selection, months: Iterable[Month]) -> None:
         self._recipe = recipe
         self._selection = selection
-        self._metrics = list(recipe.measures)
+        self._metrics = recipe.metrics
         self._months = list(months)
         self._offsets = {str(month): i * len(self._metrics) for i, month in enumerate(self._months)}
         self._stray = len(self._months) * len(self._metrics)
         self._sheets = defaultdict[tuple[str, str], Sheet](dict)  # by data type and year
         self._unselected_months: set[str] = set()
-        self._holes = defaultdict[Item, set[tuple[str, Metric]]](set)  # month "" stands for all
+        self._holes = defaultdict[Item, set[tuple[str, str]]](set)  # month "" stands for all
         self.dropped = 0
 
     def add(self, entries: Iterable[Entry]) -> None:
@@ -34,7 +34,7 @@ class Tally:
         offset_of, stray = self._offsets.get, self._stray
         blank = [0] * (stray + len(self._metrics))
         unselected = self._unselected_months
-        per_platform = self._recipe.parts[0].data_type == "Platform"
+        per_platform = self._recipe.by_platform
         for item, rows in entries:
             if per_platform:
                 item = Item(item.platform, platform=item.platform)
@@ -106,15 +106,15 @@ class Tally:
     def has_stray_usage(self) -> bool:
         return bool(self._unselected_months - self._offsets.keys()) or self._any(self._cells_at(self._stray))
 
-    def known_metrics(self) -> list[Metric]:
-        """Without those that the provider filtered out, which are unknown and not zero."""
+    def known_metrics(self) -> list[str]:
+        """Without those that this reply could not have held, which are unknown and not zero."""
         return [
             metric
-            for column, (metric, sources) in enumerate(self._recipe.measures.items())
-            if not self._selection.excludes(sources) or self._any(range(column, self._stray, len(self._metrics)))
+            for column, metric in enumerate(self._metrics)
+            if self._selection.can_hold(metric) or self._any(range(column, self._stray, len(self._metrics)))
         ]
 
-    def lines(self, months: Sequence[Month], metrics: Sequence[Metric]) -> list[Line]:
+    def lines(self, months: Sequence[Month], metrics: Sequence[str]) -> list[Line]:
         wanted = [(str(month), metric) for month in months for metric in metrics]
         if not wanted:
             return []
@@ -123,10 +123,10 @@ class Tally:
             return lines
         by_item = defaultdict[Item, list[Line]](list)
         for line in sorted(lines, key=lambda line: line.year, reverse=True):
-            by_item[line.item].append(line)
+            by_item[line.item].append(line.without_zeros())
         return [line for item_lines in by_item.values() for line in item_lines]
 
-    def _lines(self, wanted: Sequence[tuple[str, Metric]]) -> Iterator[Line]:
+    def _lines(self, wanted: Sequence[tuple[str, str]]) -> Iterator[Line]:
         numbers = [self._offsets[month] + self._metrics.index(metric) for month, metric in wanted]
         pick = itemgetter(*numbers) if len(numbers) > 1 else lambda cells: (cells[numbers[0]],)
         for (data_type, year), sheet in self._sheets.items():
@@ -134,9 +134,7 @@ class Tally:
                 counts: tuple[int | None, ...] = pick(cells)
                 if not any(counts):
                     continue
-                if year:
-                    counts = tuple([count or None for count in counts])
-                elif self._holes and (holes := self._holes.get(item)):
+                if self._holes and (holes := self._holes.get(item)):
                     counts = tuple(
                         None if not count and holes & {(month, metric), ("", metric)} else count
                         for count, (month, metric) in zip(counts, wanted, strict=True)

@@ -10,6 +10,7 @@ from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.usage import Answer, Customer, Header, Reply, Report
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.months import Evidence, State, judge_months
+from sushi_bridge.translation.options import read_options
 from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.selection import Selection
 from sushi_bridge.translation.tally import Tally
@@ -53,7 +54,9 @@ def translate(
 
     months = [month for month, verdict in verdicts.items() if verdict.state is State.KNOWN]
     metrics = tally.known_metrics()
-    lines = tally.lines(months, metrics)
+    if not metrics and not gaps:
+        raise Refusal(3000, f"Release {reply.release} has no word for the usage that {recipe.name} counts.")
+    lines = read_options(request.options, recipe).apply(tally.lines(months, metrics))
     if not lines:
         return Answer(request, [exceptions.why_empty(reply.exceptions, verdicts, gaps)])
     customer = Customer(request.customer_id, header.institution or request.customer_name, months, metrics, lines)

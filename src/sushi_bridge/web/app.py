@@ -3,9 +3,10 @@
 import logging
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from tempfile import SpooledTemporaryFile
-from urllib.parse import quote
+from urllib.parse import urlencode
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
@@ -16,12 +17,14 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.sushi.contract.documents import wsdl
+from sushi_bridge.sushi.contract.models import Edition
 from sushi_bridge.sushi.contract.service import Dispatcher
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect
 from sushi_bridge.sushi.responses import write_fault, write_response
 
+_EDITIONS = {"4": Edition.COUNTER_4, "3": Edition.COUNTER_3, "2": Edition.SUSHI_10, "1": Edition.SUSHI_10}
 _SPOOL_BYTES = 4 * 2**20
 
 log = logging.getLogger(__name__)
@@ -37,24 +40,32 @@ def create_app(bridge: Bridge, public_url: str = "") -> Flask:
     def health() -> Response:
         return _plain("ok", 200)
 
+    @app.get("/sushi", defaults={"name": ""}, strict_slashes=False)
     @app.get("/sushi/<name>", strict_slashes=False)
     def describe(name: str) -> Response:
-        if name not in bridge.providers:
+        if not bridge.provider(name):
             return _plain("This URL names no configured provider.", 404)
         if "wsdl" not in map(str.lower, request.args):
             return _plain("POST a SUSHI ReportRequest to this URL, or add ?wsdl for its description.", 200)
-        root = (public_url or request.url_root).rstrip("/")
-        return Response(wsdl(f"{root}/sushi/{quote(name)}"), content_type="text/xml; charset=utf-8")
+        edition = _EDITIONS.get(request.args.get("release", "4"))
+        if not edition:
+            return _plain("Expected release=4, release=3 or, for SUSHI 1.0, release=2.", 404)
+        # Clients post to this address, so it keeps the profile.
+        query = f"?{urlencode({'profile': _profile()})}" if _profile() else ""
+        address = (public_url or request.url_root).rstrip("/") + f"/sushi/{name}".rstrip("/") + query
+        return Response(wsdl(address, edition), content_type="text/xml; charset=utf-8")
 
     @app.post("/", defaults={"path": ""})
     @app.post("/<path:path>")
     def get_report(path: str) -> Response:
         """On every path, so that a mistyped URL gets an Exception: CORAL takes anything else for success."""
-        name = path.strip("/").removeprefix("sushi/") if path.startswith("sushi/") else f"/{path}"
+        folder, _, name = path.rstrip("/").partition("/")
+
+        def answer(call: Call) -> Response:
+            return _respond(call, bridge.answer(name if folder == "sushi" else f"/{path}", call.request, _profile()))
+
         try:
-            return dispatcher.dispatch(
-                request.get_data(), lambda call: _respond(call, bridge.answer(name, call.request))
-            )
+            return dispatcher.dispatch(request.get_data(), answer)
         except RequestEntityTooLarge:
             return _fault(Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes."))
         except Unreadable as unreadable:
@@ -76,6 +87,10 @@ def create_app(bridge: Bridge, public_url: str = "") -> Flask:
     return app
 
 
+def _profile() -> str:
+    return ",".join(request.args.getlist("profile"))
+
+
 def _plain(text: str, status: int) -> Response:
     return Response(f"{text}\n", status, mimetype="text/plain")
 
@@ -93,7 +108,7 @@ def _respond(call: Call, answer: Answer) -> Response:
     except OSError as error:
         failure = Notice(1000, f"The gateway could not write the report to its temporary folder: {error.strerror}.")
         log.error("%s", failure.data)
-        response = _spooled(write_response(Answer(answer.request, [failure]), call.dialect, now))
+        response = _spooled(write_response(replace(answer, notices=[failure], report=None), call.dialect, now))
     response.content_type = call.dialect.content_type
     return response
 

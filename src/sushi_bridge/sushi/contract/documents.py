@@ -12,40 +12,53 @@ from lxml.builder import ElementMaker
 from spyne.interface.xml_schema import XmlSchema
 
 from sushi_bridge.sushi import namespaces as ns
+from sushi_bridge.sushi.contract.models import Edition
 from sushi_bridge.sushi.contract.service import application
 
 EXAMPLE_ADDRESS = "http://127.0.0.1:8080/sushi/NAME"
 BINDINGS = {"SushiService": ns.WSDL_SOAP_11, "SushiServiceSoap12": ns.WSDL_SOAP_12}
 
-_FILES = {ns.SUSHI: "sushi.xsd", ns.COUNTER: "counter.xsd", ns.SUSHI_COUNTER: "counter_sushi.xsd"}
+_MESSAGES = ("ReportRequest", "ReportResponse")
+_FILES = {
+    ns.SUSHI: "sushi.xsd",
+    ns.SUSHI_10: "sushi.xsd",
+    ns.COUNTER: "counter.xsd",
+    ns.SUSHI_COUNTER: "counter_sushi.xsd",
+}
 
 
 @cache
-def _spyne_schemas() -> dict[str, etree._Element]:
-    document = XmlSchema(application().interface)
+def _schemas(edition: Edition, *, as_files: bool) -> dict[str, bytes]:
+    document = XmlSchema(application(edition).interface)
     document.build_schema_nodes()
-    return {schema.get("targetNamespace"): schema for schema in document.schema_dict.values()}
+    made = {schema.get("targetNamespace"): schema for schema in document.schema_dict.values()}
+    namespaces = [namespace for namespace in _FILES if namespace in made]
+    imports = [{"namespace": n, **({"schemaLocation": _FILES[n]} if as_files else {})} for n in namespaces[:-1]]
+    return {
+        _FILES[namespace]: _tidied(made[namespace], imports if namespace == edition.namespace else None)
+        for namespace in namespaces
+    }
 
 
-def _schema(namespace: str, *, as_file: bool) -> etree._Element:
-    """Spyne's schema in a stable order, without its circular imports and its element for every type."""
-    made = _spyne_schemas()[namespace]
+def _tidied(made: etree._Element, imports: list[dict[str, str]] | None) -> bytes:
+    """In a stable order, without spyne's circular imports and its element for every type.
+
+    Only the schema of the two messages is given `imports`.
+    """
     prefixes = {prefix: uri for prefix, uri in made.nsmap.items() if prefix and (uri in _FILES or uri == ns.XSD)}
     schema = etree.Element(made.tag, dict(made.attrib), prefixes)
-    kinds = ["simpleType", "complexType"]
-    if namespace == ns.SUSHI_COUNTER:
-        kinds.append("element")
-        for imported in (ns.SUSHI, ns.COUNTER):
-            location = {"schemaLocation": _FILES[imported]} if as_file else {}
-            etree.SubElement(schema, f"{{{ns.XSD}}}import", {"namespace": imported, **location})
-    for kind in kinds:
-        schema.extend(sorted(map(deepcopy, made.findall(f"{{{ns.XSD}}}{kind}")), key=lambda e: e.get("name", "")))
-    return schema
+    for attributes in imports or ():
+        etree.SubElement(schema, f"{{{ns.XSD}}}import", attributes)
+    parts = [*made.iterfind("{*}simpleType"), *made.iterfind("{*}complexType")]
+    if imports is not None:
+        parts += [part for part in made.iterfind("{*}element") if part.get("name") in _MESSAGES]
+    schema.extend(sorted(map(deepcopy, parts), key=lambda part: (str(part.tag), part.get("name", ""))))
+    return etree.tostring(schema, pretty_print=True)
 
 
-def wsdl(address: str) -> bytes:
+def wsdl(address: str, edition: Edition = Edition.COUNTER_4) -> bytes:
     """Self-contained. The frame is built here because spyne's has other names, no action and one binding."""
-    prefixes = {"svc": ns.SERVICE, "sc": ns.SUSHI_COUNTER, "soap": ns.WSDL_SOAP_11, "soap12": ns.WSDL_SOAP_12}
+    prefixes = {"svc": ns.SERVICE, "sc": edition.namespace, "soap": ns.WSDL_SOAP_11, "soap12": ns.WSDL_SOAP_12}
     w = ElementMaker(namespace=ns.WSDL, nsmap={"wsdl": ns.WSDL, **prefixes})
     bindings, ports = [], []
     for name, namespace in BINDINGS.items():
@@ -73,19 +86,20 @@ def wsdl(address: str) -> bytes:
         targetNamespace=ns.SERVICE,
     )
     # Spliced in as text: lxml would drop a prefix that only attribute values use.
-    schemas = b"".join(etree.tostring(_schema(namespace, as_file=False), pretty_print=True) for namespace in _FILES)
-    return _serialize(definitions).replace(b"SCHEMAS", b"\n" + schemas, 1)
-
-
-def _serialize(root: etree._Element) -> bytes:
-    return etree.tostring(root, xml_declaration=True, encoding="UTF-8", pretty_print=True)
+    schemas = b"".join(_schemas(edition, as_files=False).values())
+    frame = etree.tostring(definitions, xml_declaration=True, encoding="UTF-8", pretty_print=True)
+    return frame.replace(b"SCHEMAS", b"\n" + schemas, 1)
 
 
 def files() -> dict[str, bytes]:
-    schemas = {f"xsd/{name}": _serialize(_schema(namespace, as_file=True)) for namespace, name in _FILES.items()}
-    return {"wsdl/counter_sushi.wsdl": wsdl(EXAMPLE_ADDRESS), **schemas}
+    made = {}
+    for edition in Edition:
+        made[f"wsdl/{edition}.wsdl"] = wsdl(EXAMPLE_ADDRESS, edition)
+        made |= {f"xsd/{edition}/{name}": schema for name, schema in _schemas(edition, as_files=True).items()}
+    return made
 
 
 if __name__ == "__main__":
     for path, content in files().items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(content)

@@ -8,7 +8,7 @@ from spyne import Application, MethodContext, Service, rpc
 from spyne.protocol.soap import Soap11
 from spyne.server import ServerBase
 
-from sushi_bridge.sushi.contract.models import messages
+from sushi_bridge.sushi.contract.models import Edition, messages
 from sushi_bridge.sushi.namespaces import SUSHI_COUNTER
 from sushi_bridge.sushi.requests import Call, read_call
 
@@ -33,8 +33,8 @@ def _get_report(ctx: Any, call: Call) -> object:
 
 
 @cache
-def application() -> Any:
-    request, response = messages()
+def application(edition: Edition) -> Any:
+    request, response = messages(edition)
     operation = rpc(
         request,
         _returns=response,
@@ -43,12 +43,12 @@ def application() -> Any:
         _out_message_name="ReportResponse",
     )(_get_report)
     service = type(Service)("SushiService", (Service,), {"GetReport": operation})
-    return Application([service], SUSHI_COUNTER, "SushiService", _LenientSoap(), Soap11())
+    return Application([service], edition.namespace, edition.value, _LenientSoap(), Soap11())
 
 
 class Dispatcher:
     def __init__(self) -> None:
-        self._server = ServerBase(application())
+        self._server = ServerBase(application(Edition.COUNTER_4))  # the lenient reader brings every edition here
 
     def dispatch(self, body: bytes, get_report: Callable[[Call], T]) -> T:
         """Raises Unreadable for a body that holds no ReportRequest."""

@@ -1,0 +1,81 @@
+"""The reports that a site defines for itself, as recipes."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sushi_bridge.config.tables import ConfigError, Flag, Text, read_settings
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.vocabulary import (
+    ITEM_TYPES,
+    RELEASE_4_METRICS,
+    SOURCE_METRICS,
+    attribute_values,
+    expand_years,
+)
+from sushi_bridge.translation.catalogue import REGULAR, report_key
+from sushi_bridge.translation.recipes import Part, Recipe
+
+Words = Mapping[str, str | list[str]]
+_ITEM_TYPES = {"TR": "Journal", "DR": "Database", "PR": "Platform"}
+
+
+class _Report(Struct):
+    source: Annotated[Literal["TR", "DR", "PR"], Meta(description='"TR", "DR" or "PR"')]
+    metrics: Annotated[Words, Meta(min_length=1, description='a table, such as { ft_total = "Total_Item_Requests" }')]
+    filters: Annotated[Words, Meta(description='a table, such as { Data_Type = ["Journal", "Conference"] }')] = {}
+    title: Text = ""
+    item_type: Text = ""
+    by_year: Flag = False
+
+
+def read_reports(tables: Mapping[str, object]) -> list[Recipe]:
+    names: dict[str, str] = {}
+    for name in tables:
+        if not report_key(name) or names.setdefault(report_key(name), name) != name:
+            raise ConfigError(f"reports.{name}: expected a name that differs from the others in more than spelling")
+    return [_recipe(name, table) for name, table in tables.items()]
+
+
+def _recipe(name: str, table: object) -> Recipe:
+    where = f"reports.{name}"
+    report = read_settings(_Report, table, where)
+    if report.by_year and report.source != "TR":
+        raise ConfigError(f'{where}.by_year: expected false, since only source "TR" has years')
+    old, new = attribute_values("5", report.source), attribute_values("5.1", report.source)
+    values = {attribute: known | new.get(attribute, frozenset()) for attribute, known in old.items()}
+    if "Section_Type" in values:
+        values["Section_Type"] |= {""}
+    filters = _words(report.filters, values, f"{where}.filters")
+    sources = dict.fromkeys(RELEASE_4_METRICS, SOURCE_METRICS[report.source])
+    measures = _words(report.metrics, sources, f"{where}.metrics")
+    if filters.get("Access_Type", frozenset()) & {"Open", "OA_Gold"}:  # one thing, renamed in 5.1
+        filters["Access_Type"] |= {"Open", "OA_Gold"}
+
+    is_books = filters.get("Data_Type", {"Journal"}) <= {"Book", "Reference_Work"} and report.source == "TR"
+    item_type = report.item_type or ("Book" if is_books else _ITEM_TYPES[report.source])
+    part = Part(_known(item_type, ITEM_TYPES, f"{where}.item_type"), REGULAR | filters, measures)
+    return Recipe(name, report.title or name, report.source, (part,), report.by_year)
+
+
+def _words(table: Words, allowed: Mapping[str, frozenset[str]], where: str) -> dict[str, frozenset[str]]:
+    """A misspelt word would select nothing and pass for no usage, so each must be a known one."""
+    found = {}
+    for given, value in table.items():
+        key = _known(given, allowed, f"{where}.{given}")
+        words = value.split("|") if isinstance(value, str) else value
+        if key == "YOP":
+            found[key] = frozenset(expand_years(words))
+            if not found[key] or not found[key] <= allowed[key]:
+                raise ConfigError(f'{where}.{given}: expected years or ranges, such as ["1990-1999", "2005"]')
+        else:
+            found[key] = frozenset(_known(word, sorted(allowed[key]), f"{where}.{given}") for word in words or ["?"])
+    return found
+
+
+def _known(word: str, known: Collection[str], where: str) -> str:
+    match = next((each for each in known if fold(each) == fold(word)), None)
+    if match is None:
+        raise ConfigError(f"{where}: expected one of {', '.join(filter(None, known))}")
+    return match

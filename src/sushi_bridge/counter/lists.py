@@ -1,0 +1,51 @@
+"""Reading a provider's lists: /reports, for the months that it holds, and /members."""
+
+from dataclasses import replace
+
+import msgspec
+
+from sushi_bridge.counter import loose
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.usage import Member, Reply
+
+
+def _entries(body: loose.Body) -> list[dict[str, object]]:
+    try:
+        listed = loose.decode(loose.as_utf8(body)) if len(body) <= limits.HEADER_BYTES else None
+    except (msgspec.DecodeError, UnicodeError, RecursionError, Refusal):
+        return []
+    return list(map(loose.fields, loose.listed(listed)))
+
+
+def read_windows(body: loose.Body) -> dict[str, MonthRange]:
+    """By Report_ID. Empty if the list cannot be read: the calendar then stands in for it."""
+    windows = {}
+    for report in _entries(body):
+        first = Month.read(loose.text(report.get("firstmonthavailable")))
+        last = Month.read(loose.text(report.get("lastmonthavailable")))
+        if first and last and first <= last:
+            windows[loose.text(report.get("reportid")).upper()] = MonthRange(first, last)
+    return windows
+
+
+def read_members(body: loose.Body, status: int) -> Reply:
+    entries = _entries(body) if status == 200 else []
+    members = [
+        Member(
+            loose.text(entry.get("customerid")),
+            loose.text(entry.get("institutionname") or entry.get("name")),
+            loose.text(entry.get("requestorid")),
+        )
+        for entry in entries
+    ]
+    failed = any(entry.keys() & {"code", "number", "exception", "exceptions"} for entry in entries)
+    if failed or not any(member.customer_id for member in members):
+        reply = read_reply(body, status)
+        return (
+            reply if reply.exceptions or reply.broken else replace(reply, problem="The reply is not a list of members.")
+        )
+    # A member that is listed twice would be counted twice.
+    return Reply(members=list({member.customer_id or place: member for place, member in enumerate(members)}.values()))

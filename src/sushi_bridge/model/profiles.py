@@ -1,0 +1,18 @@
+"""Named settings for clients whose needs cannot be the default."""
+
+import re
+from enum import StrEnum
+
+
+class Profile(StrEnum):
+    CORAL = "coral"  # ISBN as Print_ISBN, the only kind that its book layout reads
+    NO_WARNINGS = "no-warnings"  # for clients that abort on any Exception
+    STANDARD = "standard"  # severities as the standard rates them
+
+
+EXPECTED = f"one or more of {', '.join(Profile)}, separated by commas"
+
+
+def read_profiles(text: str) -> frozenset[Profile]:
+    """Raises ValueError for an unknown name."""
+    return frozenset(map(Profile, re.findall(r"[^,\s]+", text.lower())))

@@ -1,0 +1,131 @@
+"""The built-in recipes, and finding the one that a request means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Filters, ReportRequest
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.vocabulary import expand_years, words
+from sushi_bridge.translation.recipes import Measures, Part, Recipe
+
+REGULAR = {"Access_Method": words("Regular")}
+
+
+def _types(data_types: str) -> dict[str, frozenset[str]]:
+    return REGULAR | {"Data_Type": words(data_types)}
+
+
+def _sums(**sources: str) -> dict[str, frozenset[str]]:
+    return {metric: words(source) for metric, source in sources.items()}
+
+
+def _one(data_type: str, filters: Filters, measures: Measures) -> tuple[Part, ...]:
+    return (Part(data_type, filters, measures),)
+
+
+JOURNALS = _types("Journal")
+OPEN_JOURNALS = JOURNALS | {"Access_Type": words("OA_Gold Open")}
+BOOKS = _types("Book Reference_Work")
+SECTIONS = BOOKS | {"Section_Type": words("Chapter Section") | {""}}
+MEDIA = {"audio": "Sound", "video": "Audiovisual", "image": "Image", "other": "Multimedia Interactive_Resource"}
+
+REQUESTS = _sums(ft_total="Total_Item_Requests")
+DENIALS = _sums(turnaway="Limit_Exceeded", no_license="No_License")
+TURNAWAYS = _sums(count="Limit_Exceeded")
+VIEWS = _sums(result_click="Total_Item_Investigations", record_view="Total_Item_Investigations")
+SEARCHES = _sums(search_reg="Searches_Regular", search_fed="Searches_Automated Searches_Federated")
+PLATFORM_SEARCHES = _sums(search_reg="Searches_Platform")
+
+JOURNAL_REQUESTS = _one("Journal", JOURNALS, REQUESTS)
+JOURNAL_DENIALS = _one("Journal", JOURNALS, DENIALS)
+BOOK_REQUESTS = _one("Book", BOOKS, _sums(ft_total="Unique_Title_Requests"))
+SECTION_REQUESTS = _one("Book", SECTIONS, REQUESTS)
+BOOK_DENIALS = _one("Book", BOOKS, DENIALS)
+DATABASE_USE = _one("Database", REGULAR, SEARCHES | VIEWS)
+DATABASE_SEARCHES = _one("Database", REGULAR, SEARCHES)
+MEDIA_REQUESTS = _one("Collection", _types(" ".join(MEDIA.values())), _sums(multimedia="Total_Item_Requests"))
+MEDIA_BY_KIND = tuple(
+    Part("Collection", _types(types), {metric: words("Total_Item_Requests")}) for metric, types in MEDIA.items()
+)
+
+# fmt: off
+RECIPES = (
+    # Releases
+    ("4 3", Recipe("JR1",    "Journal Report 1",     "TR", JOURNAL_REQUESTS)),
+    ("4",   Recipe("JR1GOA", "Journal Report 1 GOA", "TR", _one("Journal", OPEN_JOURNALS, REQUESTS))),
+    ("4 3", Recipe("JR1a",   "Journal Report 1a",    "TR", JOURNAL_REQUESTS, archive_only=True)),
+    ("4",   Recipe("JR2",    "Journal Report 2",     "TR", JOURNAL_DENIALS)),
+    ("3",   Recipe("JR2",    "Journal Report 2",     "TR", _one("Journal", JOURNALS, TURNAWAYS))),
+    ("4 3", Recipe("JR5",    "Journal Report 5",     "TR", JOURNAL_REQUESTS, by_year=True)),
+    ("4 3", Recipe("BR1",    "Book Report 1",        "TR", BOOK_REQUESTS)),
+    ("4 3", Recipe("BR2",    "Book Report 2",        "TR", SECTION_REQUESTS)),
+    ("4",   Recipe("BR3",    "Book Report 3",        "TR", BOOK_DENIALS)),
+    ("3",   Recipe("BR3",    "Book Report 3",        "TR", _one("Book", BOOKS, TURNAWAYS))),
+    ("4",   Recipe("BR4",    "Book Report 4",        "TR", _one("Platform", BOOKS, DENIALS))),
+    ("3",   Recipe("BR4",    "Book Report 4",        "TR", _one("Platform", BOOKS, TURNAWAYS))),
+    ("4",   Recipe("BR7",    "Book Report 7",        "TR", BOOK_REQUESTS)),
+    ("4",   Recipe("TR1",    "Title Report 1",       "TR", JOURNAL_REQUESTS + SECTION_REQUESTS)),
+    ("4",   Recipe("TR2",    "Title Report 2",       "TR", JOURNAL_DENIALS + BOOK_DENIALS)),
+    ("4",   Recipe("DB1",    "Database Report 1",    "DR", DATABASE_USE)),
+    ("3",   Recipe("DB1",    "Database Report 1",    "DR", DATABASE_SEARCHES)),
+    ("4",   Recipe("DB2",    "Database Report 2",    "DR", _one("Database", REGULAR, DENIALS))),
+    ("3",   Recipe("DB2",    "Database Report 2",    "DR", _one("Database", REGULAR, TURNAWAYS))),
+    ("3",   Recipe("DB3",    "Database Report 3",    "PR", _one("Platform", REGULAR, PLATFORM_SEARCHES))),
+    ("4",   Recipe("PR1",    "Platform Report 1",    "PR", _one("Platform", REGULAR, PLATFORM_SEARCHES | VIEWS))),
+    ("4",   Recipe("MR1",    "Multimedia Report 1",  "DR", MEDIA_REQUESTS)),
+    ("4",   Recipe("MR2",    "Multimedia Report 2",  "DR", MEDIA_BY_KIND)),
+    ("4 3", Recipe("CR1",    "Consortium Report 1",  "TR", JOURNAL_REQUESTS + SECTION_REQUESTS, by_member=True)),
+    ("4",   Recipe("CR2",    "Consortium Report 2",  "DR", DATABASE_USE, by_member=True)),
+    ("3",   Recipe("CR2",    "Consortium Report 2",  "DR", DATABASE_SEARCHES, by_member=True)),
+    ("4",   Recipe("CR3",    "Consortium Report 3",  "DR", MEDIA_REQUESTS, by_member=True)),
+)
+# fmt: on
+
+NO_SOURCE = {
+    "JR3": "Release 5 does not count by page type.",
+    "TR3": "Release 5 does not count by page type.",
+    "JR4": "Release 5 does not count searches by journal collection.",
+    "BR5": "Release 5 does not count searches by title.",
+    "BR6": "Release 5 counts neither sessions nor book searches apart from others.",
+    **dict.fromkeys(("JR3 Mobile", "TR1 Mobile", "TR3 Mobile"), "Release 5 does not count by device."),
+}
+
+
+def report_key(name: str) -> str:
+    """One spelling for JR1GOA, "jr1 goa" and JR1-GOA, and for MM1 and MR1."""
+    return re.sub(r"^mm(?=\d)", "mr", fold(name).replace("-", ""))
+
+
+def find_recipe(request: ReportRequest, own: Sequence[Recipe] = (), archive_until: int = 0) -> Recipe:
+    """A site's own recipes are Release 4, and come before the built-in ones."""
+    key = report_key(request.report)
+    offered = [*(("4", recipe) for recipe in own), *RECIPES]
+    named = [(releases.split(), r) for releases, r in offered if key in (report_key(r.name), report_key(r.title))]
+    if not named:
+        reason = next((reason for name, reason in NO_SOURCE.items() if report_key(name) == key), None)
+        names = ", ".join(dict.fromkeys(recipe.name for _, recipe in offered))
+        raise Refusal(3000, f'"{request.report}" cannot be made. {reason or f"The reports offered are {names}."}')
+    for releases, recipe in named:
+        if _definitions(request, recipe) in releases:
+            return _for_archive(recipe, archive_until) if recipe.archive_only else recipe
+    ask_for = " or ".join(dict.fromkeys(release for releases, _ in named for release in releases))
+    raise Refusal(3010, f'{named[0][1].name} is not offered in Release "{request.release}"; ask for {ask_for}.')
+
+
+def _definitions(request: ReportRequest, recipe: Recipe) -> str:
+    """The release whose recipe applies. Releases 1 and 2 borrow Release 3's."""
+    if request.release not in ("1", "2"):
+        return request.release
+    if recipe.by_year and request.before_sushi_16:  # that payload has no place for a year
+        return ""
+    # The book reports had their own Code, whose Release 1 went with the journals' Release 3.
+    return "3" if request.release == "2" or request.before_sushi_16 or recipe.name.startswith("BR") else ""
+
+
+def _for_archive(recipe: Recipe, until: int) -> Recipe:
+    if not until:
+        raise Refusal(3000, f"{recipe.name} needs the last year of the provider's archive: set archive_until.")
+    years = frozenset(expand_years([f"2-{until}"]))  # 0001 is an unknown year, not an old one
+    return replace(recipe, parts=tuple(replace(p, filters={**p.filters, "YOP": years}) for p in recipe.parts))
