@@ -4,7 +4,7 @@ import pytest
 from lxml import etree
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import http, soap
+from support import Response, http, soap
 from sushi_bridge import config
 
 TITLES = report51(
@@ -58,6 +58,17 @@ def test_the_coral_profile_by_url_or_by_configuration(start_gateway, provider):
     assert plain.ask("BR2").identifiers() == [("Online_ISBN", "1")]
     assert plain.ask("BR2", url=f"{plain.url}?profile=coral,no-warnings").identifiers() == [("Print_ISBN", "1")]
     assert configured.ask("BR2").identifiers() == [("Print_ISBN", "1")]
+
+
+@pytest.mark.parametrize(
+    ("counts", "code", "error"),
+    [({"2025-01": 1}, 3031, 3031), (COUNTS | {"2025-02": -1}, 9, 3040), (COUNTS, 3040, None), (COUNTS, 9, None)],
+)
+def test_coral_gets_no_report_in_which_it_would_store_0_for_the_unknown(gateway, provider, counts, code, error):
+    provider.reply(report51(item51(row(counts)), exceptions=[exception(code)]))
+    by_id = Response(gateway.post(soap().replace(b"request-1", b"CORAL:1")).content)
+    assert by_id.error == gateway.ask(url=f"{gateway.url}?profile=coral").error == error
+    assert gateway.ask().items
 
 
 def test_the_wsdls_address_keeps_the_profile(gateway):

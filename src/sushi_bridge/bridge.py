@@ -17,7 +17,8 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Answer, Member, Reply
 from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.consortium import combine
-from sushi_bridge.translation.exceptions import usable_header, without_warnings
+from sushi_bridge.translation.exceptions import usable_header
+from sushi_bridge.translation.fitting import fit_to_client
 from sushi_bridge.translation.options import read_options
 from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.translate import AskPlainly, translate
@@ -58,9 +59,9 @@ class Bridge:
         except Exception:
             log.error("%s", mask(traceback.format_exc(), secrets))
             answer = Answer(request, [Notice(1000, "The gateway failed unexpectedly; its log has the cause.")])
-        answer = replace(_without_secrets(answer, secrets), profiles=chosen)
+        answer = fit_to_client(replace(_without_secrets(answer, secrets), profiles=chosen))
         _log(provider_name, answer)
-        return without_warnings(answer) if Profile.NO_WARNINGS in chosen else answer
+        return answer
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ class ReportRequest:
     before_sushi_16: bool = False
 
     @property
+    def is_from_coral(self) -> bool:
+        return self.id.startswith("CORAL:")
+
+    @property
     def first_day(self) -> date | None:
         return read_day(self.begin)
 

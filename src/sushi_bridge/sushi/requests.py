@@ -43,7 +43,7 @@ def read_call(body: bytes) -> Call:
     old = next((uri for uri in map(namespace, element.iter()) if uri in VERSIONED_SUSHI), None)
     request = _read_request(element, before_sushi_16=bool(old))
     # CORAL sends rpc style and then reads the reply as document style. Other PHP clients need the wrapper.
-    rpc = operation is not None and not request.id.startswith("CORAL:")
+    rpc = operation is not None and not request.is_from_coral
     if not old:
         return Call(request, Dialect(soap, rpc=rpc))
     # 1.3 and 1.5 had a COUNTER namespace of their own. Its name is not known, so the client's is repeated.

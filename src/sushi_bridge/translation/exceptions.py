@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from sushi_bridge.model.months import Month, name_months
-from sushi_bridge.model.notices import INCOMPLETE, Notice, ProviderException, Refusal
-from sushi_bridge.model.usage import Answer, Header, Reply
+from sushi_bridge.model.notices import Notice, ProviderException, Refusal
+from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.translation.months import State, Verdict
 
 FINAL = {1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020}
@@ -91,17 +90,6 @@ def why_empty(
     else:
         number, described = (unknown[0].value if unknown else 3030), list(State)
     return _quoting(number, [*gaps, *(text for state in described for text in _describe(state, verdicts))], exceptions)
-
-
-def without_warnings(answer: Answer) -> Answer:
-    """A complete report alone, and an Error in place of an incomplete one, so that nothing is hidden."""
-    if not answer.report:
-        return answer
-    gaps = [notice for notice in answer.notices if notice.number in INCOMPLETE]
-    if not gaps:
-        return replace(answer, notices=[])
-    data = " ".join(["The report is incomplete, and this client takes no warnings.", *(gap.data for gap in gaps)])
-    return replace(answer, notices=[replace(gaps[0], data=data)], report=None)
 
 
 def _describe(state: State, verdicts: Mapping[Month, Verdict]) -> list[str]:
