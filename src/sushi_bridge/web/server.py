@@ -41,11 +41,19 @@ class Server:
 
     @contextmanager
     def in_background(self) -> Iterator[str]:
-        thread = threading.Thread(target=self.run, daemon=True)
+        stopping = threading.Event()
+
+        def run() -> None:
+            while not stopping.is_set():
+                wasyncore.loop(timeout=1, use_poll=True, map=self._channels, count=1)
+
+        thread = threading.Thread(target=run, daemon=True)
         thread.start()
         try:
             yield self.url
         finally:
             self._server.task_dispatcher.shutdown()
-            self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+            stopping.set()
+            self._server.pull_trigger()
             thread.join()
+            wasyncore.close_all(self._channels)
