@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from flask import Flask
 
-from replies import COUNTS, exception, item51, report51, row
+from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import ROOT, Gateway, Response, as_bytes, http
 from sushi_bridge.cli import main
 
@@ -126,6 +126,12 @@ def test_convert_to_other_reports_and_releases(convert):
     reply = report51(item51(row(YOP="1990"), row(YOP="2020")))
     assert convert(reply, "--report", "CR1")[1].error == 3000
     assert convert(reply, "--report", "JR1a", "--archive-until", "1995", "--release", "3")[1].by_month == COUNTS
+
+
+def test_convert_makes_br2_from_release_5s_full_report_but_not_from_a_view(convert):
+    book = item5(Data_Type="Book")
+    assert convert(report5(book, Report_ID="TR_B3"), "--report", "BR2")[1].error == 3000
+    assert convert(report5(book), "--report", "BR2")[1].by_month == COUNTS
 
 
 def test_convert_does_not_replace_its_input(convert, tmp_path):

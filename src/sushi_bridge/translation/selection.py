@@ -29,11 +29,9 @@ class Selection:
         self._implied = {name: _implied_values(name, query, reply, header) for name in ATTRIBUTES}
         self._shown: set[str] = set()
         self._wanted: set[str] = set()
-        # Release 5 rows may lack Section_Type by right, but only where the provider was showing it.
+        # Release 5 rows may lack Section_Type by right, but a Standard View or a refusal hides it from all.
         refused = any(each.code in _REFUSED_AN_ATTRIBUTE for each in reply.exceptions)
-        self._may_hide_sections = reply.release == "5" and (
-            refused or "Section_Type" not in query.attributes or header.report_id.startswith("TR_")
-        )
+        self._may_hide_sections = reply.release == "5" and (refused or header.report_id.startswith("TR_"))
 
     def parts(self, attributes: Iterable[str], metric: str, *, if_unclear: bool = False) -> list[Part]:
         """The parts that take this metric from a row with these attributes.
