@@ -21,12 +21,12 @@ YEAR = MonthRange(Month(2024, 1), Month(2024, 12))
 GATEWAY = [sys.executable, "-m", "sushi_bridge"]
 
 
-def soap_request(report: str = "JR1") -> bytes:
+def soap_request(report: str = "JR1", release: str = "4", namespace: str = "counter") -> bytes:
     return (
         '<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body>'
-        '<ReportRequest xmlns="http://www.niso.org/schemas/sushi/counter">'
+        f'<ReportRequest xmlns="http://www.niso.org/schemas/sushi/{namespace}">'
         "<Requestor><ID/><Name/><Email/></Requestor><CustomerReference><ID>demo</ID></CustomerReference>"
-        f'<ReportDefinition Name="{report}" Release="4"><Filters><UsageDateRange>'
+        f'<ReportDefinition Name="{report}" Release="{release}"><Filters><UsageDateRange>'
         f"<Begin>{YEAR.first.first_day}</Begin><End>{YEAR.last.last_day}</End>"
         "</UsageDateRange></Filters></ReportDefinition></ReportRequest></Body></Envelope>"
     ).encode()
@@ -41,9 +41,10 @@ def journal_report(titles: int, seed: int, release: Release = "5.1", *, by_year:
 
 
 @contextmanager
-def provider(body: bytes) -> Iterator[str]:
+def provider(report: bytes, members: bytes = b"") -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
+            body = members if "/members?" in self.path else report
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
