@@ -125,6 +125,14 @@ def test_an_imposed_filter_is_3040(filters, narrower):
     assert translated(report5(filters=filters)).error == (3040 if narrower else 3030)
 
 
+def test_usage_under_an_unknown_access_method_is_not_no_usage():
+    odd = row(Access_Method="Normal")
+    partial = translated(report51(item51(row(), odd)))
+    assert (partial.by_month, partial.numbers) == (COUNTS, [3040])
+    assert translated(report51(item51(odd))).error == 3040
+    assert translated(report51(item51(row(), odd | {"Data_Type": "Book"}))).numbers == []
+
+
 def test_a_standard_view_is_narrow_even_where_its_header_is_silent():
     assert translated(report51(item51(), Report_ID="TR_J1")).numbers == [3040]
 

@@ -27,6 +27,7 @@ class Selection:
         self._header = header
         self._vocabulary = attribute_values(reply.release, recipe.source)
         self._implied = {name: _implied_values(name, query, reply, header) for name in ATTRIBUTES}
+        self.unknown_methods: set[str] = set()  # such rows may be regular usage, so their loss is reported
         self._shown: set[str] = set()
         self._wanted: set[str] = set()
         # Release 5 rows may lack Section_Type by right, but a Standard View or a refusal hides it from all.
@@ -46,7 +47,10 @@ class Selection:
             if not any(fold(metric) in folded(sources) for sources in part.measures.values()):
                 continue
             verdicts = {name: self._passes(name, row[name], allowed) for name, allowed in part.filters.items()}
-            if False in verdicts.values():
+            failed = [name for name, passes in verdicts.items() if passes is False]
+            if failed == ["Access_Method"] and row["Access_Method"] not in ("", "regular", "tdm"):
+                self.unknown_methods.add(row["Access_Method"])
+            if failed:
                 continue
             if None in verdicts.values() and not if_unclear:
                 raise self._cannot_tell(next(name for name, passes in verdicts.items() if passes is None))

@@ -40,14 +40,7 @@ class Tally:
                 item = Item(item.platform, platform=item.platform)
             for row in rows:
                 for metric, counts in row.Performance.items():
-                    kind = (
-                        row.Data_Type,
-                        row.Section_Type,
-                        row.YOP,
-                        row.Access_Type,
-                        row.Access_Method,
-                        metric,
-                    )
+                    kind = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method, metric)
                     route = routes.get(kind)
                     if route is None:
                         route = routes[kind] = self._route(kind[:-1], metric, row.YOP)

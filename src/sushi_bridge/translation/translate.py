@@ -49,6 +49,8 @@ def translate(
     gaps = []
     if narrower := ", ".join(selection.narrower_filters()):
         gaps.append(f"The provider's report is limited to {narrower}, and {recipe.name} needs more.")
+    if selection.unknown_methods:
+        gaps.append(f'Left out: rows with an unknown Access_Method, such as "{min(selection.unknown_methods)}".')
     if tally.dropped:
         gaps.append(f"Left out as unreadable or not a whole number from 0 up: {tally.dropped} of its counts.")
 
