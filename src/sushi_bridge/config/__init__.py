@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
 from sushi_bridge.config.reports import read_reports
 from sushi_bridge.config.tables import ConfigError as ConfigError
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url, as_table, check_keys, read_settings
-from sushi_bridge.counter.addresses import is_loopback
+from sushi_bridge.counter.addresses import exposes_credentials
 from sushi_bridge.translation.recipes import Recipe
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400, description="a number of seconds above 0, up to 86400")]
@@ -85,8 +84,7 @@ def _provider(name: str, table: object) -> Provider:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
         raise ConfigError(f"{where}: expected a name of letters, digits, dots, - and _, as it is part of a URL")
     provider = read_settings(Provider, table, where)
-    url = urlsplit(provider.url)
-    if url.scheme == "http" and not (provider.allow_http or is_loopback(url.hostname or "")):
+    if exposes_credentials(provider.url) and not provider.allow_http:
         raise ConfigError(
             f"{where}.url: expected https, since credentials travel in the URL; allow_http = true permits http"
         )

@@ -5,11 +5,17 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def exposes_credentials(url: str) -> bool:
+    """Whether a call to this URL would leave the machine unencrypted."""
+    parts = urlsplit(url)
+    return parts.scheme != "https" and not _is_loopback(parts.hostname or "")
 
 
 def redirect_objection(from_url: str, to_url: str, *, allow_http: bool) -> str:
@@ -18,7 +24,7 @@ def redirect_objection(from_url: str, to_url: str, *, allow_http: bool) -> str:
     old_host, new_host = old.hostname or "", new.hostname or ""
     if new.scheme != "https" and old.scheme == "https":
         return "from https to http"
-    if new.scheme != "https" and not (allow_http or is_loopback(new_host)):
+    if exposes_credentials(to_url) and not allow_http:
         return "to plain http on another machine"
     if new_host != old_host and _is_private(new_host) and not _is_private(old_host):
         return "from a public address to a private one"

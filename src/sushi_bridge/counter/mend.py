@@ -7,12 +7,10 @@ from functools import lru_cache
 from sushi_bridge.counter import loose
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import TOTALS, Refusal
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
 from sushi_bridge.model.vocabulary import ATTRIBUTES
-
-TOTALS = "The provider sent totals instead of monthly counts."
 
 _ID_FIELDS = {
     "printissn": "print_issn",

@@ -19,6 +19,7 @@ from sushi_bridge.model.vocabulary import Release
 
 _Outline = dict[str, Raw] | list[Raw] | str | float | bool | None
 _OUTLINE: msgspec.json.Decoder[_Outline] = msgspec.json.Decoder(_Outline)
+_JSON_START = re.compile(rb'\s*[\[{"]')
 _HEADER_FIELDS = {"reportid", "reportfilters", "reportname"}
 # Half of a surrogate pair, as left by a title cut short in Java or JavaScript. msgspec refuses those.
 _SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
@@ -33,7 +34,7 @@ def read_reply(body: Body, status: int = 200) -> Reply:
     except Refusal as refusal:
         return Reply(status, problem=refusal.notice.data, broken=True)
     except (msgspec.DecodeError, UnicodeError) as error:
-        if re.match(rb'\s*[\[{"]', body):
+        if _JSON_START.match(body):
             return Reply(status, problem=f"The reply is cut off or is not valid JSON: {error}.", broken=True)
         return Reply(status, problem=_describe_text(body))
 
@@ -60,7 +61,7 @@ def _unwrap(value: _Outline, wrappers: int) -> Reply:
         raise Refusal(1000, f"The reply is inside more than {limits.WRAPPERS} wrappers.")
     if isinstance(value, str):
         text = value.encode()
-        if re.match(rb'\s*[\[{"]', text):
+        if _JSON_START.match(text):
             return _unwrap(_outline(text), wrappers - 1)
         return Reply(problem=_describe_text(text))
     if isinstance(value, list):

@@ -27,6 +27,7 @@ MESSAGES = {
     3062: "Invalid ReportAttribute Value",
     3063: "Components Not Supported",
 }
+TOTALS = "The provider sent totals instead of monthly counts."
 INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
 
 

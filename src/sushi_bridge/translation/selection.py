@@ -9,7 +9,7 @@ from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.model.vocabulary import ATTRIBUTES, UNKNOWN_YEAR, attribute_values
-from sushi_bridge.translation.recipes import Part, Recipe
+from sushi_bridge.translation.recipes import Recipe
 
 _IGNORED_A_FILTER = (3050, 3060, 3061)
 _REFUSED_AN_ATTRIBUTE = (3050, 3062)
@@ -34,8 +34,8 @@ class Selection:
         refused = any(each.code in _REFUSED_AN_ATTRIBUTE for each in reply.exceptions)
         self._may_hide_sections = reply.release == "5" and (refused or header.report_id.startswith("TR_"))
 
-    def parts(self, attributes: Iterable[str], metric: str, *, if_unclear: bool = False) -> list[Part]:
-        """The parts that take this metric from a row with these attributes.
+    def targets(self, attributes: Iterable[str], source: str, *, if_unclear: bool = False) -> list[tuple[str, str]]:
+        """The legacy data types and metrics that take this Release 5 metric from a row with these attributes.
 
         Where the row does not tell, the report is refused, unless if_unclear says to take the row.
         """
@@ -44,7 +44,8 @@ class Selection:
         self._shown.update(name for name, value in row.items() if value)
         taken = []
         for part in self._recipe.parts:
-            if not any(fold(metric) in folded(sources) for sources in part.measures.values()):
+            metrics = [metric for metric, sources in part.measures.items() if fold(source) in folded(sources)]
+            if not metrics:
                 continue
             verdicts = {name: self._passes(name, row[name], allowed) for name, allowed in part.filters.items()}
             failed = [name for name, passes in verdicts.items() if passes is False]
@@ -56,7 +57,7 @@ class Selection:
                 raise self._cannot_tell(next(name for name, passes in verdicts.items() if passes is None))
             if "Section_Type" in verdicts and self._may_hide_sections and not self._implied["Section_Type"]:
                 self._wanted.add("Section_Type")
-            taken.append(part)
+            taken += [(part.data_type, metric) for metric in metrics]
         return taken
 
     def _passes(self, name: str, value: str, allowed: frozenset[str]) -> bool | None:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Line
 from sushi_bridge.translation.recipes import Recipe
-from sushi_bridge.translation.selection import Selection, folded
+from sushi_bridge.translation.selection import Selection
 
 Sheet = dict[Item, list[int]]
 Route = list[tuple[Sheet, int]]  # the sheets and columns that one kind of count is added to
@@ -59,12 +58,10 @@ class Tally:
     def _route(self, attributes: Sequence[str], source: str, year: str) -> Route:
         return [
             (
-                self._sheets[part.data_type, self._selection.year(year) if self._recipe.by_year else ""],
+                self._sheets[data_type, self._selection.year(year) if self._recipe.by_year else ""],
                 self._metrics.index(metric),
             )
-            for part in self._selection.parts(attributes, source)
-            for metric, sources in part.measures.items()
-            if fold(source) in folded(sources)
+            for data_type, metric in self._selection.targets(attributes, source)
         ]
 
     def _add_holes(self, item: Item, row: DamagedRow) -> None:
@@ -75,9 +72,7 @@ class Tally:
             holes = {
                 (month, metric)
                 for source in ([lost_metric] if lost_metric else self._recipe.needs["Metric_Type"])
-                for part in self._selection.parts(attributes, source, if_unclear=True)
-                for metric, sources in part.measures.items()
-                if fold(source) in folded(sources)
+                for _, metric in self._selection.targets(attributes, source, if_unclear=True)
             }
             self._holes[item] |= holes
             self.dropped += bool(holes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from sushi_bridge.model.months import MonthRange
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import TOTALS, Refusal
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.usage import Answer, Customer, Header, Reply, Report
 from sushi_bridge.translation import exceptions
@@ -70,4 +70,4 @@ def _check_kind(header: Header, recipe: Recipe) -> None:
     if header.report_id and header.report_id.partition("_")[0] != recipe.source:
         raise Refusal(1000, f"{recipe.name} is made from {recipe.source}, but this report is {header.report_id}.")
     if header.totals_only and not (header.first_month and header.first_month == header.last_month):
-        raise Refusal(1000, "The provider sent totals instead of monthly counts.")
+        raise Refusal(1000, TOTALS)
