@@ -69,7 +69,7 @@ def get(url: str, parameters: Mapping[str, str], bounds: Bounds) -> tuple[int, b
         if isinstance(error, httpx.TimeoutException) or bounds.seconds_left <= 0:
             raise bounds.timed_out() from None
         step = "Connecting to" if isinstance(error, httpx.ConnectError) else "Reading from"
-        raise Refusal(1000, f"{step} the provider failed: {error or type(error).__name__}") from None
+        raise Refusal(1000, f"{step} the provider failed: {str(error) or type(error).__name__}") from None
 
 
 def _follow(client: httpx.Client, request: httpx.Request, bounds: Bounds) -> tuple[int, bytearray]:
