@@ -28,7 +28,7 @@ _FILES = {
 
 
 @cache
-def _schemas(edition: Edition, *, as_files: bool) -> dict[str, bytes]:
+def schemas(edition: Edition, *, as_files: bool) -> dict[str, bytes]:
     document = XmlSchema(application(edition).interface)
     document.build_schema_nodes()
     made = {schema.get("targetNamespace"): schema for schema in document.schema_dict.values()}
@@ -86,16 +86,16 @@ def wsdl(address: str, edition: Edition = Edition.COUNTER_4) -> bytes:
         targetNamespace=ns.SERVICE,
     )
     # Spliced in as text: lxml would drop a prefix that only attribute values use.
-    schemas = b"".join(_schemas(edition, as_files=False).values())
+    inside = b"".join(schemas(edition, as_files=False).values())
     frame = etree.tostring(definitions, xml_declaration=True, encoding="UTF-8", pretty_print=True)
-    return frame.replace(b"SCHEMAS", b"\n" + schemas, 1)
+    return frame.replace(b"SCHEMAS", b"\n" + inside, 1)
 
 
 def files() -> dict[str, bytes]:
     made = {}
     for edition in Edition:
         made[f"wsdl/{edition}.wsdl"] = wsdl(EXAMPLE_ADDRESS, edition)
-        made |= {f"xsd/{edition}/{name}": schema for name, schema in _schemas(edition, as_files=True).items()}
+        made |= {f"xsd/{edition}/{name}": schema for name, schema in schemas(edition, as_files=True).items()}
     return made
 
 

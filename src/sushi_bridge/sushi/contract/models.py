@@ -1,15 +1,14 @@
 """The SUSHI and COUNTER messages as spyne models, in three editions.
 
-Names and namespaces are NISO's. The payloads have only the elements that the gateway writes.
+The first two accept exactly what NISO's schemas accept. The third is a reconstruction.
 """
 
 from enum import StrEnum
 from typing import Any
 
-from spyne import AnyUri, AnyXml, ComplexModel, Date, DateTime, Integer32, Unicode, XmlAttribute, XmlData
+from spyne import AnyUri, AnyXml, Boolean, ComplexModel, Date, DateTime, Integer32, Unicode, XmlAttribute, XmlData
 from spyne.model.primitive import NonNegativeInteger
 
-from sushi_bridge.model.vocabulary import CATEGORIES, ITEM_TYPES, RELEASE_4_METRICS
 from sushi_bridge.sushi.namespaces import COUNTER, SUSHI, SUSHI_10, SUSHI_COUNTER, XSD
 
 Model = Any  # spyne has no type annotations
@@ -26,13 +25,34 @@ class Edition(StrEnum):
         return SUSHI_10 if self is Edition.SUSHI_10 else SUSHI_COUNTER
 
 
+WSDL_EDITIONS = {"4": Edition.COUNTER_4, "3": Edition.COUNTER_3, "2": Edition.SUSHI_10, "1": Edition.SUSHI_10}
+
+_IDENTIFIERS = "Online_ISSN Print_ISSN EISSN ISSN ISBN Online_ISBN Print_ISBN DOI Proprietary"
+_METRICS = "ft_ps ft_pdf ft_html ft_total abstract reference data_set audio video image podcast search_reg search_fed"
+_WORDS = {
+    Edition.COUNTER_4: {
+        "IdentifierType": f"{_IDENTIFIERS} ISNI",
+        "DataType": "Journal Database Platform Book Collection Multimedia",
+        "Category": "Requests Searches Access_denied",
+        "MetricType": f"{_METRICS} ft_ps_mobile ft_pdf_mobile ft_html_mobile ft_epub sectioned_html toc multimedia"
+        " record_view result_click turnaway no_license other",
+    },
+    Edition.COUNTER_3: {
+        "IdentifierType": _IDENTIFIERS,
+        "DataType": "Journal Database Platform Book",
+        "Category": "Requests Searches Sessions Turnaways",
+        "MetricType": f"{_METRICS} Toc session_reg session_fed count other",
+    },
+}
+
+
 def _complex(namespace: str, name: str, base: Model = ComplexModel, /, **members: Model) -> Model:
     definition = {"__namespace__": namespace, "__type_name__": name, "_type_info": list(members.items())}
     return type(base)(name, (base,), definition)
 
 
-def _choice(namespace: str, name: str, *values: str) -> Model:
-    choice = Unicode(values=list(dict.fromkeys(values)), type_name=name, min_occurs=1, nillable=False)
+def _choice(namespace: str, name: str, values: str) -> Model:
+    choice = Unicode(values=values.split(), type_name=name, min_occurs=1, nillable=False)
     choice.__namespace__ = namespace
     return choice
 
@@ -82,7 +102,7 @@ def _exception(sushi: str) -> Model:
         sushi,
         "Exception",
         Number=_one(Integer32),
-        Severity=_choice(sushi, "ExceptionSeverity", "Info", "Debug", "Warning", "Error", "Fatal"),
+        Severity=_choice(sushi, "ExceptionSeverity", "Info Debug Warning Error Fatal"),
         Message=_TEXT,
         HelpUrl=AnyUri,
         Data=_built_in("anyType"),
@@ -90,36 +110,72 @@ def _exception(sushi: str) -> Model:
     )
 
 
-def _item(edition: Edition) -> Model:
-    is_4 = edition is Edition.COUNTER_4
-    metrics = RELEASE_4_METRICS if is_4 else ("ft_total", "search_reg", "search_fed", "count")
-    id_types = ("Online_ISSN", "Print_ISSN", "Online_ISBN", "Print_ISBN", "DOI", "Proprietary")
-    identifier = _complex(COUNTER, "Identifier", Type=_choice(COUNTER, "IdentifierType", *id_types), Value=_TEXT)
-    instance = {"MetricType": _choice(COUNTER, "MetricType", *metrics), "Count": _one(NonNegativeInteger)}
-    performance = _complex(
+def _typed_value(name: str, kind: Model) -> Model:
+    return _complex(COUNTER, name, Type=kind, Value=_TEXT)
+
+
+def _performance(edition: Edition, words: dict[str, Model]) -> Model:
+    years = {"PubYr": Integer32}
+    if edition is Edition.COUNTER_4:
+        years = dict.fromkeys(("PubYr", "PubYrFrom", "PubYrTo"), _built_in("gYear")) | {"IsArchive": Boolean}
+    instance = _complex(COUNTER, "PerformanceCounter", MetricType=words["MetricType"], Count=_one(NonNegativeInteger))
+    return _complex(
         COUNTER,
         "Metric",
         Period=_one(_complex(COUNTER, "DateRange", **_DATES)),
-        Category=_choice(COUNTER, "Category", *(CATEGORIES[metric] for metric in metrics)),
-        Instance=_many(_complex(COUNTER, "PerformanceCounter", **instance), 1),
-        PubYr=XmlAttribute(_built_in("gYear") if is_4 else Integer32),
+        Category=words["Category"],
+        Instance=_many(instance, 1),
+        **{name: XmlAttribute(model) for name, model in years.items()},
     )
-    return _complex(
+
+
+def _details() -> dict[str, Model]:
+    """What Release 4 may say of an item or its parent."""
+    contributor_type = _choice(COUNTER, "ContributorIdentifierType", "ISNI ORCID Name Proprietary")
+    contributor = _complex(
         COUNTER,
-        "ReportItem",
-        ItemIdentifier=_many(identifier, 0 if is_4 else 1),
-        ItemPlatform=_TEXT,
-        ItemPublisher=_TEXT,
-        ItemName=_TEXT,
-        ItemDataType=_choice(COUNTER, "DataType", *(ITEM_TYPES if is_4 else ITEM_TYPES[:4])),
-        ItemPerformance=_many(performance, 1),
+        "ItemContributor",
+        ItemContributorID=_many(_typed_value("ItemContributorID", contributor_type)),
+        ItemContributorName=_optional(Unicode),
+        ItemContributorAffiliation=_many(Unicode),
+        ItemContributorRole=_many(Unicode),
     )
+    dates = "PubDate FirstAccessedOnline Proprietary"
+    attributes = "ArticleVersion ArticleType QualificationName QualificationLevel Proprietary"
+    return {
+        "ItemContributor": _many(contributor),
+        "ItemDate": _many(_typed_value("ItemDate", _choice(COUNTER, "DateType", dates))),
+        "ItemAttribute": _many(_typed_value("ItemAttribute", _choice(COUNTER, "AttributeType", attributes))),
+    }
+
+
+def _item(edition: Edition, words: dict[str, Model], identifier: Model) -> Model:
+    identity = {"ItemIdentifier": _many(identifier, 1)}
+    naming = {"ItemPublisher": _TEXT, "ItemName": _TEXT, "ItemDataType": words["DataType"]}
+    if edition is Edition.COUNTER_4:
+        identity = {"ItemIdentifier": _many(identifier), **_details()}
+        naming["ItemPublisher"] = _optional(Unicode)
+        identity = {"ParentItem": _optional(_complex(COUNTER, "ParentItem", **identity, **naming)), **identity}
+    performance = _many(_performance(edition, words), 1)
+    return _complex(COUNTER, "ReportItem", **identity, ItemPlatform=_TEXT, **naming, ItemPerformance=performance)
 
 
 def _reports(edition: Edition) -> Model:
-    organization = {"Name": _optional(Unicode), "ID": _TEXT}
-    consortium = _complex(COUNTER, "Consortium", Code=_optional(Unicode), WellKnownName=_TEXT)
-    customer = {**organization, "Consortium": _optional(consortium), "ReportItems": _many(_item(edition), 1)}
+    words = {name: _choice(COUNTER, name, values) for name, values in _WORDS[edition].items()}
+    identifier = _typed_value("Identifier", words["IdentifierType"])
+    organization = {
+        "Name": _optional(Unicode),
+        "ID": _TEXT,
+        "Contact": _many(_complex(COUNTER, "Contact", **dict.fromkeys(("Contact", "E-mail"), _optional(Unicode)))),
+        "WebSiteUrl": _optional(AnyUri),
+        "LogoUrl": _optional(AnyUri),
+    }
+    customer = {
+        **organization,
+        "Consortium": _optional(_complex(COUNTER, "Consortium", Code=_optional(Unicode), WellKnownName=_TEXT)),
+        "InstitutionalIdentifier": _many(identifier),
+        "ReportItems": _many(_item(edition, words, identifier), 1),
+    }
     report = _complex(
         COUNTER,
         "Report",
@@ -140,8 +196,8 @@ def _reports_2004() -> Model:
     count = _many(model("count", value=XmlData(NonNegativeInteger), **period, **_required("type")))
     named = _required("name publisher platform")
     journal = model("journal", requests=count, turnaways=count, **named, **_required("print_issn online_issn"))
-    database = model("database", searches=count, turnaways=count, **named)
-    totals = model("totals", searches=count, **_required("platform"))
+    database = model("database", searches=count, sessions=count, turnaways=count, **named)
+    totals = model("totals", searches=count, sessions=count, **_required("platform"))
     header = model(
         "header",
         title=_TEXT,
@@ -166,7 +222,7 @@ def messages(edition: Edition) -> tuple[Model, Model]:
     sushi = SUSHI_10 if edition is Edition.SUSHI_10 else SUSHI
     echoed = _echoed(sushi, edition)
     request = _complex(sushi, "ReportRequest", **echoed, **_STAMP)
-    response = {"Exception": _many(_exception(sushi)), **echoed, **_STAMP}
+    response = {"Exception": _many(_exception(sushi)).customize(nillable=True), **echoed, **_STAMP}
     if edition is Edition.SUSHI_10:
         return request, _complex(sushi, "ReportResponse", **response, Report=_reports_2004().customize(min_occurs=1))
     core = _complex(sushi, "ReportResponse", **response)
