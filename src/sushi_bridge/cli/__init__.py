@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from sushi_bridge import __version__
-from sushi_bridge.cli.arguments import gateway, reports
+from sushi_bridge.cli.arguments import gateway, reports, services
 
 
 class Unusable(Exception):
@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (gateway, reports):
+    for group in (gateway, reports, services):
         group.add_commands(lambda name, summary: commands.add_parser(name, help=summary, description=summary))
     return parser
 

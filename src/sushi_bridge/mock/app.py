@@ -1,131 +1,85 @@
-"""The mock's COUNTER API: /counter/... is Release 5, and /counter/r51/... is Release 5.1.
+"""The mock's URLs: /sushi is SOAP, /counter is Release 5, /counter/r51 is Release 5.1, and / explains them."""
 
-Customer `demo` has ordinary usage. Customer `exception-NNNN` gets that exception.
-"""
+from collections.abc import Callable
+from datetime import date
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime
+from flask import Flask, Response, g, redirect, render_template, request
+from msgspec.json import encode
+from werkzeug import Response as AnyResponse
+from werkzeug.exceptions import HTTPException
 
-import msgspec
-from flask import Blueprint, Flask, Response, request
+from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.mock import exchange
+from sushi_bridge.mock.counter_api import counter_api
+from sushi_bridge.mock.examples import Examples
+from sushi_bridge.mock.journal import ENTRIES
+from sushi_bridge.mock.provider import Provider, utc_today
+from sushi_bridge.mock.scenarios import built_in
+from sushi_bridge.mock.soap_service import soap_service
+from sushi_bridge.mock.usage import Records
+from sushi_bridge.model import limits
 
-from sushi_bridge.mock.reports import Json, Order, exception, write_report
-from sushi_bridge.mock.usage import Library, Record
-from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.vocabulary import ATTRIBUTES, Release, attribute_values
-
-Records = Callable[[str, Sequence[Month]], Iterable[Record]]
-
-_SOURCES = ("TR", "DR", "PR")
-_FIRST_MONTH = Month(2015, 1)
-# The exceptions that come alone, and their HTTP statuses. The others go in a report's header.
-_STATUSES = {
-    **{1000: 503, 1010: 503, 1011: 202, 1020: 429, 1030: 400, 2000: 401, 2010: 403},
-    **{2011: 403, 2020: 401, 2030: 401, 3000: 404, 3010: 404, 3020: 400},
-}
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
 
 
-def create_mock(
-    records: Records = Library().records,  # noqa: B008 (frozen)
-    today: Callable[[], date] = lambda: datetime.now(UTC).date(),
-) -> Flask:
+def create_mock(records: Records | None = None, today: Callable[[], date] = utc_today) -> Flask:
+    return create_app(Provider(today=today, records=records))
+
+
+def create_app(provider: Provider) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.register_blueprint(_api("5", records, today), url_prefix="/counter")
-    app.register_blueprint(_api("5.1", records, today), url_prefix="/counter/r51")
-    return app
+    app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
+    app.url_map.merge_slashes = False  # a doubled slash is a client's mistake, for the journal
+    app.register_blueprint(soap_service(provider))
+    app.register_blueprint(counter_api(provider, "5"), url_prefix="/counter")
+    app.register_blueprint(counter_api(provider, "5.1"), url_prefix="/counter/r51")
 
-
-def _api(release: Release, records: Records, today: Callable[[], date]) -> Blueprint:
-    api = Blueprint(f"r{release.replace('.', '')}", __name__)
-
-    def window() -> MonthRange:
-        return MonthRange(_FIRST_MONTH, Month.of(today()).plus(-1))
-
-    @api.get("/status")
-    def status() -> Response:
-        return _json([{"Description": "The sushi-bridge mock", "Service_Active": True}])
-
-    @api.get("/members")
-    def members() -> Response:
-        _scenario(request.args)
-        name = "Institution_Name" if release == "5.1" else "Name"
-        return _json([{"Customer_ID": request.args["customer_id"], name: "Demo University"}])
-
-    @api.get("/reports")
-    def reports() -> Response:
-        _scenario(request.args)
-        months = {"First_Month_Available": str(window().first), "Last_Month_Available": str(window().last)}
-        common = {"Release": release, **(months if release == "5.1" else {})}
-        return _json(
-            [{"Report_ID": each, "Report_Name": each, "Report_Description": each, **common} for each in _SOURCES]
+    @app.get("/")
+    def home() -> Response:
+        try:
+            own, problem = provider.own_scenarios(), ""
+        except ConfigError as error:
+            own, problem = {}, str(error)
+        page = render_template(
+            "home.html",
+            provider=provider,
+            examples=Examples(request.url_root.rstrip("/"), provider.window()),
+            groups=({"Your own": own} if own else {}) | built_in(),
+            problem=problem,
+            entries=provider.journal.entries()[::-1],
+            most_entries=ENTRIES,
         )
+        return Response(page, headers={"Content-Security-Policy": _POLICY})
 
-    @api.get("/reports/<report_id>")
-    def report(report_id: str) -> Response:
-        code = _scenario(request.args)
-        order, exceptions = _order(release, report_id.upper(), request.args)
-        held = [month for month in order.months if month in window()]
-        if order.months.last > window().last:
-            exceptions.append(exception(release, 3031, f"Not processed from {window().last.plus(1)} on"))
-        if order.months.first < window().first:
-            exceptions.append(exception(release, 3032, f"Available: {window()}"))
-        if code is not None:
-            exceptions.append(exception(release, code))
-        found = [] if code in (3030, 3031, 3032) else records(order.source, held)
-        return Response(write_report(order, found, exceptions, today()), mimetype="application/json")
+    @app.get("/journal")
+    def read_journal() -> Response:
+        return Response(encode(provider.journal.entries()), mimetype="application/json")
 
-    @api.errorhandler(Refusal)
-    def refuse(refusal: Refusal) -> Response:
-        notice = refusal.notice
-        return _json(exception(release, notice.number, notice.data), _STATUSES[notice.number])
+    @app.delete("/journal")
+    def reset() -> Response:
+        provider.reset()
+        return read_journal()
 
-    return api
+    @app.post("/journal")
+    def reset_from_the_page() -> AnyResponse:
+        provider.reset()
+        return redirect("./#journal", 303)
 
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        reason = f"{error.name}. The mock takes POST at /sushi, and GET under /counter/ and /counter/r51/."
+        if "visit" not in g:
+            exchange.start_visit("SOAP").problems.append(reason)
+        return Response(f"{reason}\n", error.code, mimetype="text/plain")
 
-def _json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, mimetype="application/json")
+    @app.after_request
+    def record(response: Response) -> Response:
+        if "visit" in g:
+            agent = request.headers.get("User-Agent", "")
+            # A client that forgets the "?" has its credentials in the path.
+            path = request.path.partition("=")[0]
+            provider.journal.record(g.visit, request.method, path, agent, response.status_code)
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        return response
 
-
-def _scenario(parameters: Mapping[str, str]) -> int | None:
-    """The code that this customer gets in a report's header, if any."""
-    customer = parameters.get("customer_id")
-    if not customer:
-        raise Refusal(1030, "customer_id is missing")
-    if customer == "demo":
-        return None
-    match = re.fullmatch(r"exception-([0-9]{1,4})", customer)
-    if not match:
-        raise Refusal(2010, "The mock's customers are demo and exception-NNNN")
-    if int(match[1]) in _STATUSES:
-        raise Refusal(int(match[1]), "")
-    return int(match[1])
-
-
-def _order(release: Release, source: str, parameters: Mapping[str, str]) -> tuple[Order, list[Json]]:
-    """As the Code demands, a wrong filter or attribute is ignored and reported."""
-    if source not in _SOURCES:
-        raise Refusal(3000, f"The mock's reports are {', '.join(_SOURCES)}")
-    if not (parameters.get("begin_date") and parameters.get("end_date")):
-        raise Refusal(1030, "begin_date or end_date is missing")
-    first, last = Month.read(parameters["begin_date"]), Month.read(parameters["end_date"])
-    if not first or not last or last < first:
-        raise Refusal(3020, "Expected yyyy-mm or yyyy-mm-dd, with end_date not before begin_date")
-
-    known = attribute_values(release, source)
-    filters, exceptions = {}, []
-    for name in (*ATTRIBUTES, "Metric_Type"):
-        if not (text := parameters.get(name.lower())):
-            continue
-        values = text.split("|")
-        if name == "Metric_Type" or (name in known and known[name].issuperset(re.split("[|-]", text))):
-            filters[name] = values
-        else:
-            exceptions.append(exception(release, 3060 if name in known else 3050, f"{name.lower()}={text}"))
-    showable = known.keys() - ({"Data_Type"} if release == "5.1" else set())
-    asked = list(filter(None, parameters.get("attributes_to_show", "").split("|")))
-    if refused := [name for name in asked if name not in showable]:
-        exceptions.append(exception(release, 3062, "|".join(refused)))
-    shown = [name for name in asked if name in showable]
-    return Order(release, source, parameters["customer_id"], MonthRange(first, last), filters, shown), exceptions
+    return app

@@ -1,27 +1,30 @@
-"""Records as a COUNTER Report of either release, honouring filters and attributes."""
+"""Records as a COUNTER Report or Standard View of either release, honouring filters and attributes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from functools import cache
-from itertools import chain
+from functools import cached_property, lru_cache
+from itertools import chain, groupby
 
-import msgspec
+from msgspec.json import encode
 
+from sushi_bridge.check import standard
+from sushi_bridge.mock.draws import add_all
+from sushi_bridge.mock.names import VENDOR
 from sushi_bridge.mock.usage import Record, Usage
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import MESSAGES
 from sushi_bridge.model.vocabulary import ATTRIBUTES, Release
 
 Json = dict[str, object]
 
-_NAMES = {"TR": "Title", "DR": "Database", "PR": "Platform"}
 _IN_RELEASE_5 = {
-    "Open": "OA_Gold",
-    "Database_Aggregated": "Database",
-    **dict.fromkeys(("Audiovisual", "Image", "Sound"), "Multimedia"),
+    **{"Open": "OA_Gold", "Free_To_Read": "Controlled", "Database_Aggregated": "Database"},
+    **{"Reference_Work": "Book", "Reference_Item": "Book_Segment"},
+    **dict.fromkeys(("Audiovisual", "Image", "Sound", "Interactive_Resource"), "Multimedia"),
 }
+# Filters that choose whole records. Each has one value.
+RECORD_FILTERS = ("Platform", "Database", "Item_ID", "Author", "Item_Contributor")
 
 
 @dataclass(frozen=True)
@@ -34,109 +37,171 @@ class Order:
     months: MonthRange
     filters: Mapping[str, Sequence[str]]
     attributes: Sequence[str]
+    switches: Mapping[str, str] = field(default_factory=dict)  # the other Report_Attributes
+    view: str = ""  # a Standard View's Report_ID
+    institution: str = "Demo University"
 
-    def takes(self, name: str, value: str) -> bool:
-        allowed = self.filters.get(name)
-        if allowed and name == "YOP":
-            return any(span[:4] <= value <= span[-4:] for span in allowed)
-        return not allowed or value in allowed
+    @cached_property
+    def shown(self) -> set[str]:
+        always = {"Data_Type"} if self.release == "5.1" and not self.view else set()
+        return {*self.attributes, *always} - ({"Section_Type"} if self.release == "5.1" else set())
+
+    @cached_property
+    def metrics(self) -> frozenset[str]:
+        return frozenset(self.filters.get("Metric_Type") or standard.METRICS[self.source])
+
+    @property
+    def in_totals(self) -> bool:
+        return self.switches.get("Granularity") == "Totals"
+
+    @property
+    def with_parents(self) -> bool:
+        return self.view == "IR_A1" or self.switches.get("Include_Parent_Details") == "True"
+
+    def word(self, value: str) -> str:
+        return _IN_RELEASE_5.get(value, value) if self.release == "5" else value
+
+    def takes(self, attributes: Mapping[str, str]) -> bool:
+        for name, allowed in self.filters.items():
+            value = self.word(attributes.get(name, ""))
+            if name == "YOP":
+                if not any(span[:4] <= value <= span[-4:] for span in allowed):
+                    return False
+            elif name in ATTRIBUTES and value not in allowed:
+                return False
+        return True
+
+
+def is_chosen(record: Record, filters: Mapping[str, Sequence[str]]) -> bool:
+    for name in RECORD_FILTERS:
+        if name in filters:
+            own = record.ids.values() if name == "Item_ID" else [record.fields.get(name, record.details.get("Authors"))]
+            if not {str(value).casefold() for value in own} & {value.casefold() for value in filters[name]}:
+                return False
+    return True
 
 
 def exception(release: Release, code: int, data: str = "") -> Json:
-    severity = {"Severity": "Error" if 2000 <= code <= 3030 else "Warning"} if release == "5" else {}
-    message = MESSAGES.get(code, "Notice from the mock")
-    return {"Code": code, **severity, "Message": message, **({"Data": data} if data else {})}
+    severity = "Info" if code == 0 else "Fatal" if code in (1000, 1010, 1020, 1030) else "Warning"
+    rated = {"Severity": "Error" if 2000 <= code <= 3030 else severity} if release == "5" else {}
+    message = standard.MESSAGES.get(code, "Notice from the mock")
+    return {"Code": code, **rated, "Message": message, **({"Data": data} if data else {})}
 
 
 def write_report(order: Order, records: Iterable[Record], exceptions: Sequence[Json], today: date) -> Iterator[bytes]:
-    items = (item for record in records for item in _items(order, record))
-    first = next(items, None)
-    if first is None and not exceptions:
-        exceptions = [exception(order.release, 3030)]
-    yield b'{"Report_Header":%b,"Report_Items":[' % msgspec.json.encode(_header(order, exceptions, today))
-    for number, item in enumerate(chain([first], items) if first else ()):
-        yield (b"," if number else b"") + msgspec.json.encode(item)
+    yield b'{"Report_Header":%b,"Report_Items":[' % encode(_header(order, exceptions, today))
+    items = ((record, item) for record in records for item in _items(order, record))
+    if (order.release, order.source) == ("5.1", "IR"):
+        groups = groupby(items, lambda pair: _parent(order, pair[0]))
+        yield from _listed(_under_parent(parent, (item for _, item in group)) for parent, group in groups)
+    else:
+        yield from _listed([encode(item)] for _, item in items)
     yield b"]}"
 
 
+def _listed(values: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
+    for number, chunks in enumerate(values):
+        if number:
+            yield b","
+        yield from chunks
+
+
+def _under_parent(parent: Json, items: Iterable[Json]) -> Iterable[bytes]:
+    """In pieces: all items without a parent go in one list."""
+    start = encode({**parent, "Items": []}).removesuffix(b"]}")
+    return chain([start], _listed([encode(item)] for item in items), [b"]}"])
+
+
 def _header(order: Order, exceptions: Sequence[Json], today: date) -> Json:
-    dates = {"Begin_Date": str(order.months.first.first_day), "End_Date": str(order.months.last.last_day)}
-    shown = {"Attributes_To_Show": order.attributes} if order.attributes else {}
+    report_id = order.view or order.source
+    filters: dict[str, str | Sequence[str]] = {
+        "Begin_Date": str(order.months.first.first_day),
+        "End_Date": str(order.months.last.last_day),
+        **{name: values[0] if name in RECORD_FILTERS else values for name, values in order.filters.items()},
+    }
+    shown = {"Attributes_To_Show": order.attributes} if order.attributes and not order.view else {}
+    attributes = {**shown, **order.switches}
     header: Json = {
         "Release": order.release,
-        "Report_ID": order.source,
+        "Report_ID": report_id,
+        "Report_Name": standard.KINDS[order.release][report_id].name,
         "Created": f"{today}T00:00:00Z",
-        "Created_By": "Mock Provider",
-        "Institution_Name": "Demo University",
+        "Created_By": VENDOR,
+        "Institution_Name": order.institution,
     }
     if order.release == "5":
-        filters = {**{name: [day] for name, day in dates.items()}, **order.filters}
-        header |= {
-            "Report_Name": f"{_NAMES[order.source]} Master Report",
-            "Customer_ID": order.customer,
-            "Report_Filters": _name_value_list(filters),
-            "Report_Attributes": _name_value_list(shown),
-        }
+        parent_type = {"Parent_Data_Type": "Journal"} if order.view == "IR_A1" else {}
+        header |= {"Customer_ID": order.customer, "Report_Filters": _pairs("Name", filters | parent_type)}
+        header |= {"Report_Attributes": _pairs("Name", attributes)} if attributes else {}
     else:
-        header |= {
-            "Report_Name": f"{_NAMES[order.source]} Report",
-            "Institution_ID": {"Proprietary": [f"mock:{order.customer}"]},
-            "Registry_Record": "",
-            "Report_Filters": {**dates, **order.filters},
-            **({"Report_Attributes": shown} if shown else {}),
-        }
+        header |= {"Institution_ID": {"Proprietary": [f"mock:{order.customer}"]}, "Registry_Record": ""}
+        header |= {"Report_Filters": filters, **({"Report_Attributes": attributes} if attributes else {})}
     return header | ({"Exceptions": exceptions} if exceptions else {})
 
 
-def _name_value_list(values: Mapping[str, Sequence[str]]) -> list[Json]:
-    return [{"Name": name, "Value": "|".join(value)} for name, value in values.items()]
+def _pairs(key: str, values: Mapping[str, str | Sequence[str]]) -> list[Json]:
+    return [{key: name, "Value": each if isinstance(each, str) else "|".join(each)} for name, each in values.items()]
 
 
-def _items(order: Order, record: Record) -> Iterator[Json]:
-    rows = _rows(order, record.usage)
-    if order.release == "5":
-        ids = {"Item_ID": [{"Type": kind, "Value": value} for kind, value in record.ids.items()]}
-        for row in rows:
-            yield {
-                **record.fields,
-                **(ids if record.ids else {}),
-                **row.attributes,
-                "Performance": _periods(row),
-            }
-    elif rows:
-        performance = [{**row.attributes, "Performance": row.counts} for row in rows]
-        yield {
-            **record.fields,
-            **({"Item_ID": record.ids} if record.ids else {}),
-            "Attribute_Performance": performance,
-        }
+def _items(order: Order, record: Record) -> list[Json]:
+    found = rows(order, record)
+    if not found:
+        return []
+    item = {**record.fields, **_ids(order, record), **_details(order, record)}
+    if order.release == "5.1":
+        return [item | {"Attribute_Performance": [{**row.attributes, "Performance": row.counts} for row in found]}]
+    item |= {"Item_Parent": parent} if (parent := _parent(order, record)) else {}
+    return [{**item, **row.attributes, "Performance": _periods(order, row)} for row in found]
 
 
-def _rows(order: Order, usages: Iterable[Usage]) -> list[Usage]:
+def _ids(order: Order, record: Record) -> Json:
+    return {"Item_ID": _pairs("Type", record.ids) if order.release == "5" else record.ids} if record.ids else {}
+
+
+def _details(order: Order, record: Record) -> Json:
+    details: Json = {}
+    for name, value in record.details.items():
+        if name not in order.shown:
+            continue
+        if order.release == "5.1":
+            details[name] = [{"Name": value}] if name == "Authors" else value
+        elif name == "Authors":
+            details["Item_Contributors"] = [{"Type": "Author", "Name": value}]
+        else:
+            details["Item_Dates" if name == "Publication_Date" else "Item_Attributes"] = _pairs("Type", {name: value})
+    return details
+
+
+def _parent(order: Order, record: Record) -> Json:
+    if not (record.parent and order.with_parents):
+        return {}
+    kind = {} if order.view else {"Data_Type": order.word(record.parent.usage[0].attributes["Data_Type"])}
+    name = {"Item_Name" if order.release == "5" else "Title": record.parent.fields["Title"]}
+    return {**name, **_ids(order, record.parent), **kind}
+
+
+def rows(order: Order, record: Record) -> list[Usage]:
     """Filtered, and summed over the attributes that are not shown."""
-    shown = {*order.attributes, "Data_Type"} - {"Section_Type"} if order.release == "5.1" else order.attributes
-    sums = defaultdict[tuple[tuple[str, str], ...], defaultdict[str, Counter[str]]](lambda: defaultdict(Counter))
-    for usage in usages:
-        attributes = dict(usage.attributes)
-        if order.release == "5":
-            attributes = {name: _IN_RELEASE_5.get(value, value) for name, value in attributes.items()}
-        if all(order.takes(name, attributes.get(name, "")) for name in ATTRIBUTES):
-            key = tuple((name, value) for name, value in attributes.items() if name in shown)
-            for metric, counts in usage.counts.items():
-                if counts and order.takes("Metric_Type", metric):
-                    sums[key][metric].update(counts)
-    return [Usage(dict(key), counts) for key, counts in sums.items()]
+    sums = defaultdict[tuple[tuple[str, str], ...], dict[str, dict[str, int]]](dict)
+    for attributes, counts in record.usage if is_chosen(record, order.filters) else ():
+        if not order.metrics.isdisjoint(counts) and order.takes(attributes):
+            key = tuple([(name, order.word(value)) for name, value in attributes.items() if name in order.shown])
+            add_all(sums[key], counts, order.metrics)
+    if order.in_totals:  # under the first month
+        for counts in sums.values():
+            counts.update({metric: {str(order.months.first): sum(each.values())} for metric, each in counts.items()})
+    return [Usage(dict(key), counts) for key, counts in sums.items() if counts]
 
 
-def _periods(row: Usage) -> list[Json]:
+def _periods(order: Order, row: Usage) -> list[Json]:
     instances = defaultdict[str, list[Json]](list)
     for metric, counts in row.counts.items():
         for month, count in counts.items():
             instances[month].append({"Metric_Type": metric, "Count": count})
-    return [{"Period": _period(month), "Instance": instances[month]} for month in sorted(instances)]
+    last = str(order.months.last) if order.in_totals else ""
+    return [{"Period": _period(month, last or month), "Instance": instances[month]} for month in sorted(instances)]
 
 
-@cache
-def _period(key: str) -> Json:
-    month = Month(*map(int, key.split("-")))
-    return {"Begin_Date": str(month.first_day), "End_Date": str(month.last_day)}
+@lru_cache(maxsize=1024)
+def _period(first: str, last: str) -> Json:
+    return {"Begin_Date": f"{first}-01", "End_Date": str(Month(*map(int, last.split("-"))).last_day)}

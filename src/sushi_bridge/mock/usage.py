@@ -1,26 +1,36 @@
-"""A seeded body of usage. A count depends on its item, attributes and month, and never on the range asked."""
+"""A seeded body of usage. Items add up to titles, and titles and media add up to databases and to the platform."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import NamedTuple, Self
 from zlib import crc32
 
+from sushi_bridge.mock import names
+from sushi_bridge.mock.draws import Calendar, Counts, Metrics, add_all
 from sushi_bridge.model.months import Month
 
-PLATFORM = "Mock Platform"
+MOST_TITLES = 1_000_000
 
-_PUBLISHERS = ("Alder & Finch", "Presses du Méridien", "Northgate University Press", "Verlag Brückner")
-_SUBJECTS = (
-    *("Marine Ecology", "Applied Optics", "Medieval Studies", "Soil Science", "Économie Rurale"),
-    *("Fluid Mechanics", "Public Health", "材料科学", "Linguistics", "Топология", "Law & Society"),
-)
-_DENIALS = ("Limit_Exceeded", "No_License")
-_FORMS = {
-    "Journal": ("Journal of {}", "{} Letters", "Annals of {}", "{}: Theory and Practice"),
-    "Book": ("A Handbook of {}", "Introducing {}", "Essays in {}"),
-    "Database": ("{} Abstracts", "{} Online"),
+_ITEM_USE: Metrics = {
+    "Total_Item_Investigations": lambda count: count * 5 // 3,
+    "Total_Item_Requests": int,
+    "Unique_Item_Investigations": lambda count: count * 4 // 3,
+    "Unique_Item_Requests": lambda count: (count * 3 + 3) // 4,
 }
+_TITLE_USE: Metrics = dict.fromkeys(("Unique_Title_Investigations", "Unique_Title_Requests"), lambda n: (n + 2) // 3)
+# A title's two kinds come in the same months: COUNTER's 5.1 schema wants two metrics in each row.
+_DENIALS: Metrics = {"Limit_Exceeded": int, "No_License": lambda count: count * 2 % 5}
+_OF_DATABASES = {
+    **{"Searches_Regular": 900, "Searches_Automated": 2000, "Searches_Federated": 150},
+    **{"Limit_Exceeded": 3, "No_License": 3},
+}
+_OF_PLATFORM = {"Searches_Platform": 4000, "Searches_Federated": 600}  # only Release 4 and earlier report the second
+_YEARS = [f"{year:04}" for year in (1, 1988, 1996, *range(2012, 2020))]
+_MEDIA = ("Audiovisual", "Image", "Sound", "Interactive_Resource")
+_PARTS = {"Journal": "Article", "Book": "Book_Segment", "Reference_Work": "Reference_Item"}
 
 
 class Usage(NamedTuple):
@@ -31,143 +41,148 @@ class Usage(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A title, database or platform with its usage."""
+    """A title, database, platform or item with its usage."""
 
     fields: Mapping[str, str]
     ids: Mapping[str, str]
     usage: Sequence[Usage]
+    parent: "Record | None" = None  # an item's title
+    details: Mapping[str, str] = {}  # an item's Authors, Publication_Date and Article_Version
+
+
+Records = Callable[[str, Sequence[Month]], Iterable[Record]]
+"""Given TR, DR, PR or IR, and the months."""
 
 
 @dataclass(frozen=True)
 class Library:
-    """What one customer used."""
+    """What one customer used. Libraries that differ only in `member` have the same titles and other counts."""
 
     journals: int = 12
     books: int = 8
     databases: int = 3
     seed: int = 1
+    member: int = 0
+
+    @classmethod
+    def of_size(cls, titles: int, seed: int, member: int = 0) -> Self:
+        books = titles * 2 // 5
+        return cls(titles - books, books, seed=seed, member=member)
 
     def records(self, source: str, months: Sequence[Month]) -> Iterator[Record]:
-        keys = list(map(str, months))
+        calendar = Calendar(months)
         if source == "TR":
-            yield from (self._journal(number, keys) for number in range(self.journals))
-            yield from (self._book(number, keys) for number in range(self.books))
-        elif source == "DR":
-            yield from (self._database(number, keys) for number in range(self.databases))
-        else:
-            yield self._platform(months)
+            return self._titles(calendar)
+        if source == "DR":
+            return (self._database(number, calendar) for number in range(self.databases))
+        media = (each for number in range(self.databases) for each in self._media(number, calendar))
+        if source == "IR":
+            return chain((item for title in self._titles(calendar) for item in _items(title)), media)
+        searches = self._own_counts("Platform", f"{self.seed}/PR/{self.member}", _OF_PLATFORM, calendar)
+        return iter([Record({"Platform": names.PLATFORM}, {}, [*searches, *_sums(self._titles(calendar), media)])])
 
-    def _journal(self, number: int, months: list[str]) -> Record:
+    def _titles(self, calendar: Calendar, start: int = 0, step: int = 1) -> Iterator[Record]:
+        yield from (self._journal(number, calendar) for number in range(start, self.journals, step))
+        yield from (self._book(number, calendar) for number in range(start, self.books, step))
+
+    def _journal(self, number: int, calendar: Calendar) -> Record:
         key, chance = self._chance("Journal", number)
         scale = int(chance.paretovariate(1.5) * 12)
-        years = chance.sample([f"{year:04}" for year in (1, 1988, 1996, *range(2012, 2020))], 2)
-        kinds = [(year, "Controlled", "Regular") for year in years]
-        kinds += [(years[0], "Open", "Regular")] if number % 3 == 0 else []
-        kinds += [(years[0], "Controlled", "TDM")] if number % 5 == 1 else []
-        usage = [_title_usage(key, "Journal", "Article", *kind, scale, months) for kind in kinds]
-        ids = {"Print_ISSN": _issn(2 * number), "Online_ISSN": _issn(2 * number + 1)}
+        first, second = chance.sample(_YEARS, 2)
+        kinds = [(first, "Controlled", "Regular")]
+        kinds += [(first, "Controlled", "TDM")] if number % 5 == 1 else []
+        kinds += [(first, "Open", "Regular")] if number % 3 == 0 else []
+        kinds += [(second, "Controlled", "Regular")]
+        kinds += [(second, "Free_To_Read", "Regular")] if number % 7 == 4 else []
+        usage = [each for kind in kinds for each in _title_usage(key, "Journal", "Article", *kind, scale, calendar)]
+        ids = {"Print_ISSN": names.issn(2 * number), "Online_ISSN": names.issn(2 * number + 1)}
         return _record("Title", "Journal", number, chance, ids | {"DOI": f"10.5555/j{number}"}, usage)
 
-    def _book(self, number: int, months: list[str]) -> Record:
+    def _book(self, number: int, calendar: Calendar) -> Record:
         key, chance = self._chance("Book", number)
-        section = "Book" if number % 4 == 3 else "Chapter"
-        kind = (str(chance.randint(1995, 2019)), "Controlled", "Regular")
-        usage = _title_usage(key, "Book", section, *kind, chance.randint(4, 40), months)
-        # Unique_Title metrics belong to no section.
-        whole = {name: value for name, value in usage.attributes.items() if name != "Section_Type"}
-        titles = {month: (count + 2) // 3 for month, count in usage.counts["Total_Item_Requests"].items()}
-        by_title = Usage(whole, {"Unique_Title_Investigations": titles, "Unique_Title_Requests": titles})
-        return _record("Title", "Book", number, chance, {"ISBN": _isbn(number)}, [usage, by_title])
+        kind = ("Reference_Work" if number % 6 == 2 else "Book", "Book" if number % 4 == 3 else "Chapter")
+        access = (str(chance.randint(1995, 2019)), "Open" if number % 8 == 5 else "Controlled", "Regular")
+        usage = _title_usage(key, *kind, *access, chance.randint(4, 40), calendar)
+        return _record("Title", "Book", number, chance, {"ISBN": names.isbn(number)}, usage)
 
-    def _database(self, number: int, months: list[str]) -> Record:
+    def _database(self, number: int, calendar: Calendar) -> Record:
         key, chance = self._chance("Database", number)
-        scales = {"Searches_Regular": 900, "Searches_Automated": 2000, "Searches_Federated": 150}
-        searches = {metric: _draw(f"{key}{metric}", scale, months) for metric, scale in scales.items()}
-        usage = [Usage(_regular("Database_Aggregated"), searches | _denials(key, months))]
-        for data_type in ("Journal", "Book", "Audiovisual", "Image", "Sound")[: 2 + 3 * (number % 2)]:
-            usage.append(Usage(_regular(data_type), _item_counts(f"{key}{data_type}", 300, months)))
-        return _record("Database", "Database", number, chance, {}, usage)
+        content = _sums(self._titles(calendar, number, self.databases), self._media(number, calendar))
+        own = self._own_counts("Database_Aggregated", key, _OF_DATABASES, calendar)
+        return _record("Database", "Database", number, chance, {}, [*own, *content])
 
-    def _platform(self, months: Sequence[Month]) -> Record:
-        drawn = _draw(f"{self.seed}/PR", 4000, list(map(str, months)))
-        searches = Usage(_regular("Platform"), {"Searches_Platform": drawn})
-        titles = [usage for record in self.records("TR", months) for usage in record.usage]
-        wanted = ("Data_Type", "Access_Method")
-        content = [
-            Usage(
-                {name: usage.attributes[name] for name in wanted},
-                {metric: counts for metric, counts in usage.counts.items() if metric not in _DENIALS},
-            )
-            for usage in titles
-        ]
-        return Record({"Platform": PLATFORM}, {}, [searches, *content])
+    def _media(self, database: int, calendar: Calendar) -> Iterator[Record]:
+        """Every second database has one item of each kind."""
+        key, chance = self._chance("Media", database)
+        for number, kind in enumerate(_MEDIA if database % 2 else ()):
+            attributes = {"Data_Type": kind, "YOP": "2014", "Access_Type": "Controlled", "Access_Method": "Regular"}
+            name = f"{names.name('Database', database)}: {kind.replace('_', ' ')}"
+            fields = {"Item": name, "Publisher": chance.choice(names.PUBLISHERS), "Platform": names.PLATFORM}
+            usage = Usage(attributes, Counts(_ITEM_USE, calendar, f"{key}{kind}", 300))
+            yield Record(fields, {"Proprietary": f"mock:M{database}.{number}"}, [usage])
+
+    @staticmethod
+    def _own_counts(data_type: str, key: str, scales: Mapping[str, int], calendar: Calendar) -> list[Usage]:
+        counts = {metric: calendar.draw(f"{key}{metric}", scale) for metric, scale in scales.items()}
+        return [Usage({"Data_Type": data_type, "Access_Method": "Regular"}, counts)]
 
     def _chance(self, kind: str, number: int) -> tuple[str, random.Random]:
+        """The key of this member's counts, and the chance behind what all members share."""
         key = f"{self.seed}/{kind}/{number}/"
-        return key, random.Random(crc32(key.encode()))
+        return f"{key}{self.member or ''}/", random.Random(crc32(key.encode()))
 
 
-def _regular(data_type: str) -> dict[str, str]:
-    return {"Data_Type": data_type, "Access_Method": "Regular"}
+def together(libraries: Sequence[Library]) -> Records:
+    """A consortium's own usage: the sum of its members'."""
+
+    def records(source: str, months: Sequence[Month]) -> Iterator[Record]:
+        for alike in zip(*(library.records(source, months) for library in libraries), strict=True):
+            yield alike[0]._replace(usage=[usage for record in alike for usage in record.usage])
+
+    return records
 
 
 def _record(
     name_field: str, kind: str, number: int, chance: random.Random, ids: dict[str, str], usage: list[Usage]
 ) -> Record:
-    series, place = divmod(number, len(_SUBJECTS) * len(_FORMS[kind]))
-    name = _FORMS[kind][place % len(_FORMS[kind])].format(_SUBJECTS[place % len(_SUBJECTS)])
-    fields = {
-        name_field: f"{name} {series + 1}" if series else name,
-        "Publisher": chance.choice(_PUBLISHERS),
-        "Platform": PLATFORM,
-    }
+    publisher = chance.choice(names.PUBLISHERS)
+    fields = {name_field: names.name(kind, number), "Publisher": publisher, "Platform": names.PLATFORM}
     return Record(fields, ids | {"Proprietary": f"mock:{kind[0]}{number}"}, usage)
 
 
 def _title_usage(
-    key: str, data_type: str, section: str, year: str, access: str, method: str, scale: int, months: list[str]
-) -> Usage:
-    attributes = {
-        "Data_Type": data_type,
-        "Section_Type": section,
-        "YOP": year,
-        "Access_Type": access,
-        "Access_Method": method,
-    }
+    key: str, data_type: str, section: str, year: str, access: str, method: str, scale: int, calendar: Calendar
+) -> list[Usage]:
+    whole = {"Data_Type": data_type, "YOP": year, "Access_Type": access, "Access_Method": method}
+    attributes = {"Data_Type": data_type, "Section_Type": section} | whole
     key = f"{key}{year}{access}{method}"
-    denials = _denials(key, months) if (access, method) == ("Controlled", "Regular") else {}
-    return Usage(attributes, _item_counts(key, scale, months) | denials)
+    usage = [Usage(attributes, Counts(_ITEM_USE, calendar, key, scale))]
+    if (access, method) == ("Controlled", "Regular"):
+        usage.append(Usage(attributes, Counts(_DENIALS, calendar, f"{key}denied", 3)))
+    if data_type != "Journal":  # these metrics belong to no section
+        usage.append(Usage(whole, Counts(_TITLE_USE, calendar, key, scale)))
+    return usage
 
 
-def _item_counts(key: str, scale: int, months: list[str]) -> dict[str, dict[str, int]]:
-    requests = _draw(key, scale, months)
-    return {
-        "Total_Item_Investigations": {month: count * 5 // 3 for month, count in requests.items()},
-        "Total_Item_Requests": requests,
-        "Unique_Item_Investigations": {month: count * 4 // 3 for month, count in requests.items()},
-        "Unique_Item_Requests": {month: (count * 3 + 3) // 4 for month, count in requests.items()},
-    }
+def _items(title: Record) -> Iterator[Record]:
+    """One article or chapter for each year and access type of a title."""
+    groups = groupby(title.usage, lambda usage: (usage.attributes["YOP"], usage.attributes["Access_Type"]))
+    part = _PARTS[title.usage[0].attributes["Data_Type"]]
+    for number, ((year, _), group) in enumerate(groups, 1):
+        name = f"{'Article' if part == 'Article' else 'Chapter'} {number} of {title.fields['Title']}"
+        fields = {"Item": name, "Publisher": title.fields["Publisher"], "Platform": names.PLATFORM}
+        own_id = f"{title.ids['Proprietary']}.{number}"
+        ids = {"DOI": f"10.5555/{own_id.removeprefix('mock:').lower()}", "Proprietary": own_id}
+        details = {"Authors": f"{title.fields['Publisher']} Study Group", "Article_Version": "VoR"}
+        details |= {"Publication_Date": f"{year}-01-01"} if year != "0001" else {}
+        usage = [Usage({**each.attributes, "Data_Type": part}, each.counts) for each in group]
+        yield Record(fields, ids, usage, title, details)
 
 
-def _denials(key: str, months: list[str]) -> dict[str, dict[str, int]]:
-    return {metric: _draw(f"{key}{metric}", 3, months) for metric in _DENIALS}
-
-
-def _draw(key: str, scale: int, months: list[str]) -> dict[str, int]:
-    """Up to `scale` a month. Months without usage are left out, as the Code demands."""
-    start = crc32(key.encode())
-    # CRC is linear, so neighbouring months would differ by the same bits without the multiplication.
-    drawn = ((month, (crc32(month.encode(), start) * 2654435761 >> 24) % (scale + 1)) for month in months)
-    return {month: count for month, count in drawn if count}
-
-
-def _issn(number: int) -> str:
-    digits = f"{7_000_000 + number}"
-    check = -sum(int(digit) * weight for digit, weight in zip(digits, range(8, 1, -1), strict=True)) % 11
-    return f"{digits[:4]}-{digits[4:]}{'X' if check == 10 else check}"
-
-
-def _isbn(number: int) -> str:
-    digits = f"9798{number:08}"
-    check = -sum(int(digit) * (3 if place % 2 else 1) for place, digit in enumerate(digits)) % 10
-    return f"979-8-{digits[4:8]}-{digits[8:]}-{check}"
+def _sums(*content: Iterable[Record]) -> list[Usage]:
+    sums = defaultdict[tuple[str, str], dict[str, dict[str, int]]](dict)
+    wanted = {*_ITEM_USE, *_TITLE_USE}
+    for record in chain(*content):
+        for attributes, counts in record.usage:
+            add_all(sums[attributes["Data_Type"], attributes["Access_Method"]], counts, wanted)
+    return [Usage({"Data_Type": kind, "Access_Method": method}, counts) for (kind, method), counts in sums.items()]

@@ -73,7 +73,7 @@ def _with_roots(source: bytes) -> bytes:
 
 def _compile(sources: list[bytes]) -> etree.XMLSchema:
     class InMemory(etree.Resolver):
-        def resolve(self, url: str | None, _: str | None, context: Any) -> Any:  # type: ignore[override]
+        def resolve(self, url: str | None, _: str | None, context: Any) -> Any:
             return self.resolve_string(sources[int(str(url))], context)
 
     parser = etree.XMLParser()

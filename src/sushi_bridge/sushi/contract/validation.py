@@ -125,7 +125,7 @@ class _Validator:
 
     def _step(self, element: Element) -> str:
         name, parent = local_name(element), element.getparent()
-        before = sum(1 for _ in element.itersiblings(element.tag, preceding=True))
+        before = sum(each.tag == element.tag for each in element.itersiblings(preceding=True))
         if parent is not None and name in _PARENTS:
             before += self._dropped[parent]
         return f"/{name}[{before + 1}]" if before else f"/{name}"

@@ -1,0 +1,1 @@
+"""Holding a service, or a saved message, against the standards."""

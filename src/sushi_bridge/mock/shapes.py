@@ -1,0 +1,164 @@
+"""The ways in which a reply goes wrong. Each starts from the correct reply."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from flask import Response
+from msgspec.json import decode, encode
+
+from sushi_bridge.mock.payloads import NIL_REPORT
+from sushi_bridge.mock.reports import Order
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12
+from sushi_bridge.sushi.responses import write_fault
+
+MOST_TITLES = 1000  # a reshaped reply is held in memory
+
+_Change = Callable[[Any], Any]
+_PAGE = "<!DOCTYPE html>\n<html><head><title>Access denied</title></head><body><p>Access denied.<br></body></html>"
+_ROW_FIELDS = ("Publisher", "Item_ID", "Customer_ID")
+
+
+def _each(change: Callable[[str, Any], dict[str, Any]]) -> _Change:
+    """Replaces every field of a document with the fields that `change` gives."""
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: new for name, old in value.items() for key, new in change(name, walk(old)).items()}
+        return list(map(walk, value)) if isinstance(value, list) else value
+
+    return walk
+
+
+def _set(change: _Change, *names: str) -> _Change:
+    return _each(lambda name, value: {name: change(value) if name in names else value})
+
+
+def _drop(*names: str) -> _Change:
+    return _each(lambda name, value: {} if name in names else {name: value})
+
+
+def _first_item(change: _Change) -> _Change:
+    return _set(lambda items: [*map(change, items[:1]), *items[1:]], "Report_Items")
+
+
+def _in_report(place: Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]) -> _Change:
+    """Puts a lone exception into an empty report. `place` gives what goes in the header, and beside it."""
+
+    def change(document: Any) -> Any:
+        inside, beside = place(document)
+        return document if "Code" not in document else {"Report_Header": inside, **beside, "Report_Items": []}
+
+    return change
+
+
+def _swap(old: str, new: str) -> _Change:
+    return _each(lambda name, value: {new if name == old else name: new if value == old else value})
+
+
+def _lower_names(name: str, value: Any) -> dict[str, Any]:
+    if name == "Report_Filters" and isinstance(value, dict):
+        value = {key.lower(): each for key, each in value.items()}
+    return {name: value.lower() if name in ("Report_ID", "Name") else value}
+
+
+def _untidy_id(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d{3}X|97[89]-[\d-]+", value):
+        return value.lower() if value.endswith("X") else value.replace("-", "")
+    return value
+
+
+_DOCUMENTS: dict[str, _Change] = {
+    "in-list": lambda document: [document],
+    "exceptions-in-header": _in_report(lambda exception: ({"Exceptions": [exception]}, {})),
+    "exception-in-header": _in_report(lambda exception: ({"Exception": exception}, {})),
+    "exceptions-beside-header": _in_report(lambda exception: ({}, {"Exceptions": [exception]})),
+    "exception-beside-header": _in_report(lambda exception: ({}, {"Exception": exception})),
+    "no-header-object": _each(lambda name, value: value if name == "Report_Header" else {name: value}),
+    "lower-case-keys": _each(lambda name, value: {name.lower(): value}),
+    "number-for-code": _swap("Code", "Number"),
+    "code-as-string": _set(str, "Code"),
+    "severity-missing": _drop("Severity"),
+    "severity-numeric": lambda document: document | ({"Severity": 3} if "Code" in document else {}),
+    "severity-wrong": lambda document: document | ({"Severity": "Info"} if "Code" in document else {}),
+    "json-string": lambda document: encode(document).decode(),
+    "body-wrapper": lambda document: {"statusCode": 200, "body": document},
+    "response-wrapper": lambda document: {"body": None, "response": document},
+    "null-body": lambda _: None,
+    "items-absent": _drop("Report_Items"),
+    "null-fields": _set(lambda _: None, *_ROW_FIELDS),
+    "absent-fields": _drop(*_ROW_FIELDS),
+    "null-title": _set(lambda _: None, "Title"),
+    "absent-title": _drop("Title"),
+    "null-performance": _first_item(_set(lambda _: None, "Performance")),
+    "absent-performance": _first_item(_drop("Performance")),
+    "object-for-list": _set(lambda rows: rows[0] if len(rows) == 1 else rows, "Attribute_Performance", "Instance"),
+    "list-for-object": _set(lambda value: [value], "Report_Header", "Period"),
+    "counts-as-strings": _each(lambda name, n: {name: str(n) if isinstance(n, int) and name != "Code" else n}),
+    "release-as-number": _set(decode, "Release"),
+    "lower-case-names": _each(_lower_names),
+    "unknown-data-type": _first_item(_each(lambda name, value: {name: value} | _podcast(name))),
+    "unknown-metric": _first_item(_swap("Total_Item_Requests", "Total_Item_Downloads")),
+    "untidy-identifiers": _each(lambda name, value: {name: _untidy_id(value)}),
+}
+
+
+def _podcast(name: str) -> dict[str, str]:
+    return {"Data_Type": "Podcast"} if name == "Performance" else {}
+
+
+def _impose_filter(order: Order) -> Order:
+    imposed = {"Access_Type": ["Controlled"]} if order.source in ("TR", "IR") else {"Data_Type": ["Journal"]}
+    return replace(order, filters={**order.filters, **imposed})
+
+
+ORDERS: dict[str, Callable[[Order], Order]] = {
+    "extra-months": lambda order: replace(order, months=MonthRange(order.months.first.plus(-2), order.months.last)),
+    "ignores-filters": lambda order: replace(order, filters={}),
+    "imposes-filter": _impose_filter,
+    "no-attributes": lambda order: replace(order, attributes=[]),
+    "totals": lambda order: replace(order, switches={**order.switches, "Granularity": "Totals"}),
+    "other-release": lambda order: replace(order, release="5" if order.release == "5.1" else "5.1"),
+    "other-report": lambda order: replace(order, source="DR" if order.source == "PR" else "PR", view="", filters={}),
+}
+
+_ENVELOPES: dict[str, Callable[[bytes], bytes]] = {
+    "fault": lambda body: write_fault(
+        "The mock was told to fail.", SOAP_12 if SOAP_12.encode() in body[:200] else SOAP_11, by_client=False
+    ),
+    "missing-report": lambda body: re.sub(rb"(?s)<Report[ >].*</Report>", b"", NIL_REPORT.sub(b"", body)),
+    "no-items": lambda body: re.sub(rb"(?s)<ReportItems>.*</ReportItems>", b"", body),
+    "reports-wrapper": lambda body: re.sub(
+        rb"(?s)<Report>(.*)</Report>", rb"<Report><Reports>\1</Reports></Report>", body
+    ),
+    "wrong-echo": lambda body: re.sub(rb"(<CustomerReference[^>]*><ID>)[^<]*", rb"\1someone-else", body),
+}
+
+_BODIES: dict[str, Callable[[bytes], bytes]] = {
+    "html-page": lambda _: _PAGE.encode(),
+    "plain-text": lambda _: b"Sorry, something went wrong.",
+    "empty-body": lambda _: b"",
+    "byte-order-mark": lambda body: b"\xef\xbb\xbf" + body,
+    "cut": lambda body: body[: len(body) // 2],
+    "dropped": lambda body: body[: len(body) // 2],
+}
+_MEDIA_TYPES = {"html-page": "text/html", "plain-text": "text/plain"}
+
+OF_JSON = (*_DOCUMENTS, *ORDERS, *_BODIES)
+OF_SOAP = (*_ENVELOPES, *_BODIES)
+
+
+def reshape(shape: str, response: Response) -> None:
+    if not shape or shape in ORDERS:
+        return
+    body = response.get_data()
+    if shape in _DOCUMENTS:
+        response.set_data(encode(_DOCUMENTS[shape](decode(body))))
+    else:
+        response.set_data((_ENVELOPES | _BODIES)[shape](body))
+    if shape in _MEDIA_TYPES:
+        response.mimetype = _MEDIA_TYPES[shape]
+    if shape == "dropped":  # the server hangs up on a body that falls short of its length
+        response.content_length = len(body)

@@ -1,0 +1,134 @@
+"""The mock's SUSHI service."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from flask import Blueprint, Response, request
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from sushi_bridge.mock import exchange, legacy
+from sushi_bridge.mock.credentials import read_token
+from sushi_bridge.mock.journal import Visit
+from sushi_bridge.mock.payloads import Customer, Payload, write_empty, write_full
+from sushi_bridge.mock.provider import Provider, refuse_if_staged
+from sushi_bridge.mock.reports import is_chosen
+from sushi_bridge.mock.scenarios import Scenario
+from sushi_bridge.model import limits
+from sushi_bridge.model.notices import Notice, Refusal
+from sushi_bridge.model.request import Option
+from sushi_bridge.model.text import fold
+from sushi_bridge.sushi.contract.documents import wsdl
+from sushi_bridge.sushi.contract.models import WSDL_EDITIONS
+from sushi_bridge.sushi.contract.validation import validate
+from sushi_bridge.sushi.namespaces import SOAP_11
+from sushi_bridge.sushi.parsing import Unreadable, parse
+from sushi_bridge.sushi.requests import Call, Dialect, read_call
+from sushi_bridge.sushi.responses import write_fault
+
+_ACTION = "SushiService:GetReportIn"
+_FILTERS = {"platform": "Platform", "itemidentifier": "Item_ID"}
+
+
+def soap_service(provider: Provider) -> Blueprint:
+    service = Blueprint("soap", __name__)
+
+    @service.get("/sushi", strict_slashes=False)
+    def describe() -> Response:
+        exchange.start_visit("SOAP")
+        if "wsdl" not in map(str.lower, request.args):
+            return Response("POST a SUSHI ReportRequest here, or add ?wsdl.\n", mimetype="text/plain")
+        if not (edition := WSDL_EDITIONS.get(request.args.get("release", "4"))):
+            return Response("Expected release=4, 3 or 2.\n", 404, mimetype="text/plain")
+        return Response(wsdl(request.base_url, edition), content_type=Dialect().content_type)
+
+    @service.post("/sushi", strict_slashes=False)
+    def get_report() -> Response:
+        visit = exchange.start_visit("SOAP")
+        try:
+            call, token = _read(visit)
+        except Unreadable as error:
+            visit.problems.append(str(error))
+            fault, status = write_fault(str(error), error.soap), 500 if error.soap == SOAP_11 else 400
+            return Response(fault, status, content_type=Dialect(error.soap).content_type)
+        scenario = Scenario()
+        try:
+            scenario = provider.admit(visit, token)
+            refuse_if_staged(scenario)
+            response = _report(provider, scenario, call, visit)
+        except Refusal as refusal:
+            body = write_empty(call, [refusal.notice], datetime.now(UTC))
+            response = exchange.note_refusal(visit, refusal, Response(body, content_type=call.dialect.content_type))
+        return exchange.finish(scenario, response)
+
+    return service
+
+
+def _read(visit: Visit) -> tuple[Call, dict[str, str]]:
+    """As leniently as the gateway. What a strict service would refuse goes into the journal."""
+    try:
+        body = request.get_data()
+    except RequestEntityTooLarge:
+        raise Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes.") from None
+    call, token = read_call(body), read_token(parse(body))
+    asked = call.request
+    visit.customer, visit.report, visit.release = asked.customer_id, asked.report, asked.release
+    visit.begin, visit.end = asked.begin, asked.end
+    visit.credentials |= {"requestor_id": asked.requestor_id, "requestor_email": asked.requestor_email}
+    visit.credentials["wsse"] = token.get("password") or token.get("digest", "")
+    visit.secrets.append(asked.requestor_name)
+    try:
+        visit.problems += map(str, validate([body]).problems)
+    except Unreadable as error:
+        visit.problems.append(str(error))
+    expected = call.dialect.content_type.partition(";")[0]
+    if request.mimetype != expected:
+        visit.problems.append(f'Content-Type is "{request.mimetype}"; this SOAP version has {expected}')
+    if call.dialect.soap == SOAP_11 and request.headers.get("SOAPAction", "").strip('"') != _ACTION:
+        visit.problems.append(f'SOAPAction is not "{_ACTION}"')
+    return call, token
+
+
+def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) -> Response:
+    if not (visit.report and visit.begin and visit.end):
+        raise Refusal(1030, "The report's Name, Begin or End is missing.")
+    if scenario.files:
+        return exchange.send_own_file(scenario, visit, call.dialect.content_type.partition(";")[0])
+    name, definition = legacy.find_definition(call.request)
+    call = replace(call, request=replace(call.request, report=name))
+    account, plan = provider.account(visit.customer, scenario), provider.plan(scenario, call.request.months())
+    filters, with_zeros, ignored = _read_options(call.request.options, is_platform=definition.item_type == "Platform")
+    visit.blame(ignored)
+    by_member = name.startswith("CR")
+
+    def customers() -> Iterator[Customer]:
+        for each in (by_member and account.members) or [account]:
+            records = (one for one in each.records(definition.source, plan.months) if is_chosen(one, filters))
+            if lines := exchange.unless_empty(legacy.count_lines(name, definition, records)):
+                yield each.id, each.name, lines
+
+    used = exchange.unless_empty(customers()) if plan.months else None
+    notices = [*ignored, *plan.notices, *(() if used else plan.if_empty)]
+    visit.exceptions = [notice.number for notice in notices]
+    now = datetime.now(UTC)
+    if not used:
+        return Response(write_empty(call, notices, now), content_type=call.dialect.content_type)
+    payload = Payload(call.request, definition, plan.months, with_zeros, now)
+    pieces = write_full(call, notices, payload.write(used, account.name if by_member else ""), now)
+    return Response(exchange.in_chunks(pieces), content_type=call.dialect.content_type)
+
+
+def _read_options(options: Iterable[Option], *, is_platform: bool) -> tuple[dict[str, list[str]], bool, list[Notice]]:
+    """The filters, whether zeros are written, and the notice for what is ignored."""
+    filters, with_zeros, ignored = {}, True, []
+    for option in options:
+        name, value = fold(option.name), option.value.lower()
+        if name == "excludezerousage" and value in ("true", "false"):
+            with_zeros = value == "false"
+        elif name == "platform" or (name in _FILTERS and not is_platform):
+            # As in journal:issn:1234-5678, or the identifier alone.
+            values = [each.strip() for each in option.value.split("|")]
+            filters[_FILTERS[name]] = [*values, *(each.split(":", 2)[-1] for each in values)]
+        else:
+            ignored.append(option.name)
+    return filters, with_zeros, [Notice(3050, f"Ignored: {', '.join(ignored)}")] if ignored else []

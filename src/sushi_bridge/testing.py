@@ -1,0 +1,56 @@
+"""The mock for other people's tests: a context manager, and the pytest fixture `sushi_mock` that wraps it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sushi_bridge.mock.journal import Entry
+    from sushi_bridge.mock.provider import Provider
+
+THREADS = 32  # slow scenarios each hold one
+
+
+@dataclass(frozen=True)
+class RunningMock:
+    url: str
+    provider: "Provider"
+
+    @property
+    def soap_url(self) -> str:
+        return f"{self.url}/sushi"
+
+    @property
+    def counter_url(self) -> str:
+        """The base of Release 5. Release 5.1 is under it, at /r51."""
+        return f"{self.url}/counter"
+
+    def counts(
+        self, customer: str, report: str, begin: str, end: str, release: str = "4"
+    ) -> dict[tuple[str, str, str], int]:
+        """A legacy report's true counts above 0, by item name, month and metric."""
+        return self.provider.counts(customer, report, begin, end, release)
+
+    def journal(self) -> list["Entry"]:
+        return self.provider.journal.entries()
+
+    def reset(self) -> None:
+        self.provider.reset()
+
+
+@contextmanager
+def mock_server(
+    *, titles: int = 20, members: int = 3, seed: int = 1, scenarios: str | Path | None = None, today: date | None = None
+) -> Iterator[RunningMock]:
+    """On a free port of this machine. `today` fixes the last month that has usage."""
+    # Here, so that pytest starts no slower for having the plugin.
+    from sushi_bridge.mock.app import create_app
+    from sushi_bridge.mock.provider import Provider, utc_today
+    from sushi_bridge.web.server import Server
+
+    provider = Provider(titles, members, seed, Path(scenarios) if scenarios else None, lambda: today or utc_today())
+    with Server(create_app(provider), "127.0.0.1", 0, threads=THREADS).in_background() as url:
+        yield RunningMock(url, provider)
