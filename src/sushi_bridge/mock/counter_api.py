@@ -93,7 +93,8 @@ def _report(provider: Provider, release: Release, scenario: Scenario, visit: Vis
     order, ignored = read_order(release, visit.report, request.args)
     visit.blame(ignored)
     last = provider.window().last
-    if order.months.first > last and not scenario.empty:  # as the Code asks, in its note on 3031
+    is_staged = scenario.empty or scenario.exception is not None
+    if order.months.first > last and not is_staged:  # as the Code asks, in its note on 3031
         raise Refusal(3020, f"begin_date is after {last}, the last month that has ended.")
     if scenario.shape in shapes.ORDERS:
         order = shapes.ORDERS[scenario.shape](order)

@@ -124,7 +124,7 @@ class Provider:
             notices[3031] = Notice(3031, f"Not processed from {window.last.plus(1)} on")
         if asked.first < window.first:
             notices[3032] = Notice(3032, f"Available: {window}")
-        if code is not None and (held or code != 3030):
+        if code is not None:
             notices.setdefault(code, staged[0])
         if code in standard.NO_USAGE:
             held = []

@@ -5,7 +5,6 @@ Items are validated and dropped as they are read, all but the last of each run. 
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from lxml import etree
@@ -40,8 +39,7 @@ class Problem(NamedTuple):
         return f"{place}: {self.reason}" if place else self.reason
 
 
-@dataclass(frozen=True)
-class Validated:
+class Validated(NamedTuple):
     message: Element  # without most of its items; a Fault is not validated
     schema: Schema
     problems: list[Problem]  # the first few

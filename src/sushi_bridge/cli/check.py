@@ -1,0 +1,52 @@
+from argparse import Namespace
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+from tqdm import tqdm
+
+from sushi_bridge.check.calls import Target
+from sushi_bridge.check.service import check_service
+from sushi_bridge.cli import Unusable
+from sushi_bridge.cli.validate import show
+from sushi_bridge.counter.addresses import exposes_credentials
+from sushi_bridge.model.months import Month
+from sushi_bridge.model.text import clean
+
+
+def run(options: Namespace) -> int:
+    today = datetime.now(UTC).date()
+    month = Month.read(options.month)
+    if options.month and not (month and Month(2002, 1) <= month < Month.of(today)):
+        raise Unusable("--month: expected yyyy-mm, from 2002 on, of a month that has ended")
+    if not options.timeout:
+        raise Unusable("--timeout: expected a number of seconds above 0")
+    if not clean(options.customer_id):
+        raise Unusable("--customer-id: expected the ID that the provider issued")
+    target = Target(
+        _url(options.url.strip(), allow_http=options.allow_http),
+        customer_id=clean(options.customer_id),
+        requestor_id=clean(options.requestor_id),
+        api_key=clean(options.api_key),
+        platform=clean(options.platform),
+        pause=options.pause,
+        timeout=options.timeout,
+        patience=options.patience,
+        allow_http=options.allow_http,
+    )
+    with tqdm(bar_format="Checking: {n} done [{elapsed}]", disable=None, leave=False, mininterval=0) as bar:
+        outcome = check_service(
+            target, today, options.release or "", clean(options.report), month, lambda _: bar.update()
+        )
+    return show(outcome, options)
+
+
+def _url(url: str, *, allow_http: bool) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise Unusable("URL: expected one that starts with http:// or https://, and has a host") from None
+    if exposes_credentials(url) and not allow_http:
+        raise Unusable("URL: http would send the credentials unencrypted. Use https, or add --allow-http")
+    return url
