@@ -1,7 +1,8 @@
 """The shapes of COUNTER JSON, from the Code's tables. Elements that are not named here are not looked at."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, defstruct
@@ -48,7 +49,11 @@ _IDS = {
     "DOI": _like(r"10\.[0-9.]+/.+"),
     **_texts("Proprietary URI"),
 }
-_ITEM_ID = {"5": _list(_object({"Type": _one_of([*_IDS, "Linking_ISSN"]), "Value": str})), "5.1": _object({}, _IDS)}
+_TYPED_IDS = [
+    defstruct("Object", [("Value", kind)], tag_field="Type", tag=name)
+    for name, kind in (_IDS | {"Linking_ISSN": _ISSN}).items()
+]
+_ITEM_ID = {"5": _list(reduce(or_, _TYPED_IDS)), "5.1": _object({}, _IDS)}
 _PAIRS = _list(_object(_texts("Name Value")))
 
 

@@ -59,7 +59,8 @@ def judge_reply(reply: Reply) -> list[Finding]:
     if reply.seconds > SLOW_SECONDS:
         findings.append(Finding("slow", f"The reply took {reply.seconds:.0f} seconds."))
     expected = standard.STATUSES.get(min(message.codes, default=0), 200) if message.kind == "exception" else 200
-    if message.kind in ("report", "exception", "list") and reply.status != expected:
+    is_challenge = reply.status == 401 and not message.is_json
+    if message.kind in ("report", "exception", "list") and reply.status != expected and not is_challenge:
         evidence = f"HTTP {reply.status} with {quote(message.exceptions)}; expected {expected}"
         findings.append(Finding("http-status" if message.is_json else "soap-status", evidence))
     return findings

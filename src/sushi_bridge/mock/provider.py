@@ -38,6 +38,10 @@ class Account(NamedTuple):
     records: Records
     members: Sequence["Account"] = ()
 
+    def customers(self, report: str) -> Sequence["Account"]:
+        """Those that a legacy report lists."""
+        return self.members if self.members and report.startswith("CR") else [self]
+
 
 class Plan(NamedTuple):
     months: Sequence[Month]  # those whose usage is given
@@ -158,7 +162,8 @@ class Provider:
         request = ReportRequest(report, release, begin, end, customer)
         name, definition = legacy.find_definition(request)
         account = self.account(customer, self.scenario(customer))
-        records = account.records(definition.source, self.plan(Scenario(), request.months()).months)
+        months = self.plan(Scenario(), request.months()).months
+        records = (record for each in account.customers(name) for record in each.records(definition.source, months))
         cells = Counter[tuple[str, str, str]]()
         for line in legacy.count_lines(name, definition, records):
             for by_metric in line.counts.values():

@@ -64,6 +64,14 @@ def _lower_names(name: str, value: Any) -> dict[str, Any]:
     return {name: value.lower() if name in ("Report_ID", "Name") else value}
 
 
+def _unlisted(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _podcast(name: str, value: Any) -> dict[str, Any]:
+    return {name: value, "Data_Type": "Podcast"} if name == "Performance" else {name: value}
+
+
 def _untidy_id(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\d{4}-\d{3}X|97[89]-[\d-]+", value):
         return value.lower() if value.endswith("X") else value.replace("-", "")
@@ -94,19 +102,15 @@ _DOCUMENTS: dict[str, _Change] = {
     "absent-title": _drop("Title"),
     "null-performance": _first_item(_set(lambda _: None, "Performance")),
     "absent-performance": _first_item(_drop("Performance")),
-    "object-for-list": _set(lambda rows: rows[0] if len(rows) == 1 else rows, "Attribute_Performance", "Instance"),
+    "object-for-list": _set(_unlisted, "Attribute_Performance", "Performance", "Instance", "Item_ID"),
     "list-for-object": _set(lambda value: [value], "Report_Header", "Period"),
     "counts-as-strings": _each(lambda name, n: {name: str(n) if isinstance(n, int) and name != "Code" else n}),
     "release-as-number": _set(decode, "Release"),
     "lower-case-names": _each(_lower_names),
-    "unknown-data-type": _first_item(_each(lambda name, value: {name: value} | _podcast(name))),
+    "unknown-data-type": _first_item(_each(_podcast)),
     "unknown-metric": _first_item(_swap("Total_Item_Requests", "Total_Item_Downloads")),
     "untidy-identifiers": _each(lambda name, value: {name: _untidy_id(value)}),
 }
-
-
-def _podcast(name: str) -> dict[str, str]:
-    return {"Data_Type": "Podcast"} if name == "Performance" else {}
 
 
 def _impose_filter(order: Order) -> Order:

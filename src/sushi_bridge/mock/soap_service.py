@@ -99,10 +99,9 @@ def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) ->
     account, plan = provider.account(visit.customer, scenario), provider.plan(scenario, call.request.months())
     filters, with_zeros, ignored = _read_options(call.request.options, is_platform=definition.item_type == "Platform")
     visit.blame(ignored)
-    by_member = name.startswith("CR")
 
     def customers() -> Iterator[Customer]:
-        for each in (by_member and account.members) or [account]:
+        for each in account.customers(name):
             records = (one for one in each.records(definition.source, plan.months) if is_chosen(one, filters))
             if lines := exchange.unless_empty(legacy.count_lines(name, definition, records)):
                 yield each.id, each.name, lines
@@ -114,7 +113,7 @@ def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) ->
     if not used:
         return Response(write_empty(call, notices, now), content_type=call.dialect.content_type)
     payload = Payload(call.request, definition, plan.months, with_zeros, now)
-    pieces = write_full(call, notices, payload.write(used, account.name if by_member else ""), now)
+    pieces = write_full(call, notices, payload.write(used, account.name if name.startswith("CR") else ""), now)
     return Response(exchange.in_chunks(pieces), content_type=call.dialect.content_type)
 
 

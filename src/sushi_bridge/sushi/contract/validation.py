@@ -70,6 +70,8 @@ def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambd
         # libxml2's own message quotes the text, which may be a password.
         cause = next((each.type_name for each in parser.feed_error_log), "it ends too soon")
         line, column = error.position
+        if cause == "ERR_RESOURCE_LIMIT":
+            raise TooLarge(f"The message is nested too deeply, or a text is too long, at line {line}.") from None
         raise Unreadable(f"The message is not well-formed XML: {cause} at line {line}, column {column}.") from None
 
 

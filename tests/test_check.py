@@ -1,0 +1,173 @@
+import json
+import socket
+
+import pytest
+from lxml import etree
+
+from support import TODAY, http
+from sushi_bridge.check import probes
+from sushi_bridge.check.calls import Target
+from sushi_bridge.check.findings import RULES
+from sushi_bridge.check.service import check_service
+from sushi_bridge.cli import main
+from sushi_bridge.testing import mock_server
+
+SOAP, JSON = ["4"], ["5.1", "5"]
+# The scenario, where it is played, and every rule that it breaks.
+FAULTS = [
+    ("empty-no-exception", SOAP + JSON, "empty-no-exception"),
+    ("empty-catch-all", JSON, "catch-all-3030"),
+    ("empty-catch-all", SOAP, "catch-all-3030 3030-for-old-month"),
+    ("empty-custom", SOAP + JSON, "custom-exception"),
+    ("empty-parameter", JSON, "empty-no-exception"),
+    ("empty-parameter", SOAP, "wrong-exception"),
+    ("invented-code", SOAP + JSON, "invented-code custom-exception"),
+    ("exception-1001", SOAP + JSON, "invented-code"),
+    ("html-page plain-text empty-body cut", SOAP + JSON, "unreadable"),
+    ("dropped", SOAP + JSON, "no-answer"),
+    ("fault", SOAP, "soap-fault"),
+    ("missing-report no-items", SOAP, "schema empty-no-exception"),
+    ("items-absent", JSON, "schema empty-no-exception"),
+    ("reports-wrapper", SOAP, "schema"),
+    ("wrong-echo", SOAP, "echo"),
+    ("status-500", SOAP, "soap-status"),
+    ("status-200 status-500", JSON, "http-status"),
+    ("exceptions-in-header exception-beside-header", JSON, "schema misplaced-exception"),
+    ("lower-case-keys number-for-code code-as-string", JSON, "schema http-status"),
+    ("in-list exception-as-string exception-in-body null-body json-string body-wrapper", JSON, "schema"),
+    ("null-title absent-fields null-performance object-for-list list-for-object counts-as-strings", JSON, "schema"),
+    ("release-as-number lower-case-names unknown-data-type unknown-metric untidy-identifiers", JSON, "schema"),
+    ("severity-missing severity-numeric", ["5"], "schema"),
+    ("byte-order-mark", JSON, "byte-order-mark"),
+    ("extra-months", JSON, "other-months echo"),
+    ("imposes-filter totals", JSON, "imposed"),
+    ("other-release other-report", JSON, "echo"),
+]
+
+
+@pytest.fixture(scope="module")
+def mock():
+    with mock_server(today=TODAY) as running:
+        yield running
+
+
+def check(url, customer="demo", release="", **more):
+    return check_service(Target(url, customer, "req-1", **{"pause": 0, "patience": 0, **more}), TODAY, release)
+
+
+def url_of(mock, release):
+    return mock.counter_url if release in JSON else mock.soap_url
+
+
+def broken(outcome):
+    return {finding.rule for each in outcome.checks for finding in each.findings if finding.severity != "info"}
+
+
+@pytest.mark.parametrize(
+    ("path", "release", "found"),
+    [
+        ("/sushi", "", "SUSHI SOAP, Release 4"),
+        ("/sushi", "3", "SUSHI SOAP, Release 3"),
+        ("/counter", "", "COUNTER API, Release 5.1"),
+        ("/counter/r51/reports/", "", "COUNTER API, Release 5.1"),
+        ("/counter", "5", "COUNTER API, Release 5"),
+    ],
+)
+def test_the_well_behaved_mock_conforms_after_a_few_requests(mock, path, release, found):
+    mock.reset()
+    outcome = check(mock.url + path, release=release)
+    assert (outcome.subject, outcome.verdict) == (f"{mock.url}{path}: {found}", "conforms")
+    assert not any(each.findings for each in outcome.checks)
+    assert len(mock.journal()) <= 8
+
+
+@pytest.mark.parametrize("release", JSON)
+def test_the_gateway_conforms(mock, start_gateway, release):
+    outcome = check(start_gateway(mock.counter_url, release=release).url)
+    assert [(each.result, each.findings) for each in outcome.checks] == [("passed", [])] * 8
+
+
+@pytest.mark.parametrize(("customers", "releases", "rules"), FAULTS)
+def test_it_names_the_fault_of_each_scenario(mock, customers, releases, rules):
+    for customer in customers.split():
+        for release in releases:
+            outcome = check(url_of(mock, release), customer, release)
+            assert (broken(outcome), outcome.exit_status) == (set(rules.split()), 1), (customer, release)
+
+
+def test_a_slow_reply(mock, monkeypatch):
+    assert broken(check(mock.soap_url, "slow-1", "4", timeout=0.2)) == {"no-answer"}
+    monkeypatch.setattr(probes, "SLOW_SECONDS", 0)
+    assert broken(check(mock.soap_url)) == {"slow"}
+
+
+def test_a_service_that_answers_everything_with_one_report(mock, provider):
+    query = "customer_id=demo&begin_date=2025-04&end_date=2025-04"
+    report = http.get(f"{mock.counter_url}/reports/tr?{query}").json()
+    report["Report_Header"]["Exceptions"] = [{"Code": 3030, "Severity": "Error", "Message": "None"}]
+    for path in ("/reports/tr", "/reports/zz9"):
+        provider.reply(report, path=path)
+    provider.reply([{"Service_Active": False}], path="/status")
+    outcome = check(provider.url)
+    assert outcome.subject.endswith("Release 5")
+    expected = {"inactive", "unreadable", "unexpected-usage", "unfinished-month", "3030-with-usage"}
+    assert broken(outcome) == expected | {"exception-message"}
+
+
+def test_it_waits_for_a_busy_service(tmp_path):
+    (tmp_path / "own.toml").write_text('[scenarios.once]\nsequence = ["exception-1011", "demo"]')
+    with mock_server(today=TODAY, scenarios=tmp_path / "own.toml") as mock:
+        assert check(mock.counter_url, "once", patience=5).verdict == "conforms"
+        assert check(mock.soap_url, "once").verdict == "unusable"
+
+
+@pytest.mark.parametrize("release", SOAP + JSON)
+def test_a_refusal_is_not_a_pass_and_ends_the_requests(mock, release):
+    mock.reset()
+    outcome = check(url_of(mock, release), "needs-requestor", release)
+    assert outcome.exit_status == 2 and "2000" in "".join(each.unchecked for each in outcome.checks)
+    assert len(mock.journal()) <= 3
+
+
+def run(capsys, url, customer, *more):
+    status = main(["check", url, "--customer-id", customer, "--pause", "0", *more])
+    return status, "".join(capsys.readouterr())
+
+
+def test_the_three_formats(sushi_mock, capsys):
+    status, text = run(capsys, sushi_mock.counter_url, "empty-catch-all")
+    assert status == 1 and "error catch-all-3030: Asked for TR, 2000-01-01" in text
+    assert text.endswith("Does not conform: 8 passed, 2 failed.\n")
+    document = json.loads(run(capsys, sushi_mock.counter_url, "empty-catch-all", "--format", "json")[1])
+    (finding,) = document["checks"][-1]["findings"]
+    assert (document["verdict"], finding["severity"], finding["hint"]) == ("findings", *RULES["catch-all-3030"])
+    for customer, counts in (("demo", "0 0"), ("empty-catch-all", "2 0"), ("nobody", "0 7")):
+        suite = etree.fromstring(run(capsys, sushi_mock.soap_url, customer, "--format", "junit")[1].encode())[0]
+        assert f"{suite.get('failures')} {suite.get('errors')}" == counts
+        assert f"{len(suite.findall('*/failure'))} {len(suite.findall('*/error'))}" == counts
+
+
+def test_credentials_are_sent_and_never_shown(sushi_mock, provider, capsys):
+    assert run(capsys, sushi_mock.counter_url, "needs-api-key", "--api-key", "mock-key")[0] == 0
+    for url in (sushi_mock.soap_url, sushi_mock.counter_url):
+        status, text = run(capsys, url.replace("//", "//mock-user:mock-password@"), "needs-basic")
+        assert status == 0 and "mock-password" not in text
+    provider.reply({"Code": 2020, "Message": "Bad secret-key\x1b[2J", "Data": "for secret-id"}, 401)
+    secrets = ["--api-key", "secret-key", "--requestor-id", "secret-id", "--release", "5.1"]
+    for form in ("text", "json", "junit"):
+        text = run(capsys, provider.url, "c", *secrets, "--format", form)[1]
+        assert "Bad ***[2J: for ***" in text and "secret" not in text
+
+
+def test_what_cannot_be_checked(capsys):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        status, text = run(capsys, f"http://127.0.0.1:{unused.getsockname()[1]}/sushi", "c")
+    assert status == 2 and "refused" in text
+    for arguments, cause in (
+        (["sushi", "c"], "starts with http"),
+        (["http://sushi.invalid", "c"], "--allow-http"),
+        (["http://127.0.0.1", "c", "--month", "05/2025"], "yyyy-mm"),
+    ):
+        status, text = run(capsys, *arguments)
+        assert status == 2 and cause in text
