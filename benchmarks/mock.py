@@ -40,8 +40,10 @@ def validate(path: Path) -> tuple[float, float]:
 
 def measure(titles: int, path: Path) -> None:
     with service([*GATEWAY, "mock", "--port", "0", "--titles", str(titles)]) as (first_line, pid):
+        url = first_line.split()[0]
+        download(Request(f"{url}sushi", soap_request("none")), path)  # the first request compiles the schemas
         for name, (where, body) in REPORTS.items():
-            first, last = download(Request(first_line.split()[0] + where, body), path)
+            first, last = download(Request(url + where, body), path)
             seconds, megabytes = validate(path)
             print(
                 f"| {titles:,} | {name} | {path.stat().st_size / 1e6:.2f} MB | {first:.3f} s | {last:.3f} s"

@@ -230,6 +230,7 @@ def test_any_value_anywhere_gets_a_verdict_with_its_evidence(path, value, data):
         (b'<!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>', 1, "DOCTYPE"),
         (b'{"Code": NaN}', 1, "NaN is not a number"),
         (b'{"Code": "\xe9"}', 1, "not text in UTF-8"),
+        (rb'{"Code": 1, "Data": {"a": "\ud800"}}', 1, "half of a surrogate pair"),
         pytest.param(b"[" * 100_000, 2, "nested too deeply", id="deep JSON"),
         pytest.param(b"<a>" * 100_000, 2, "nested too deeply", id="deep XML"),
         pytest.param(b"<a>" + b"<b/>" * (PART_BYTES // 3), 2, "over 8 MiB", id="large XML"),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sushi_bridge.mock.journal import Entry
     from sushi_bridge.mock.provider import Provider
 
-THREADS = 32  # slow scenarios each hold one
+_THREADS = 16  # slow scenarios each hold one
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,5 @@ def mock_server(
     from sushi_bridge.web.server import Server
 
     provider = Provider(titles, members, seed, Path(scenarios) if scenarios else None, lambda: today or utc_today())
-    with Server(create_app(provider), "127.0.0.1", 0, threads=THREADS).in_background() as url:
+    with Server(create_app(provider), "127.0.0.1", 0, threads=_THREADS).in_background() as url:
         yield RunningMock(url, provider)

@@ -12,6 +12,7 @@ from sushi_bridge.counter import loose
 from sushi_bridge.counter.header import find_exceptions
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.contract.validation import PROBLEMS, Problem, TooLarge
+from sushi_bridge.sushi.parsing import Unreadable
 
 _MEMBERS = 1000  # of an object that is read piece by piece
 
@@ -27,6 +28,8 @@ def read_json(file: IO[bytes], release: Release | None = None) -> Message:
             reading.read()
     except RecursionError:
         raise TooLarge("The message is nested too deeply.") from None
+    except UnicodeError:
+        raise Unreadable("The message holds half of a surrogate pair, which is no character.") from None
     return reading.message
 
 
