@@ -1,12 +1,16 @@
 import os
 import socket
-from contextlib import ExitStack
+import uuid
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from ipaddress import ip_address
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import TODAY, Gateway, ScriptedProvider
+from sites import Site
+from support import TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
 from sushi_bridge.mock.app import create_mock
@@ -49,7 +53,7 @@ def stay_on_this_machine(monkeypatch):
 def serve():
     """Runs a WSGI application on the production server until the test ends."""
     with ExitStack() as stack:
-        yield lambda app: stack.enter_context(Server(app, "127.0.0.1", 0, threads=4).in_background())
+        yield lambda app, threads=4: stack.enter_context(Server(app, "127.0.0.1", 0, threads).in_background())
 
 
 @pytest.fixture
@@ -59,13 +63,24 @@ def provider():
 
 
 @pytest.fixture
-def start_gateway(serve):
+def start_configured(serve, tmp_path_factory):
+    """A gateway in this process. Its clock starts at noon, and tests move it."""
+    with ExitStack() as stack:
+
+        def start(settings, clock=None, threads=4):
+            settings = replace(settings, folder=tmp_path_factory.mktemp("gateway"))
+            bridge = stack.enter_context(Bridge(lambda: settings, clock or Clock()))
+            return Gateway(serve(create_app(bridge), threads), bridge)
+
+        yield start
+
+
+@pytest.fixture
+def start_gateway(start_configured):
     def start(url, *, today=TODAY, harvest=None, public_url="", reports=(), **settings):
         providers = {"p": config.Provider(url, **{"min_interval_seconds": 0, **settings})}
-        bridge = Bridge(
-            config.Config(providers, harvest=config.Harvest(**harvest or {}), reports=reports), lambda: today
-        )
-        return Gateway(serve(create_app(bridge, public_url)))
+        whole = config.Config(providers, config.Server(public_url), config.Harvest(**harvest or {}), reports)
+        return start_configured(whole, Clock(today))
 
     return start
 
@@ -84,3 +99,37 @@ def mock_url(serve):
 @pytest.fixture
 def mock_gateway(start_gateway, mock_url):
     return start_gateway(mock_url)
+
+
+@pytest.fixture
+def administer():
+    """Runs one statement on the PostgreSQL server for tests."""
+    if not os.environ.get("TEST_DATABASE_URL"):
+        pytest.skip("needs a PostgreSQL server on which TEST_DATABASE_URL may create databases")
+    with psycopg.connect(os.environ["TEST_DATABASE_URL"], autocommit=True) as connection:
+        yield connection.execute
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    if request.param == "sqlite":
+        yield ""
+        return
+    administer, name = request.getfixturevalue("administer"), f"test_{uuid.uuid4().hex}"
+    administer(f"CREATE DATABASE {name}")
+    yield f"{os.environ['TEST_DATABASE_URL'].rpartition('/')[0]}/{name}"
+    administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def site(tmp_path, database_url, monkeypatch):
+    if database_url:
+        monkeypatch.setenv("SUSHI_BRIDGE_KEY", "k" * 32)
+    with closing(Site(tmp_path, database_url)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def local_site(tmp_path):
+    with closing(Site(tmp_path)) as opened:
+        yield opened

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import threading
+import time
 from collections import Counter
 from datetime import UTC, date, datetime
 from functools import cache
@@ -21,6 +22,7 @@ from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
+from sushi_bridge.store import harvests
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_response
 from sushi_bridge.translation.catalogue import find_recipe
@@ -34,7 +36,7 @@ SOAP_12 = "http://www.w3.org/2003/05/soap-envelope"
 REPORTS = ["JR1", "JR1GOA", "JR2", "JR5", "BR1", "BR2", "BR3", "DB1", "DB2", "PR1"]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the standards and samples in ../shared")
-http = httpx.Client(timeout=30)
+http = httpx.Client(timeout=30, limits=httpx.Limits(max_connections=None))
 
 
 @cache
@@ -117,8 +119,30 @@ def soap(report="JR1", begin="2025-01-01", end="2025-03-31", customer="demo", re
       </ReportRequest></e:Body></e:Envelope>""".encode()
 
 
+class Clock:
+    """Runs like any other from noon on its day, and jumps when told."""
+
+    def __init__(self, day=TODAY):
+        self.offset = datetime(day.year, day.month, day.day, 12, tzinfo=UTC).timestamp() - time.time()
+
+    def __call__(self):
+        return time.time() + self.offset
+
+    def advance(self, seconds):
+        self.offset += seconds
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found
+
+
 class Gateway:
-    def __init__(self, root):
+    def __init__(self, root, bridge=None):
+        self.bridge = bridge
         self.root = root
         self.url = f"{root}/sushi/p"
 
@@ -130,12 +154,36 @@ class Gateway:
         assert response.status_code == 200
         return Response(response.content)
 
+    def post_for(self, customer):
+        return self.post(soap(customer=customer)).content
+
+    def harvests(self):
+        with self.bridge.database.reading() as connection:
+            return harvests.find(connection)
+
+    def next_attempt(self):
+        """Moves the clock to the newest harvest's next attempt, and gives the harvest after it."""
+        before = self.harvests()[0]
+        self.bridge.clock.advance(before.due_at - self.bridge.clock())
+        return eventually(lambda: (now := self.harvests()[0]).attempts > before.attempts and not now.lease and now)
+
     def connect(self):
         return socket.create_connection(("127.0.0.1", urlsplit(self.root).port), timeout=30)
 
 
 def as_bytes(body):
     return body if isinstance(body, bytes) else json.dumps(body).encode()
+
+
+def held(gate, body):
+    """A reply for ScriptedProvider that is sent once the Event or Barrier lets it pass."""
+
+    def write(out):
+        if gate:
+            gate.wait(60)
+        out.write(b"HTTP/1.0 200 OK\r\n\r\n" + as_bytes(body))
+
+    return write
 
 
 def translated(body, report="JR1", begin="2025-01", end="2025-03", *, status=200, today=TODAY, window=None):

@@ -5,7 +5,6 @@ import logging
 import socket
 import ssl
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from urllib.parse import quote
 
@@ -99,7 +98,7 @@ def test_auto_finds_release_5(gateway, provider, body, status):
 
 def test_auto_remembers_release_5(gateway, provider):
     provider.reply(report5(item5()), path=R5)
-    assert gateway.ask().by_month == gateway.ask().by_month == COUNTS
+    assert gateway.ask().by_month == gateway.ask(customer="other").by_month == COUNTS
     assert provider.paths == [R51, R5, R5]
 
 
@@ -137,7 +136,7 @@ def test_the_window_is_fetched_only_for_an_empty_end_and_is_remembered(gateway, 
     provider.reply(report_list("2024-01", "2025-03"), path="/r51/reports")
     assert gateway.ask().numbers == []
     assert provider.paths == [R51]
-    assert gateway.ask(end="2025-04-30").numbers == gateway.ask(end="2025-04-30").numbers == [3031]
+    assert gateway.ask(end="2025-04-30").numbers == gateway.ask(begin="2025-02", end="2025-04").numbers == [3031]
     assert provider.paths == [R51, R51, "/r51/reports", R51]
     gateway.ask(end="2025-04-30", customer="other")
     assert provider.seen[-1][:2] == ("/r51/reports", {"customer_id": "other", "requestor_id": "req-1"})
@@ -185,14 +184,6 @@ def test_cookies_do_not_pass_between_requests(gateway, provider):
     provider.reply(report51(item51()), headers={"Set-Cookie": "customer=first"})
     gateway.ask(customer="first"), gateway.ask(customer="second")
     assert "Cookie" not in provider.seen[1].headers
-
-
-def test_calls_keep_their_distance_and_those_that_cannot_wait_are_1010(start_gateway, provider):
-    provider.reply(report51(item51()))
-    gateway = start_gateway(provider.url, min_interval_seconds=600)
-    with ThreadPoolExecutor(3) as pool:
-        errors = list(pool.map(lambda _: gateway.ask().error or 0, range(3)))
-    assert (sorted(errors), len(provider.seen)) == ([0, 1010, 1010], 1)
 
 
 def test_redirects_are_followed(gateway, provider):
@@ -248,7 +239,7 @@ def test_https_works_and_is_never_left_for_http(start_gateway, tls_provider, pro
         monkeypatch.setenv("SSL_CERT_FILE", path)
         gateway = start_gateway(tls_provider.url)
     assert gateway.ask().by_month == COUNTS
-    assert "from https to http" in gateway.ask().data
+    assert "from https to http" in gateway.ask(customer="other").data
     assert provider.seen == []
 
 
@@ -289,7 +280,7 @@ def test_a_failed_call_is_1000_with_its_cause(start_gateway, provider, name):
     reply, cause = FAILURES[name]
     provider.reply(*reply)
     seconds = 0.5 if "seconds" in cause else 20
-    response = start_gateway(provider.url, harvest={"wait_seconds": seconds, "max_reply_mib": 1}).ask()
+    response = start_gateway(provider.url, harvest={"call_seconds": seconds, "max_reply_mib": 1}).ask()
     assert response.error == 1000
     assert cause in response.data
 

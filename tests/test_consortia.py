@@ -1,6 +1,7 @@
 import pytest
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
+from support import eventually
 
 MEMBERS = [
     {"Customer_ID": "a", "Institution_Name": "Abbey", "Requestor_ID": "sesame-a"},
@@ -45,7 +46,6 @@ def test_release_5(gateway, provider):
     ("reply", "cause"),
     [
         (exception(2010, "sesame-a may not"), "2010"),
-        (exception(1011), "1011"),
         ((b"", 500), "HTTP 500"),
         (report51(exceptions=[exception(3031)]), "3031"),
         (report51(item51(row({"2025-01": 1})), exceptions=[exception(3031)]), "2025-02 to 2025-03"),
@@ -82,10 +82,26 @@ def test_every_one_of_many_failed_members_is_named(ask):
     assert all(f"(m{number})" in response.data for number in range(1, 60))
 
 
-def test_members_that_time_does_not_reach_are_named(start_gateway, provider):
-    provider.reply(MEMBERS, path="/r51/members")
-    response = start_gateway(provider.url, min_interval_seconds=600).ask("CR1")
-    assert response.error == 1010 and "Abbey" in response.data and "Brook" in response.data
+def test_the_whole_is_queued_until_its_busy_member_has_come(ask, gateway, provider):
+    response = ask(report51(item51()), exception(1020), report51(item51()))
+    assert response.error == 1020 and "Report Queued" in response.data
+    assert '1 of 2 members: "Brook" (b)' in response.data
+    gateway.next_attempt()
+    gateway.bridge.clock.advance(30 * 86_400)
+    response = gateway.ask("CR1", customer="union")
+    assert (customers(response), response.numbers, len(provider.seen)) == (
+        [("a", "Abbey", 15), ("b", "Brook", 15)],
+        [],
+        4,
+    )
+
+
+def test_members_are_harvested_when_their_list_comes_after_the_client_has_left(ask, gateway, provider):
+    provider.reply(exception(1010), path="/r51/members")
+    assert ask(report51(item51())).error == 1010
+    gateway.bridge.clock.advance(100)
+    eventually(lambda: [each.state for each in gateway.harvests()] == ["done"] * 3)
+    assert (len(customers(gateway.ask("CR1", customer="union"))), len(provider.seen)) == (2, 4)
 
 
 @pytest.mark.parametrize(

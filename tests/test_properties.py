@@ -165,5 +165,5 @@ def test_any_damaged_request_gets_a_valid_response_or_a_fault(data):
     except Unreadable as unreadable:
         assert str(unreadable)
         return
-    answer = Bridge(Config({})).answer("none", call.request)
+    answer = Bridge(lambda: Config({})).answer("none", call.request)
     assert Response(b"".join(write_response(answer, call.dialect, datetime.now(UTC)))).error == 1030

@@ -7,10 +7,8 @@ import pytest
 from lxml import etree
 
 from replies import item51, report51
-from support import SOAP_11, SOAP_12, Gateway, Response, http, soap
-from sushi_bridge.bridge import Bridge
+from support import SOAP_11, SOAP_12, Response, http, soap
 from sushi_bridge.config import Config, Provider
-from sushi_bridge.web.app import create_app
 
 
 @pytest.mark.parametrize(
@@ -43,9 +41,9 @@ def test_a_url_without_a_provider_is_1030(gateway, path):
     assert gateway.ask(url=gateway.root + path).error == 1030
 
 
-def test_only_a_sole_provider_needs_no_name(serve, mock_gateway, mock_url):
+def test_only_a_sole_provider_needs_no_name(start_configured, mock_gateway, mock_url):
     assert mock_gateway.ask(url=f"{mock_gateway.root}/sushi").items
-    two = Gateway(serve(create_app(Bridge(Config({"p": Provider(mock_url), "q": Provider(mock_url)})))))
+    two = start_configured(Config({"p": Provider(mock_url), "q": Provider(mock_url)}))
     assert two.ask(url=f"{two.root}/sushi").error == 1030
 
 

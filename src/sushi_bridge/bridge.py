@@ -1,64 +1,81 @@
 """One request, from end to end."""
 
 import logging
+import time
 import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from sushi_bridge.config import Config
-from sushi_bridge.harvest.provider import Provider, Visit
+from sushi_bridge.harvest.harvester import Harvester
+from sushi_bridge.harvest.order import Order
+from sushi_bridge.harvest.queueing import Standing
 from sushi_bridge.model import limits, profiles
-from sushi_bridge.model.months import MonthRange
-from sushi_bridge.model.notices import Notice, Refusal
+from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
 from sushi_bridge.model.profiles import Profile
-from sushi_bridge.model.request import Query, ReportRequest
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import mask
-from sushi_bridge.model.usage import Answer, Member, Reply
+from sushi_bridge.model.times import Clock, day_of, name_time
+from sushi_bridge.model.usage import Answer, Member
+from sushi_bridge.store.database import Database, StoreError, WrongStore
 from sushi_bridge.translation.catalogue import find_recipe
-from sushi_bridge.translation.consortium import combine
-from sushi_bridge.translation.exceptions import usable_header
+from sushi_bridge.translation.consortium import combine, still_queued
 from sushi_bridge.translation.fitting import fit_to_client
 from sushi_bridge.translation.options import read_options
-from sushi_bridge.translation.recipes import Recipe
-from sushi_bridge.translation.translate import AskPlainly, translate
+from sushi_bridge.translation.translate import Counted, answer_from
 
 log = logging.getLogger(__name__)
 
 
 class Bridge:
-    def __init__(self, config: Config, today: Callable[[], date] = lambda: datetime.now(UTC).date()) -> None:
-        self._config = config
-        self._providers = {name: Provider(each, config.harvest) for name, each in config.providers.items()}
-        self._today = today
+    """Works on the queue between entering and leaving."""
 
-    def provider(self, name: str) -> Provider | None:
-        """A URL may leave out the name where there is only one."""
-        if not name and len(self._providers) == 1:
-            (name,) = self._providers
-        return self._providers.get(name)
+    def __init__(self, config: Callable[[], Config], clock: Clock = time.time) -> None:
+        self.config = config
+        self.clock = clock
+        self.database = Database(config().state_dir, config().server.database_url)
+        self.harvester = Harvester(self.database, config, clock)
+
+    def __enter__(self) -> Self:
+        """Raises WrongStore. A store that is only away is tried again with each use."""
+        try:
+            self.database.open()
+        except WrongStore:
+            raise
+        except StoreError:
+            log.warning("Until the store can be used, providers are called directly and nothing is retried.")
+        self.harvester.workers.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.harvester.workers.stop()
+        self.database.close()
 
     def answer(self, provider_name: str, request: ReportRequest, profile: str = "") -> Answer:
         """Never raises: whatever goes wrong becomes the answer's one notice."""
-        provider = self.provider(provider_name)
+        config = self.config()
+        name = config.provider_named(provider_name)
         secrets: list[str] = []
         chosen = frozenset[Profile]()
         try:
-            if not provider:
+            if not name:
                 raise Refusal(1030, f'The URL names no configured provider: "{provider_name}".')
-            settings = provider.settings
-            chosen = _profiles(profile or settings.profile or self._config.server.profile)
+            chosen = _profiles(profile or config.providers[name].profile or config.server.profile)
             _check_complete(request)
-            secrets += [request.requestor_id, settings.api_key, settings.requestor_id]
-            recipe = find_recipe(request, self._config.reports, settings.archive_until)
+            recipe = find_recipe(request, config.reports, config.providers[name].archive_until)
             request = replace(request, report=recipe.name)  # pycounter finds no rows under "jr1"
-            job = _Job(recipe, request.months(), self._today(), secrets)
-            answer = job.run(provider.visit(request.customer_id, request.requestor_id), request)
+            today = day_of(self.clock())
+            order = Order.of(config, name, request, request.months().ended_before(today))
+            secrets += [request.requestor_id, *order.secrets]
+            if not order.months:
+                raise Refusal(3031, f"Not ready: {request.months()} (not over on {today}).")
+            answer = _Job(self.harvester, time.monotonic() + config.harvest.wait_seconds).run(order, request)
         except Refusal as refusal:
             answer = Answer(request, [refusal.notice])
         except Exception:
             log.error("%s", mask(traceback.format_exc(), secrets))
-            answer = Answer(request, [Notice(1000, "The gateway failed unexpectedly; its log has the cause.")])
+            answer = Answer(request, [UNEXPECTED])
         answer = fit_to_client(replace(_without_secrets(answer, secrets), profiles=chosen))
         _log(provider_name, answer)
         return answer
@@ -66,56 +83,68 @@ class Bridge:
 
 @dataclass(frozen=True)
 class _Job:
-    recipe: Recipe
-    months: MonthRange
-    today: date
-    secrets: list[str]
+    harvester: Harvester
+    deadline: float
+    standings: list[Standing] = field(default_factory=list)
 
-    def run(self, visit: Visit, request: ReportRequest) -> Answer:
-        if not self.months.ended_before(self.today):
-            raise Refusal(3031, f"Not ready: {self.months} (not over on {self.today}).")
-        if self.recipe.by_member:
-            answer = combine(request, [(each, self._member(visit, request, each)) for each in _members(visit)])
-        else:
-            answer = self._customer(visit, request)
-        unapplied = read_options(request.options, self.recipe).notices() if answer.report else []
+    def run(self, order: Order, request: ReportRequest) -> Answer:
+        (standing,) = self._ask([order])
+        answer = self._answer(order, standing, request)
+        self.harvester.collect(self.standings)
+        unapplied = read_options(request.options, order.recipe).notices() if answer.report else []
         return replace(answer, notices=[*answer.notices, *unapplied])
 
-    def _member(self, visit: Visit, request: ReportRequest, member: Member) -> Answer:
-        job = replace(self, secrets=[*self.secrets, member.requestor_id])
-        request = replace(request, customer_id=member.customer_id, customer_name=member.name)
-        try:
-            _check_complete(replace(request, requestor_id=member.requestor_id))
-        except Refusal:
-            return Answer(request, [Notice(1030, "The provider's list has no usable IDs for it.")])
-        try:
-            answer = job._customer(visit.as_member(member), request)
-        except Refusal as refusal:
-            answer = Answer(request, [refusal.notice])
-        return _without_secrets(answer, job.secrets)
+    def _ask(self, orders: Sequence[Order]) -> list[Standing]:
+        standings = self.harvester.ask(orders, self.deadline)
+        self.standings.extend(standings)
+        return standings
 
-    def _customer(self, visit: Visit, request: ReportRequest) -> Answer:
-        def ask(query: Query) -> Answer:
-            reply = visit.report(query)
-            _check_report_id(reply, query)
-            for exception in reply.exceptions:
+    def _answer(self, order: Order, standing: Standing, request: ReportRequest) -> Answer:
+        content = self.harvester.open(order, standing)
+        if isinstance(content, Counted):
+            for exception in content.evidence.exceptions:
                 if exception.code == 0:
-                    log.info("%r", mask(str(exception), self.secrets))
-            return translate(request, self.recipe, query, reply, self.today, lambda: visit.window(query.source))
+                    log.info("%r", mask(str(exception), [request.requestor_id, *order.secrets]))
+            return _dated(answer_from(replace(content, recipe=order.recipe), request), standing)
+        return _dated(self._consortium(order, content, request), standing)
 
-        months = self.months.ended_before(self.today)
-        try:
-            return ask(self.recipe.query(months))
-        except AskPlainly:
-            return ask(Query(self.recipe.source, months))
+    def _consortium(self, order: Order, members: Sequence[Member], request: ReportRequest) -> Answer:
+        orders = {member: own for member in members if (own := order.for_member(member))}
+        standings = dict(zip(orders, self._ask(list(orders.values())), strict=True))
+        lacking = {member: each.notice for member, each in standings.items() if each.notice and not each.reply}
+        # The replies that have come stay uncollected, and so are kept, until the whole can be served.
+        if queued := {member: notice for member, notice in lacking.items() if notice.queued}:
+            raise Refusal.of(still_queued(queued, len(members)))
+
+        def answer(member: Member) -> Answer:
+            own = replace(request, customer_id=member.customer_id, customer_name=member.name)
+            try:
+                if member not in orders:
+                    raise Refusal(1030, "The provider's list has no usable IDs for it.")
+                found = self._answer(orders[member], standings[member], own)
+            except Refusal as refusal:
+                found = Answer(own, [refusal.notice])
+            return _without_secrets(found, [member.requestor_id])
+
+        return combine(request, [(member, answer(member)) for member in members])
 
 
-def _members(visit: Visit) -> Iterable[Member]:
-    reply = visit.members()
-    if not reply.members:
-        usable_header(reply)
-        raise Refusal(1000, " ".join(["The provider sent no list of members.", *map(str, reply.exceptions)]))
-    return reply.members
+def _dated(answer: Answer, standing: Standing) -> Answer:
+    """A report says when it was fetched. One that stands in for a failing provider also says why."""
+    if not standing.reply:
+        return answer
+    report = answer.report and replace(answer.report, fetched_at=answer.report.fetched_at or standing.reply.fetched_at)
+    notices = list(answer.notices)
+    if standing.notice:
+        data = (
+            f"This is from the provider's reply of {name_time(standing.reply.fetched_at)}, "
+            f"since a newer one cannot be had now ({standing.notice.number})."
+        )
+        if report:
+            notices.append(Notice(2, data, own_message="Stored Report"))
+        else:
+            notices[0] = replace(notices[0], data=f"{data} {notices[0].data}")
+    return replace(answer, notices=notices, report=report)
 
 
 def _profiles(text: str) -> frozenset[Profile]:
@@ -138,19 +167,8 @@ def _check_complete(request: ReportRequest) -> None:
         raise Refusal(1030, f"An ID in the request is longer than {limits.ID_CHARACTERS} characters.")
 
 
-def _check_report_id(reply: Reply, query: Query) -> None:
-    """A saved Standard View may be converted, but one sent in place of the full report is a failure."""
-    if reply.header and reply.header.report_id not in ("", query.source):
-        usable_header(reply)
-        raise Refusal(1000, f"The provider was asked for {query.source} and sent {reply.header.report_id}.")
-
-
-def _without_secrets(answer: Answer, secrets: list[str]) -> Answer:
-    notices = []
-    for notice in answer.notices:
-        help_url = notice.help_url if mask(notice.help_url, secrets) == notice.help_url else ""
-        notices.append(Notice(notice.number, mask(notice.data, secrets), help_url))
-    return replace(answer, notices=notices)
+def _without_secrets(answer: Answer, secrets: Sequence[str]) -> Answer:
+    return replace(answer, notices=[notice.without(secrets) for notice in answer.notices])
 
 
 def _log(provider_name: str, answer: Answer) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import httpx
 
@@ -22,6 +22,7 @@ from sushi_bridge.model.notices import Refusal
 logging.getLogger("httpx").setLevel(logging.WARNING)
 logging.getLogger("httpcore").setLevel(logging.WARNING)
 
+_CONNECT_SECONDS = 20
 _HEADERS = {
     "Accept": "application/json",
     "Accept-Encoding": "gzip, deflate",
@@ -44,6 +45,12 @@ class Bounds:
         return Refusal(1000, f"The provider did not finish answering within {self.seconds:g} seconds.")
 
 
+class Received(NamedTuple):
+    status: int
+    body: bytearray
+    retry_after: str = ""  # the header, as sent
+
+
 @cache
 def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
@@ -59,27 +66,30 @@ def prepare() -> None:
     _client().close()
 
 
-def get(url: str, parameters: Mapping[str, str], bounds: Bounds) -> tuple[int, bytearray]:
-    """The status and body of the last reply in a chain of redirects."""
+def get(url: str, parameters: Mapping[str, str], bounds: Bounds) -> Received:
+    """The last reply in a chain of redirects."""
     try:
         with _client() as client, _Watchdog(bounds) as watchdog:
             request = client.build_request("GET", url, params=parameters, extensions={"trace": watchdog.trace})
             return _follow(client, request, bounds)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        if isinstance(error, httpx.TimeoutException) or bounds.seconds_left <= 0:
+        connecting = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout))
+        if bounds.seconds_left <= 0 or (isinstance(error, httpx.TimeoutException) and not connecting):
             raise bounds.timed_out() from None
-        step = "Connecting to" if isinstance(error, httpx.ConnectError) else "Reading from"
+        step = "Connecting to" if connecting else "Reading from"
         raise Refusal(1000, f"{step} the provider failed: {str(error) or type(error).__name__}") from None
 
 
-def _follow(client: httpx.Client, request: httpx.Request, bounds: Bounds) -> tuple[int, bytearray]:
+def _follow(client: httpx.Client, request: httpx.Request, bounds: Bounds) -> Received:
     for _ in range(limits.REDIRECTS + 1):
         if (seconds := bounds.seconds_left) <= 0:
             raise bounds.timed_out()
-        request.extensions["timeout"] = httpx.Timeout(seconds).as_dict()
+        request.extensions["timeout"] = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)).as_dict()
         with closing(client.send(request, stream=True)) as response:
             if response.next_request is None:
-                return response.status_code, _read_body(response, bounds)
+                return Received(
+                    response.status_code, _read_body(response, bounds), response.headers.get("Retry-After", "")
+                )
         request = response.next_request
         if objection := redirect_objection(str(response.url), str(request.url), allow_http=bounds.allow_http):
             raise Refusal(1000, f"The provider redirected {objection}, which is not followed.")

@@ -1,1 +1,5 @@
-"""Getting replies from providers: which release to ask, and how often."""
+"""Getting replies from providers, however long it takes.
+
+harvester.py is what a request talks to. It queues an order, and workers.py runs the queue: each attempt.py
+makes its calls through a visit.py, patience.py says what follows a setback, and shelf.py keeps the replies.
+"""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from enum import StrEnum
 from typing import NamedTuple, Self
 
 # Year first only: 01/02/2024 is January to some and February to others.
@@ -51,6 +52,11 @@ class MonthRange:
     first: Month
     last: Month
 
+    @classmethod
+    def read(cls, first: str, last: str) -> Self:
+        """Of two months as `str` writes them."""
+        return cls(*(Month(int(text[:4]), int(text[5:])) for text in (first, last)))
+
     def __len__(self) -> int:
         return max(0, (self.last.year - self.first.year) * 12 + self.last.number - self.first.number + 1)
 
@@ -65,6 +71,16 @@ class MonthRange:
 
     def ended_before(self, today: date) -> "MonthRange":
         return MonthRange(self.first, min(self.last, Month.of(today).plus(-1)))
+
+
+class MonthState(StrEnum):
+    """What a reply says of a month, as the letter that is stored."""
+
+    USAGE = "U"
+    NO_USAGE = "0"
+    PARTIAL = "P"
+    NOT_READY = "N"
+    GONE = "G"
 
 
 def read_day(text: str, *, month_end: bool = False) -> date | None:

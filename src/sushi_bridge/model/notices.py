@@ -1,6 +1,10 @@
 """SUSHI Exceptions, called notices here to tell them from Python's."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sushi_bridge.model.text import mask
 
 # The Code of Practice fixes these texts: appendix F of Release 5, appendix D of Release 5.1.
 MESSAGES = {
@@ -29,6 +33,9 @@ MESSAGES = {
 }
 TOTALS = "The provider sent totals instead of monthly counts."
 INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
+BUSY = (1010, 1011, 1020)
+RETRIED = (1000, *BUSY)
+REFUSED_CREDENTIALS = (2000, 2010, 2011, 2020, 2030)
 
 
 @dataclass(frozen=True)
@@ -38,19 +45,32 @@ class Notice:
     number: int
     data: str = ""
     help_url: str = ""
+    queued: bool = False  # a retry is pending, so the client may be told to ask again
+    own_message: str = ""  # for a number below 1000 that is the bridge's and not a provider's
 
     @property
     def message(self) -> str:
         # Never the provider's words: CORAL discards a good report if this holds "error".
-        return MESSAGES.get(self.number, "Provider Notice")
+        return self.own_message or MESSAGES.get(self.number, "Provider Notice")
+
+    def without(self, secrets: Sequence[str]) -> Self:
+        help_url = self.help_url if mask(self.help_url, secrets) == self.help_url else ""
+        return replace(self, data=mask(self.data, secrets), help_url=help_url)
+
+
+UNEXPECTED = Notice(1000, "The gateway failed unexpectedly; its log has the cause.")
 
 
 class Refusal(Exception):
     """No report can be given, and this notice says why."""
 
-    def __init__(self, number: int, data: str, help_url: str = "") -> None:
+    def __init__(self, number: int, data: str, help_url: str = "", *, queued: bool = False) -> None:
         super().__init__(f"{number}: {data}")
-        self.notice = Notice(number, data, help_url)
+        self.notice = Notice(number, data, help_url, queued)
+
+    @classmethod
+    def of(cls, notice: Notice) -> Self:
+        return cls(notice.number, notice.data, notice.help_url, queued=notice.queued)
 
 
 @dataclass(frozen=True)

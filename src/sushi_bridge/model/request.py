@@ -8,6 +8,8 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Refusal
 
+SECRET_PARAMETERS = ("requestor_id", "api_key")  # a requestor ID is often a provider's only credential
+
 Filters = Mapping[str, frozenset[str]]
 """The values that each Release 5 attribute may have."""
 

@@ -29,6 +29,11 @@ def mask(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
+def may_occur(secret: str, body: bytes | bytearray) -> bool:
+    """A quick test for a large body, by the part of the secret that no quoting changes."""
+    return max(re.findall(rb"\w*", secret.encode()), key=len) in body
+
+
 def _spellings(character: str) -> str:
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     in_form = r"|\+" if character == " " else ""

@@ -118,6 +118,7 @@ class Report:
     vendor: str
     customers: Sequence[Customer]
     consortium: str = ""  # its name, where the customers are its members
+    fetched_at: float = 0  # when the provider sent it, if that is known
 
 
 @dataclass(frozen=True)

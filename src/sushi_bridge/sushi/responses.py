@@ -35,7 +35,7 @@ def _start_envelope(soap: str) -> str:
 
 def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[bytes]:
     request = answer.request
-    created = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+    created = _stamp(now)
     response_id = request.id or str(uuid.uuid4())
     exceptions = "".join(_exception(n, _severity(n, answer), created, dialect.sushi) for n in answer.notices)
     # No space around the wrapper's child: PHP takes it as the result only if it is the only node.
@@ -48,6 +48,8 @@ def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[
     start_report = f'<Report xmlns="{dialect.sushi}"' if request.before_sushi_16 else "<Report"
     if answer.report:
         yield f"{start_report}>".encode()
+        if answer.report.fetched_at:
+            created = _stamp(datetime.fromtimestamp(answer.report.fetched_at, UTC))
         if payload_2004.applies_to(request):
             yield from payload_2004.write_report(answer.report, request, response_id, created)
         else:
@@ -56,6 +58,10 @@ def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[
     else:
         yield f'{start_report} xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
     yield f"</ReportResponse>{end_rpc}{_END_ENVELOPE}".encode()
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
 
 
 def _severity(notice: Notice, answer: Answer) -> str:
@@ -68,7 +74,7 @@ def _exception(notice: Notice, severity: str, created: str, sushi: str) -> str:
     data = notice.data
     if len(data) > limits.DATA_CHARACTERS:
         data = data[: limits.DATA_CHARACTERS] + "..."
-    if notice.number != 1011:  # pycounter asks again for as long as it sees these words
+    if not notice.queued:  # pycounter asks again for as long as it sees these words
         data = data.replace("Report Queued", "Report queued")
     return (
         f'<Exception xmlns="{sushi}" Created="{created}"><Number>{notice.number}</Number>'

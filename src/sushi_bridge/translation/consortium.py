@@ -1,6 +1,6 @@
 """The members' answers as one consortium report. No member is ever missing in silence."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sushi_bridge.model import limits
@@ -27,8 +27,16 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]]) ->
     customers = [
         replace(customer, name=member.name or customer.name) for member, each in reports for customer in each.customers
     ]
-    report = replace(reports[0][1], customers=customers, consortium=request.customer_name or request.customer_id)
+    name, oldest = request.customer_name or request.customer_id, min(each.fetched_at for _, each in reports)
+    report = replace(reports[0][1], customers=customers, consortium=name, fetched_at=oldest)
     return Answer(request, [*remarks, *(Notice(3040, data) for data in _packed(gaps))], report)
+
+
+def still_queued(queued: Mapping[Member, Notice], members: int) -> Notice:
+    """A report without these members would be taken for the whole, and never asked for again."""
+    first = next(iter(queued.values()))
+    names = ", ".join(f'"{member.name}" ({member.customer_id})' for member in queued)
+    return replace(first, data=f"{first.data} Still to come, {len(queued)} of {members} members: {names}.")
 
 
 def _packed(sentences: Iterable[str]) -> Iterator[str]:

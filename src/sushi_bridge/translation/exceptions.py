@@ -35,8 +35,7 @@ def _quoting(number: int, own_words: Iterable[str], exceptions: Sequence[Provide
 
 
 def _refuse(number: int, own_words: Iterable[str], exceptions: Sequence[ProviderException]) -> Refusal:
-    notice = _quoting(number, own_words, exceptions)
-    return Refusal(number, notice.data, notice.help_url)
+    return Refusal.of(_quoting(number, own_words, exceptions))
 
 
 def usable_header(reply: Reply) -> Header:

@@ -30,7 +30,7 @@ _SPOOL_BYTES = 4 * 2**20
 log = logging.getLogger(__name__)
 
 
-def create_app(bridge: Bridge, public_url: str = "") -> Flask:
+def create_app(bridge: Bridge) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
     app.url_map.merge_slashes = False  # its redirect is an HTML page
@@ -43,7 +43,7 @@ def create_app(bridge: Bridge, public_url: str = "") -> Flask:
     @app.get("/sushi", defaults={"name": ""}, strict_slashes=False)
     @app.get("/sushi/<name>", strict_slashes=False)
     def describe(name: str) -> Response:
-        if not bridge.provider(name):
+        if not bridge.config().provider_named(name):
             return _plain("This URL names no configured provider.", 404)
         if "wsdl" not in map(str.lower, request.args):
             return _plain("POST a SUSHI ReportRequest to this URL, or add ?wsdl for its description.", 200)
@@ -52,7 +52,9 @@ def create_app(bridge: Bridge, public_url: str = "") -> Flask:
             return _plain("Expected release=4, release=3 or, for SUSHI 1.0, release=2.", 404)
         # Clients post to this address, so it keeps the profile.
         query = f"?{urlencode({'profile': _profile()})}" if _profile() else ""
-        address = (public_url or request.url_root).rstrip("/") + f"/sushi/{name}".rstrip("/") + query
+        address = (
+            (bridge.config().server.public_url or request.url_root).rstrip("/") + f"/sushi/{name}".rstrip("/") + query
+        )
         return Response(wsdl(address, edition), content_type="text/xml; charset=utf-8")
 
     @app.post("/", defaults={"path": ""})
@@ -62,7 +64,8 @@ def create_app(bridge: Bridge, public_url: str = "") -> Flask:
         folder, _, name = path.rstrip("/").partition("/")
 
         def answer(call: Call) -> Response:
-            return _respond(call, bridge.answer(name if folder == "sushi" else f"/{path}", call.request, _profile()))
+            found = bridge.answer(name if folder == "sushi" else f"/{path}", call.request, _profile())
+            return _respond(call, found, bridge.clock())
 
         try:
             return dispatcher.dispatch(request.get_data(), answer)
@@ -101,8 +104,8 @@ def _fault(unreadable: Unreadable) -> Response:
     return Response(fault, status, content_type=Dialect(unreadable.soap).content_type)
 
 
-def _respond(call: Call, answer: Answer) -> Response:
-    now = datetime.now(UTC)
+def _respond(call: Call, answer: Answer, now_seconds: float) -> Response:
+    now = datetime.fromtimestamp(now_seconds, UTC)
     try:
         response = _spooled(write_response(answer, call.dialect, now))
     except OSError as error:

@@ -12,7 +12,7 @@ from waitress.server import create_server
 
 from sushi_bridge.model import limits
 
-_THREADS = 64  # most of them only wait for providers
+_THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
 
 
 class Server:

@@ -1,8 +1,9 @@
 """Remembering a few things for a while."""
 
 import threading
-import time
 from typing import Generic, TypeVar
+
+from sushi_bridge.model.times import Clock
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -11,18 +12,19 @@ _MAX_ENTRIES = 4096
 
 
 class Memory(Generic[K, V]):
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, clock: Clock) -> None:
         self._seconds = seconds
+        self._clock = clock
         self._entries: dict[K, tuple[float, V]] = {}
         self._lock = threading.Lock()
 
     def get(self, key: K) -> V | None:
         expires, value = self._entries.get(key, (0, None))
-        return value if time.monotonic() < expires else None
+        return value if self._clock() < expires else None
 
     def put(self, key: K, value: V) -> None:
         with self._lock:
             self._entries.pop(key, None)
             if len(self._entries) >= _MAX_ENTRIES:
                 del self._entries[next(iter(self._entries))]
-            self._entries[key] = (time.monotonic() + self._seconds, value)
+            self._entries[key] = (self._clock() + self._seconds, value)

@@ -1,0 +1,66 @@
+"""One attempt at an order: its calls, and what their replies come to."""
+
+import logging
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from sushi_bridge.counter.loose import Body
+from sushi_bridge.harvest.visit import Visit
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
+from sushi_bridge.model.request import Query
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.usage import Member, Reply
+from sushi_bridge.translation.exceptions import usable_header
+from sushi_bridge.translation.translate import AskPlainly, Counted, count
+
+Content = Counted | Sequence[Member]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """A reply that has been read to its end and found usable."""
+
+    content: Content
+    body: Body
+    status: int
+    plain: bool = False  # asked for with only dates and credentials
+    window: MonthRange | None = None
+
+
+def attempt(visit: Visit, today: date) -> Fetched | Notice:
+    order = visit.order
+    try:
+        if order.recipe.by_member:
+            reply, received = visit.members()
+            return Fetched(_members(reply), received.body, received.status)
+        try:
+            return _report(visit, order.query, today)
+        except AskPlainly:
+            return _report(visit, Query(order.recipe.source, order.months), today)
+    except Refusal as refusal:
+        return refusal.notice.without(order.secrets)
+    except Exception:
+        log.error("%s", mask(traceback.format_exc(), order.secrets))
+        return UNEXPECTED
+
+
+def _report(visit: Visit, query: Query, today: date) -> Fetched:
+    reply, received = visit.report(query)
+    # A saved Standard View may be converted, but one sent in place of the full report is a failure.
+    if reply.header and reply.header.report_id not in ("", query.source):
+        usable_header(reply)
+        raise Refusal(1000, f"The provider was asked for {query.source} and sent {reply.header.report_id}.")
+    counted = count(visit.order.recipe, query, reply, today, visit.window)
+    return Fetched(counted, received.body, received.status, not query.filters, counted.evidence.window)
+
+
+def _members(reply: Reply) -> Sequence[Member]:
+    if not reply.members:
+        usable_header(reply)
+        raise Refusal(1000, " ".join(["The provider sent no list of members.", *map(str, reply.exceptions)]))
+    return reply.members

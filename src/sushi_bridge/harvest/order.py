@@ -1,0 +1,93 @@
+"""What a provider is to be asked for, and its form in the queue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import msgspec
+
+from sushi_bridge import config
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import SECRET_PARAMETERS, Query, ReportRequest
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.usage import Member
+from sushi_bridge.store.harvests import Harvest
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.translation.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Order:
+    """For a consortium's recipe it is the list of members, and each member's report is an order of its own."""
+
+    provider: str
+    settings: config.Provider
+    credentials: Mapping[str, str] = field(repr=False)  # as query parameters
+    recipe: Recipe
+    release: str  # whose definitions the recipe follows
+    months: MonthRange  # all of them over
+
+    @classmethod
+    def of(cls, settings: config.Config, provider: str, request: ReportRequest, months: MonthRange) -> Self:
+        own = settings.providers[provider]
+        recipe = find_recipe(request, settings.reports, own.archive_until)
+        credentials = settings.credentials(provider, request)
+        return cls(provider, own, credentials, recipe, "4" if request.release == "4" else "3", months)
+
+    @cached_property
+    def query(self) -> Query:
+        return self.recipe.query(self.months)
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self.credentials[name] for name in SECRET_PARAMETERS if name in self.credentials]
+
+    def for_member(self, member: Member) -> "Order | None":
+        """None where the list has no usable IDs for it."""
+        if not member.customer_id or max(len(member.customer_id), len(member.requestor_id)) > limits.ID_CHARACTERS:
+            return None
+        own = {
+            "customer_id": member.customer_id,
+            **({"requestor_id": member.requestor_id} if member.requestor_id else {}),
+        }
+        return replace(self, credentials={**self.credentials, **own}, recipe=replace(self.recipe, by_member=False))
+
+    def scope(self, keys: Keys) -> str:
+        """Replies pass only between orders of one scope, so everything that can change a reply is part of it."""
+        where = (self.provider, self.settings.url, self.settings.release, self.settings.full_dates)
+        what = (self.recipe.by_member, self.query.source, self.query.filters, self.query.attributes)
+        return keys.name(where, self.credentials, what)
+
+    def as_harvest(self, keys: Keys, now: float) -> Harvest:
+        scope = self.scope(keys)
+        harvest_id = keys.name(scope, str(self.months))
+        return Harvest(
+            harvest_id,
+            scope,
+            self.provider,
+            mask(self.credentials["customer_id"], self.secrets),
+            self.recipe.name,
+            self.release,
+            self.recipe.by_member,
+            str(self.months.first),
+            str(self.months.last),
+            keys.seal(msgspec.json.encode(self.credentials), harvest_id),
+            asked_at=now,
+            updated_at=now,
+            due_at=now,
+        )
+
+    @classmethod
+    def from_harvest(cls, harvest: Harvest, settings: config.Config, keys: Keys) -> Self | None:
+        """None where the configuration has changed its meaning: its credentials must not go to a new URL."""
+        try:
+            order = cls.of(settings, harvest.provider, ReportRequest(harvest.report, harvest.release), harvest.months)
+        except Refusal:
+            return None
+        credentials = msgspec.json.decode(keys.open(harvest.credentials, harvest.id))
+        order = replace(order, credentials=credentials, recipe=replace(order.recipe, by_member=harvest.lists_members))
+        return order if order.scope(keys) == harvest.scope else None

@@ -1,0 +1,101 @@
+"""What follows an attempt, and what a client is told meanwhile. No I/O."""
+
+import random
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from msgspec.structs import replace
+
+from sushi_bridge.model import limits
+from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice
+from sushi_bridge.model.times import DAY, HOUR, name_time
+from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
+
+LONGEST_PAUSE = 4 * HOUR
+BUSY_DAYS = 3
+NOT_READY_DAYS = 30
+ATTEMPTS = 5
+INTERRUPTIONS = 20  # so that a reply which crashes the gateway does not do so for ever
+NOT_READY = 3031
+_JITTER = 1.25
+
+
+def after_reply(harvest: Harvest, now: float, month_states: str, *, awaits_months: bool) -> Harvest:
+    harvest = replace(_ended(harvest, now), setbacks=0, failures=0, busy_since=0, month_states=month_states)
+    if not awaits_months:
+        return replace(_noting(harvest, Notice(0)), state="done", credentials=b"")
+    harvest = _noting(harvest, Notice(NOT_READY, "Some months are not ready."))
+    if now + DAY - harvest.asked_at > NOT_READY_DAYS * DAY + HOUR:
+        return replace(harvest, state="failed", due_at=now)
+    return replace(harvest, due_at=now + DAY)
+
+
+def after_setback(harvest: Harvest, now: float, notice: Notice, first_retry: float, retry_after: str = "") -> Harvest:
+    pause = min(first_retry * 2 ** min(harvest.setbacks, 60), LONGEST_PAUSE / _JITTER) * random.uniform(1, _JITTER)
+    asked_for = min(_seconds(retry_after, now), BUSY_DAYS * DAY)
+    harvest = replace(_ended(harvest, now), setbacks=harvest.setbacks + 1, due_at=now + max(pause, asked_for))
+    if notice.number in BUSY:
+        harvest = replace(harvest, busy_since=harvest.busy_since or now)
+        if now - harvest.busy_since < BUSY_DAYS * DAY:
+            return _noting(harvest, notice)
+        notice = not_queued(notice, f"The gateway gave up after {BUSY_DAYS} days.")
+    else:
+        harvest = replace(harvest, failures=harvest.failures + 1)
+        if notice.number == 1000 and harvest.failures < ATTEMPTS:
+            return _noting(harvest, notice)
+        if notice.number == 1000:
+            notice = not_queued(notice, f"The gateway gave up after {ATTEMPTS} attempts.")
+    return given_up(harvest, now, notice, max(2 * first_retry, asked_for))
+
+
+def given_up(harvest: Harvest, now: float, notice: Notice, hold: float) -> Harvest:
+    """The failure stands for `hold` seconds, so that a client which polls hears of it and causes no calls."""
+    credentials = b"" if notice.number in REFUSED_CREDENTIALS else harvest.credentials
+    return replace(_noting(_ended(harvest, now), notice), state="failed", due_at=now + hold, credentials=credentials)
+
+
+def begun_anew(harvest: Harvest, now: float) -> Harvest:
+    counts = dict.fromkeys(("setbacks", "failures", "interruptions", "busy_since"), 0)
+    return replace(harvest, state="waiting", asked_at=now, updated_at=now, due_at=now, **counts)
+
+
+def not_queued(notice: Notice, reason: str) -> Notice:
+    """The standard text of 1011 would itself keep pycounter asking."""
+    return Notice(1000 if notice.number == 1011 else notice.number, f"{reason} {notice.data}", notice.help_url)
+
+
+def telling(harvest: Harvest, now: float) -> Notice:
+    """For a client that gets no reply from this harvest."""
+    if harvest.state == "failed":
+        return Notice(harvest.number, harvest.data, harvest.help_url)
+    if harvest.state == "running":
+        when = f"began at {name_time(harvest.updated_at)}, and the provider has not finished answering"
+    elif harvest.due_at <= now:
+        when = f"is due since {name_time(harvest.due_at)}, and starts when this provider's earlier calls have ended"
+    elif harvest.number in BUSY:
+        data = f"Report Queued. The next attempt is at {name_time(harvest.due_at)}. {harvest.data}"
+        return Notice(harvest.number, data, harvest.help_url, queued=True)
+    else:
+        data = f"The next attempt is at {name_time(harvest.due_at)}. {harvest.data}"
+        return Notice(harvest.number, data, harvest.help_url)
+    return Notice(1011, f"Report Queued. The next attempt {when}.", queued=True)
+
+
+def _ended(harvest: Harvest, now: float) -> Harvest:
+    return replace(harvest, state="waiting", lease="", priority=IN_BACKGROUND, updated_at=now)
+
+
+def _noting(harvest: Harvest, notice: Notice) -> Harvest:
+    data, help_url = notice.data[: limits.DATA_CHARACTERS], notice.help_url
+    return replace(harvest, number=notice.number, data=data, help_url=help_url)
+
+
+def _seconds(retry_after: str, now: float) -> float:
+    """Retry-After is a number of seconds or an HTTP date."""
+    with suppress(ValueError, OverflowError):
+        if retry_after.replace(".", "", 1).isdecimal():
+            return float(retry_after)
+        moment = parsedate_to_datetime(retry_after)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now
+    return 0

@@ -1,0 +1,156 @@
+"""The HTTP calls of one attempt: which release to ask, and the provider's window."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from sushi_bridge import config
+from sushi_bridge.counter import transport
+from sushi_bridge.counter.lists import read_members, read_windows
+from sushi_bridge.counter.query import endpoint, report_parameters
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.harvest.order import Order
+from sushi_bridge.harvest.pacing import Pacing
+from sushi_bridge.model import limits
+from sushi_bridge.model.exchange import ProviderCall
+from sushi_bridge.model.memory import Memory
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import BUSY, Refusal
+from sushi_bridge.model.request import SECRET_PARAMETERS, Query
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.times import HOUR, Clock
+from sushi_bridge.model.usage import Reply
+from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.translation.exceptions import BY_STATUS
+
+
+class Acquaintance:
+    """What all visits share."""
+
+    def __init__(self, pacing: Pacing, clock: Clock) -> None:
+        self.pacing = pacing
+        self.clock = clock
+        self.only_release_5 = Memory[tuple[str, str], bool](HOUR, clock)
+        self.windows = Memory[tuple[str, ...], Mapping[str, MonthRange]](HOUR, clock)
+        transport.prepare()
+
+
+class Heard(NamedTuple):
+    reply: Reply
+    received: transport.Received
+
+
+@dataclass
+class Visit:
+    shared: Acquaintance
+    order: Order
+    limits: config.Harvest
+    deadline: float = float("inf")  # for all its calls, on the monotonic clock
+    release: Release | None = None  # of the path that answered
+    retry_after: str = ""
+    calls: list[ProviderCall] = field(default_factory=list)
+
+    def members(self) -> Heard:
+        return self._ask("members", lambda _: {}, read_members)
+
+    def report(self, query: Query) -> Heard:
+        parameters = partial(report_parameters, query, full_dates=self.order.settings.full_dates)
+        return self._ask(f"reports/{query.source.lower()}", parameters, read_reply)
+
+    def _ask(
+        self, path: str, parameters: Callable[[Release], Mapping[str, str]], read: Callable[[bytearray, int], Reply]
+    ) -> Heard:
+        def ask(release: Release) -> Heard:
+            self.release = release
+            received = self._get(release, path, parameters(release))
+            self.retry_after = received.retry_after
+            return Heard(read(received.body, received.status), received)
+
+        settings = self.order.settings
+        if self.release:
+            return ask(self.release)
+        if settings.release != "auto":
+            return ask(settings.release)
+        return ask("5") if self.shared.only_release_5.get((settings.url, path)) else self._ask_either_release(path, ask)
+
+    def _ask_either_release(self, path: str, ask: Callable[[Release], Heard]) -> Heard:
+        """5.1 comes first, and its failures stand: a retired Release 5 may look like a year with no usage."""
+        newer = ask("5.1")
+        absent = _is_absent(newer.reply)
+        if not absent and not _may_be_absent(newer.reply):
+            return newer
+        older = ask("5")
+        has_items = bool(older.reply.members) or any(older.reply.entries)
+        if absent and has_items:
+            self.shared.only_release_5.put((self.order.settings.url, path), True)
+        if has_items or (absent and not _is_absent(older.reply)) or _is_busy(older.reply):
+            return older
+        self.release = "5.1"
+        if absent:
+            return newer if newer.reply.exceptions else older
+        hint = 'If the provider has only Release 5, set release = "5" for it.'
+        return newer._replace(reply=replace(newer.reply, problem=f"{newer.reply.problem} {hint}"))
+
+    def window(self) -> MonthRange | None:
+        """The months that the provider says it holds. Release 5 does not say."""
+        if self.release != "5.1":
+            return None
+        account = (self.order.settings.url, *self.order.credentials.values())
+        windows = self.shared.windows.get(account)
+        if windows is None:
+            try:
+                status, body, _ = self._get("5.1", "reports", {})
+            except Refusal:
+                return None
+            windows = read_windows(body) if status == 200 else {}
+            if windows or status == 404:
+                self.shared.windows.put(account, windows)
+        return windows.get(self.order.recipe.source)
+
+    def _get(self, release: Release, path: str, parameters: Mapping[str, str]) -> transport.Received:
+        order, settings = self.order, self.order.settings
+        url, parameters = endpoint(settings.url, release, path), {**order.credentials, **parameters}
+        shown = {
+            name: "***" if name in SECRET_PARAMETERS or value in order.secrets else value
+            for name, value in parameters.items()
+        }
+        with self.shared.pacing.turn(order.provider, settings.min_interval_seconds, self.deadline - time.monotonic()):
+            started_at, start = self.shared.clock(), time.monotonic()
+            seconds = min(self.limits.call_seconds, round(self.deadline - start, 1))
+            bounds = transport.Bounds(start + seconds, seconds, self.limits.max_reply_mib * 2**20, settings.allow_http)
+            call = partial(ProviderCall, f"{url}?{urlencode(shown, safe='*|')}", started_at)
+            try:
+                received = transport.get(url, parameters, bounds)
+            except Refusal as refusal:
+                self.calls.append(call(time.monotonic() - start, excerpt=mask(refusal.notice.data, order.secrets)))
+                raise
+            self.calls.append(
+                call(time.monotonic() - start, received.status, len(received.body), self._excerpt(received.body))
+            )
+        return received
+
+    def _excerpt(self, body: bytearray) -> str:
+        # Cut after masking, with room for the longest secret, so that no half of one is left.
+        room = 5 * sum(map(len, self.order.secrets))
+        text = mask(body[: limits.EXCERPT_BYTES + room].decode(errors="replace"), self.order.secrets)
+        return text if len(body) <= limits.EXCERPT_BYTES + room else f"{text[: max(0, len(text) - room)]}..."
+
+
+def _is_absent(reply: Reply) -> bool:
+    """Whether the reply says that this path, report or release does not exist."""
+    codes = {each.code for each in reply.exceptions}
+    if codes & {3000, 3010}:
+        return True
+    return reply.status in (404, 410, 501) and not reply.header and not any(code and code > 999 for code in codes)
+
+
+def _may_be_absent(reply: Reply) -> bool:
+    """Web servers also answer an unknown path with a refusal or with their home page."""
+    return bool(reply.problem) and not reply.broken and reply.status in (200, 400, 401, 403, 405)
+
+
+def _is_busy(reply: Reply) -> bool:
+    return BY_STATUS.get(reply.status) in BUSY or any(each.code in BUSY for each in reply.exceptions)
