@@ -76,6 +76,15 @@ def start_configured(serve, tmp_path_factory):
 
 
 @pytest.fixture
+def start_toml(start_configured, tmp_path):
+    def start(text):
+        (tmp_path / "gateway.toml").write_text(text, encoding="utf-8")
+        return start_configured(config.load(tmp_path / "gateway.toml"))
+
+    return start
+
+
+@pytest.fixture
 def start_gateway(start_configured):
     def start(url, *, today=TODAY, harvest=None, public_url="", reports=(), **settings):
         providers = {"p": config.Provider(url, **{"min_interval_seconds": 0, **settings})}

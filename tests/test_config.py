@@ -50,6 +50,22 @@ def test_where_http_is_allowed(tmp_path, url):
         (ACME + "[harvest]\nwait_seconds = 0", "harvest.wait_seconds: expected a number of seconds above 0"),
         (ACME + "[harvest]\nwait_seconds = nan", "harvest.wait_seconds: expected"),
         (ACME + "api_key = sesame", "line 3"),
+        (ACME + 'api_key = { env = "NOT_SET" }', "providers.acme.api_key: expected one line of text in NOT_SET"),
+        (ACME + 'api_key = { file = "gone" }', "providers.acme.api_key: gone: No such file"),
+        (ACME + 'api_key = "sesame"\napi_key_from = "email"', "not both"),
+        (ACME + 'reports = ["JR9"]', 'providers.acme.reports: "JR9" cannot be made'),
+        (ACME + "acounts = {}", "did you mean accounts?"),
+        (ACME + '[providers.acme.accounts.a]\nkey = "sesame"', "providers.acme.accounts.a.key: unknown key"),
+        (ACME + '[server]\ndatabase_url = "mysql://u:sesame@h/d"', "server.database_url: expected a URL"),
+        (ACME + '[server]\ndatabase_url = "postgresql://u:ses@sesame@h/d"', "server.database_url: expected a URL"),
+        (ACME + '[server]\ntls_certificate = "gateway.toml"', "expected a PEM certificate"),
+        (ACME + '[harvest]\nca_file = "gateway.toml"', "harvest.ca_file: expected a file of PEM"),
+        (ACME + '[console]\npassword = "sesame"', "console.password: expected text of at least 8"),
+        (ACME + '[clients.a]\npassword = "sesame"', "clients.a.allow: missing"),
+        (ACME + "[clients.a]\nallow = {}", "clients.a: expected a password or addresses"),
+        (ACME + '[clients.a]\npassword = ""\naddresses = ["::1"]\nallow = {}', "clients.a.password: expected"),
+        (ACME + '[clients.a]\naddresses = ["10.0.0.1/8"]\nallow = {}', "clients.a.addresses: expected addresses"),
+        (ACME + '[clients.a]\npassword = "sesame"\nallow = { acne = "*" }', "clients.a.allow.acne: unknown key; did"),
     ],
 )
 def test_a_mistake_names_the_key_and_what_was_expected(tmp_path, text, message):
@@ -57,6 +73,14 @@ def test_a_mistake_names_the_key_and_what_was_expected(tmp_path, text, message):
         load(tmp_path, text)
     assert message in str(error.value)
     assert "sesame" not in str(error.value)
+
+
+def test_secrets_from_the_environment_and_from_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACME_KEY", "from-env")
+    (tmp_path / "id").write_text("from-file\r\n", encoding="utf-8-sig")
+    loaded = load(tmp_path, ACME + 'api_key = { env = "ACME_KEY" }\naccounts.a.requestor_id = { file = "id" }')
+    assert loaded.credentials("acme", "a") == {"customer_id": "a", "requestor_id": "from-file", "api_key": "from-env"}
+    assert "from-" not in repr(loaded) and loaded.state_dir == tmp_path / "state"
 
 
 def test_another_encoding_is_named(tmp_path):

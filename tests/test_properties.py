@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from replies import exception, item5, item51, report5, report51, row
 from support import REPORTS, Response, as_bytes, soap, translated
-from sushi_bridge.bridge import Bridge
-from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Notice
+from sushi_bridge.model.usage import Answer
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import read_call
 from sushi_bridge.sushi.responses import write_response
@@ -165,5 +165,5 @@ def test_any_damaged_request_gets_a_valid_response_or_a_fault(data):
     except Unreadable as unreadable:
         assert str(unreadable)
         return
-    answer = Bridge(lambda: Config({})).answer("none", call.request)
+    answer = Answer(call.request, [Notice(1030)])
     assert Response(b"".join(write_response(answer, call.dialect, datetime.now(UTC)))).error == 1030

@@ -17,7 +17,6 @@ from sushi_bridge.harvest.queueing import Standing
 from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import day_of
 from sushi_bridge.translation.translate import Counted
 
@@ -26,7 +25,7 @@ _LACKS = {MonthState.NOT_READY: "not ready", MonthState.GONE: "no longer held", 
 
 
 def run(options: Namespace) -> int:
-    settings = load(options.config)
+    settings = load(options.config)()
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     summary = Counter[str]()
@@ -39,8 +38,7 @@ def run(options: Namespace) -> int:
                 summary[outcome] += 1
                 progress.update()
                 if outcome not in _GOOD:
-                    account = mask(order.credentials["customer_id"], order.secrets)
-                    progress.write(output.printable(f"{order.provider} {account} {order.recipe.name}: {detail}"))
+                    progress.write(output.printable(f"{order.provider} {order.account} {order.recipe.name}: {detail}"))
     for outcome, number in summary.most_common():
         print(f"{number:6}  {outcome}")
     return int(not summary.keys() <= set(_GOOD))

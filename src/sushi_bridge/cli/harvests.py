@@ -21,7 +21,7 @@ def run(options: Namespace) -> int:
     if not options.config:
         raise Unusable("harvests: expected --config FILE")
     options.action = options.action or "list"
-    settings = load(options.config)
+    settings = load(options.config)()
     logging.disable()  # the error is printed once, below
     if options.action != "list" and not (options.ids or options.all):
         raise Unusable(f"{options.action}: expected the IDs of harvests, or --all")

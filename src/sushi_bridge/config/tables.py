@@ -13,13 +13,6 @@ from sushi_bridge.model import profiles
 
 Text = Annotated[str, Meta(description="text in quotes")]
 Url = Annotated[str, Meta(description="an http or https URL with no query, user name or password")]
-DatabaseUrl = Annotated[
-    str,
-    Meta(
-        pattern=r"^postgres(ql)?(\+psycopg)?://([^/@]*@)?(\[[\w:]+\]|[^/:@?]*)(:\d+)?([/?].*)?$",
-        description="a URL such as postgresql://user:password@host/database",
-    ),
-]
 Profiles = Annotated[str, Meta(description=profiles.EXPECTED)]
 Flag = Annotated[bool, Meta(description="true or false")]
 

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -15,7 +15,7 @@ def _is_loopback(host: str) -> bool:
 def exposes_credentials(url: str) -> bool:
     """Whether a call to this URL would leave the machine unencrypted."""
     parts = urlsplit(url)
-    return parts.scheme != "https" and not _is_loopback(parts.hostname or "")
+    return parts.scheme != "https" and not is_loopback(parts.hostname or "")
 
 
 def redirect_objection(from_url: str, to_url: str, *, allow_http: bool) -> str:

@@ -1,4 +1,4 @@
-"""Reading a provider's lists: /reports, for the months that it holds, and /members."""
+"""Reading a provider's lists: /status, /reports for the months that it holds, and /members."""
 
 from dataclasses import replace
 
@@ -29,6 +29,13 @@ def read_windows(body: loose.Body) -> dict[str, MonthRange]:
         if first and last and first <= last:
             windows[loose.text(report.get("reportid")).upper()] = MonthRange(first, last)
     return windows
+
+
+def read_status(body: loose.Body) -> bool | None:
+    """Whether a /status or /reports shows a service at work. None where it is neither."""
+    entries = _entries(body)
+    said = [loose.text(entry["serviceactive"]).lower() != "false" for entry in entries if "serviceactive" in entry]
+    return all(said) if said else any("reportid" in entry for entry in entries) or None
 
 
 def read_members(body: loose.Body, status: int) -> Reply:

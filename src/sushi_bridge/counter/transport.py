@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import httpx
@@ -36,6 +36,8 @@ class Bounds:
     seconds: float  # the whole allowance, for messages
     max_bytes: int
     allow_http: bool
+    authorities: str = ""  # PEM certificates to trust besides the usual ones
+    proxy: str = field(default="", repr=False)
 
     @property
     def seconds_left(self) -> float:
@@ -51,14 +53,17 @@ class Received(NamedTuple):
     retry_after: str = ""  # the header, as sent
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+@lru_cache(maxsize=4)
+def _tls(authorities: str) -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    if authorities:
+        context.load_verify_locations(cadata=authorities)
+    return context
 
 
-def _client() -> httpx.Client:
+def _client(authorities: str = "", proxy: str = "") -> httpx.Client:
     """A new one for each call, so that one customer's cookies never go out with another's request."""
-    return httpx.Client(headers=_HEADERS, verify=_tls())
+    return httpx.Client(headers=_HEADERS, verify=_tls(authorities), proxy=proxy or None)
 
 
 def prepare() -> None:
@@ -69,11 +74,11 @@ def prepare() -> None:
 def get(url: str, parameters: Mapping[str, str], bounds: Bounds) -> Received:
     """The last reply in a chain of redirects."""
     try:
-        with _client() as client, _Watchdog(bounds) as watchdog:
+        with _client(bounds.authorities, bounds.proxy) as client, _Watchdog(bounds) as watchdog:
             request = client.build_request("GET", url, params=parameters, extensions={"trace": watchdog.trace})
             return _follow(client, request, bounds)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        connecting = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout))
+        connecting = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError))
         if bounds.seconds_left <= 0 or (isinstance(error, httpx.TimeoutException) and not connecting):
             raise bounds.timed_out() from None
         step = "Connecting to" if connecting else "Reading from"

@@ -19,6 +19,8 @@ from sushi_bridge.store.keys import Keys
 from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.recipes import Recipe
 
+_Sealed = tuple[dict[str, str], frozenset[str] | None]
+
 
 @dataclass(frozen=True)
 class Order:
@@ -30,12 +32,15 @@ class Order:
     recipe: Recipe
     release: str  # whose definitions the recipe follows
     months: MonthRange  # all of them over
+    members: frozenset[str] | None = None  # of a consortium, the only ones that may be asked for
 
     @classmethod
-    def of(cls, settings: config.Config, provider: str, request: ReportRequest, months: MonthRange) -> Self:
+    def of(
+        cls, settings: config.Config, provider: str, request: ReportRequest, months: MonthRange, api_key: str = ""
+    ) -> Self:
         own = settings.providers[provider]
         recipe = find_recipe(request, settings.reports, own.archive_until)
-        credentials = settings.credentials(provider, request)
+        credentials = settings.credentials(provider, request.customer_id, request.requestor_id, api_key)
         return cls(provider, own, credentials, recipe, "4" if request.release == "4" else "3", months)
 
     @cached_property
@@ -46,21 +51,32 @@ class Order:
     def secrets(self) -> list[str]:
         return [self.credentials[name] for name in SECRET_PARAMETERS if name in self.credentials]
 
+    @property
+    def account(self) -> str:
+        """The customer ID, for people."""
+        return mask(self.credentials["customer_id"], self.secrets)
+
+    def allows(self, member: Member) -> bool:
+        return self.members is None or member.customer_id in self.members
+
     def for_member(self, member: Member) -> "Order | None":
-        """None where the list has no usable IDs for it."""
-        if not member.customer_id or max(len(member.customer_id), len(member.requestor_id)) > limits.ID_CHARACTERS:
+        """None where it is not allowed, or the list has no usable IDs for it."""
+        too_long = max(len(member.customer_id), len(member.requestor_id)) > limits.ID_CHARACTERS
+        if too_long or not member.customer_id or not self.allows(member):
             return None
         own = {
             "customer_id": member.customer_id,
             **({"requestor_id": member.requestor_id} if member.requestor_id else {}),
         }
-        return replace(self, credentials={**self.credentials, **own}, recipe=replace(self.recipe, by_member=False))
+        return replace(
+            self, credentials={**self.credentials, **own}, recipe=replace(self.recipe, by_member=False), members=None
+        )
 
     def scope(self, keys: Keys) -> str:
         """Replies pass only between orders of one scope, so everything that can change a reply is part of it."""
         where = (self.provider, self.settings.url, self.settings.release, self.settings.full_dates)
         what = (self.recipe.by_member, self.query.source, self.query.filters, self.query.attributes)
-        return keys.name(where, self.credentials, what)
+        return keys.name(where, self.credentials, self.members, what)
 
     def as_harvest(self, keys: Keys, now: float) -> Harvest:
         scope = self.scope(keys)
@@ -69,13 +85,13 @@ class Order:
             harvest_id,
             scope,
             self.provider,
-            mask(self.credentials["customer_id"], self.secrets),
+            self.account,
             self.recipe.name,
             self.release,
             self.recipe.by_member,
             str(self.months.first),
             str(self.months.last),
-            keys.seal(msgspec.json.encode(self.credentials), harvest_id),
+            keys.seal(msgspec.json.encode([self.credentials, self.members]), harvest_id),
             asked_at=now,
             updated_at=now,
             due_at=now,
@@ -88,6 +104,7 @@ class Order:
             order = cls.of(settings, harvest.provider, ReportRequest(harvest.report, harvest.release), harvest.months)
         except Refusal:
             return None
-        credentials = msgspec.json.decode(keys.open(harvest.credentials, harvest.id))
-        order = replace(order, credentials=credentials, recipe=replace(order.recipe, by_member=harvest.lists_members))
+        credentials, members = msgspec.json.decode(keys.open(harvest.credentials, harvest.id), type=_Sealed)
+        recipe = replace(order.recipe, by_member=harvest.lists_members)
+        order = replace(order, credentials=credentials, members=members, recipe=recipe)
         return order if order.scope(keys) == harvest.scope else None

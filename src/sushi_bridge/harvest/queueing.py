@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
@@ -56,8 +55,9 @@ def ask(connection: Connection, wanted: Harvest, now: float) -> Standing:
 
 def standing_of(harvest: Harvest, older: StoredReply | None, now: float) -> Standing:
     notice = patience.telling(harvest, now)
-    calls = msgspec.json.decode(harvest.calls, type=list[ProviderCall])
-    return Standing(older if notice.number in RETRIED else None, notice, harvest.is_active(now), calls=calls)
+    return Standing(
+        older if notice.number in RETRIED else None, notice, harvest.is_active(now), calls=harvest.last_calls
+    )
 
 
 def take_up(connection: Connection, provider: str, now: float, at_once: int, held: Collection[str]) -> Harvest | None:

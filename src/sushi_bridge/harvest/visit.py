@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from sushi_bridge import config
+from sushi_bridge.config import Config
 from sushi_bridge.counter import transport
 from sushi_bridge.counter.lists import read_members, read_windows
 from sushi_bridge.counter.query import endpoint, report_parameters
@@ -19,8 +19,8 @@ from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.memory import Memory
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import BUSY, Refusal
-from sushi_bridge.model.request import SECRET_PARAMETERS, Query
-from sushi_bridge.model.text import mask
+from sushi_bridge.model.request import Query
+from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.model.times import HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
@@ -47,7 +47,7 @@ class Heard(NamedTuple):
 class Visit:
     shared: Acquaintance
     order: Order
-    limits: config.Harvest
+    config: Config
     deadline: float = float("inf")  # for all its calls, on the monotonic clock
     release: Release | None = None  # of the path that answered
     retry_after: str = ""
@@ -65,7 +65,7 @@ class Visit:
     ) -> Heard:
         def ask(release: Release) -> Heard:
             self.release = release
-            received = self._get(release, path, parameters(release))
+            received = self.get(release, path, parameters(release))
             self.retry_after = received.retry_after
             return Heard(read(received.body, received.status), received)
 
@@ -102,7 +102,7 @@ class Visit:
         windows = self.shared.windows.get(account)
         if windows is None:
             try:
-                status, body, _ = self._get("5.1", "reports", {})
+                status, body, _ = self.get("5.1", "reports", {})
             except Refusal:
                 return None
             windows = read_windows(body) if status == 200 else {}
@@ -110,27 +110,29 @@ class Visit:
                 self.shared.windows.put(account, windows)
         return windows.get(self.order.recipe.source)
 
-    def _get(self, release: Release, path: str, parameters: Mapping[str, str]) -> transport.Received:
+    def get(self, release: Release, path: str, parameters: Mapping[str, str]) -> transport.Received:
         order, settings = self.order, self.order.settings
         url, parameters = endpoint(settings.url, release, path), {**order.credentials, **parameters}
-        shown = {
-            name: "***" if name in SECRET_PARAMETERS or value in order.secrets else value
-            for name, value in parameters.items()
-        }
+        shown = urlencode(
+            {name: MASK if text in order.secrets else text for name, text in parameters.items()}, safe="*"
+        )
         with self.shared.pacing.turn(order.provider, settings.min_interval_seconds, self.deadline - time.monotonic()):
-            started_at, start = self.shared.clock(), time.monotonic()
-            seconds = min(self.limits.call_seconds, round(self.deadline - start, 1))
-            bounds = transport.Bounds(start + seconds, seconds, self.limits.max_reply_mib * 2**20, settings.allow_http)
-            call = partial(ProviderCall, f"{url}?{urlencode(shown, safe='*|')}", started_at)
+            call, start = partial(ProviderCall, f"{url}?{shown}", self.shared.clock()), time.monotonic()
             try:
-                received = transport.get(url, parameters, bounds)
+                status, body, _ = received = transport.get(url, parameters, self._bounds())
             except Refusal as refusal:
                 self.calls.append(call(time.monotonic() - start, excerpt=mask(refusal.notice.data, order.secrets)))
                 raise
-            self.calls.append(
-                call(time.monotonic() - start, received.status, len(received.body), self._excerpt(received.body))
-            )
+            self.calls.append(call(time.monotonic() - start, status, len(body), self._excerpt(body)))
         return received
+
+    def _bounds(self) -> transport.Bounds:
+        harvest, settings, now = self.config.harvest, self.order.settings, time.monotonic()
+        seconds = min(harvest.call_seconds, round(self.deadline - now, 1))
+        # Plain http to this machine stays on it.
+        proxy = harvest.proxy if settings.url.lower().startswith("https") or settings.allow_http else ""
+        most = harvest.max_reply_mib * 2**20
+        return transport.Bounds(now + seconds, seconds, most, settings.allow_http, self.config.authorities, proxy)
 
     def _excerpt(self, body: bytearray) -> str:
         # Cut after masking, with room for the longest secret, so that no half of one is left.

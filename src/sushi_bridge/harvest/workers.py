@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -19,9 +20,10 @@ from sushi_bridge.harvest.visit import Acquaintance, Visit
 from sushi_bridge.harvest.watches import Watches
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
 from sushi_bridge.model.times import Clock, day_of
-from sushi_bridge.store import harvests, replies, sweep
+from sushi_bridge.store import counters, harvests, replies, sightings, sweep
 from sushi_bridge.store.database import Database, StoreError
 from sushi_bridge.store.harvests import Harvest
+from sushi_bridge.store.sightings import Sighting
 from sushi_bridge.translation.translate import Counted
 
 TICK_SECONDS = 0.2
@@ -41,7 +43,8 @@ class Workers:
         self._held: dict[str, Harvest] = {}  # by lease
         self._untold: dict[str, str] = {}  # by lease, the harvests whose result this process will hand over
         self._renewed_at = self._swept_at = 0.0
-        self._bytes_since_sweep = 0
+        self._sightings: dict[str, Sighting] = {}
+        self._room = sweep.room_for_replies()
         self._timekeeper = threading.Thread(target=self._keep_time, daemon=True)
 
     def start(self) -> None:
@@ -49,6 +52,8 @@ class Workers:
 
     def stop(self) -> None:
         """Calls under way are handed back, for another gateway or the next start."""
+        if self.stopping.is_set():
+            return
         self.stopping.set()
         self._timekeeper.join()
         if self._held:
@@ -109,8 +114,7 @@ class Workers:
         if abs(now - self._swept_at) > _SWEEP_SECONDS:
             self._swept_at = now
             with self._database.writing() as connection:
-                sweep.sweep_by_age(connection, now)
-                self._make_room(connection, self._config().harvest.max_store_mib * 2**20, None)
+                sweep.sweep_by_age(connection, now, self._config().console.exchange_days)
 
     def _work(self, harvest: Harvest) -> None:
         try:
@@ -128,8 +132,9 @@ class Workers:
         )
         if not order:
             notice = Notice(1000, "The configuration of this provider or report has changed.")
+            harvest = replace(harvest, calls=b"[]")
             return self._record(harvest, replace(patience.given_up(harvest, self._clock(), notice, 0), credentials=b""))
-        visit = Visit(self.acquaintance, order, config.harvest)
+        visit = Visit(self.acquaintance, order, config)
         outcome = attempt(visit, day_of(self._clock()))
         if self.stopping.is_set():
             return None
@@ -161,9 +166,9 @@ class Workers:
     def _keep(self, harvest: Harvest, visit: Visit, fetched: Fetched) -> Standing:
         now, keys, content = self._clock(), self._database.keys, fetched.content
         reply, body = shelf.pack(keys, visit.order, fetched, visit.calls, now)
-        allowed = visit.limits.max_store_mib * 2**20
+        allowed = visit.config.harvest.max_store_mib * 2**20
         if reply.size > allowed:
-            raise StoreError(f"it is larger than max_store_mib, {visit.limits.max_store_mib}")
+            raise StoreError("it is larger than max_store_mib")
         ended = patience.after_reply(harvest, now, reply.month_states, awaits_months=shelf.awaits_months(content))
         with self.then_starting(harvest.provider) as connection:
             # The members' reports are queued here, since the client may have stopped waiting.
@@ -171,24 +176,23 @@ class Workers:
                 queueing.ask(connection, order.as_harvest(keys, now), now)
             if not self._end(connection, harvest, ended):
                 return Standing(content=content, calls=visit.calls)
-            self._make_room(connection, allowed, reply.size)
+            self._note_sighting(connection, visit, fetched)
+            self._room.make(connection, allowed, reply.size)
             replies.add(connection, reply, body)
         return Standing(reply, content=content, calls=visit.calls)
+
+    def _note_sighting(self, connection: Connection, visit: Visit, fetched: Fetched) -> None:
+        provider, seen = visit.order.provider, Sighting(visit.release or "", str(fetched.window or ""))
+        if self._sightings.get(provider) != seen:
+            sightings.note(connection, provider, seen)
+            self._sightings[provider] = seen
 
     def _end(self, connection: Connection, leased: Harvest, ended: Harvest) -> bool:
         """False where the harvest has been forgotten, or taken over, meanwhile."""
         is_ours = harvests.save_if_leased(connection, ended, leased.lease)
+        counters.add(connection, Counter(("calls", leased.provider, str(call.status)) for call in leased.last_calls))
         self._held.pop(leased.lease, None)
         if is_ours and ended.number:
-            log.info(
-                "harvest=%.12s provider=%s state=%s number=%s", ended.id, ended.provider, ended.state, ended.number
-            )
+            facts = {"provider": ended.provider, "state": ended.state, "number": ended.number, "data": ended.data}
+            log.info({"event": "harvest", "id": ended.id[:12], **facts})
         return is_ours
-
-    def _make_room(self, connection: Connection, allowed: int, coming: int | None) -> None:
-        """A twentieth is kept free, so that the sizes need not be summed for every reply."""
-        spare = allowed // 20
-        self._bytes_since_sweep += coming or 0
-        if coming is None or self._bytes_since_sweep > spare:
-            sweep.make_room(connection, allowed - spare - (coming or 0))
-            self._bytes_since_sweep = 0

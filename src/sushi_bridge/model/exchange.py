@@ -1,6 +1,14 @@
 """What is recorded of a request. All its text is masked."""
 
+from collections.abc import Sequence
+from typing import Literal, get_args
+
 from msgspec import Struct
+
+from sushi_bridge.model.notices import Notice
+
+Outcome = Literal["report", "warning", "queued", "error", "fault"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 
 class ProviderCall(Struct, frozen=True):
@@ -10,3 +18,29 @@ class ProviderCall(Struct, frozen=True):
     status: int = 0  # 0 where no reply came
     size: int = 0
     excerpt: str = ""  # the start of the reply, or why none came
+
+
+class Exchange(Struct, frozen=True):
+    id: str
+    at: float
+    seconds: float
+    provider: str  # "" where the URL names none that is configured
+    client: str
+    account: str
+    report: str
+    months: str
+    outcome: Outcome
+    number: int  # of the first notice, or 0
+    lines: int
+
+
+class Details(Struct, frozen=True):
+    address: str
+    decisions: Sequence[tuple[float, str]]  # each with the seconds since the request came
+    notices: Sequence[Notice]
+    calls: Sequence[ProviderCall]
+    replies: Sequence[tuple[str, str]]  # the account and ID of each stored reply that was used
+    request: bytes
+    answer: bytes  # gzipped
+    answer_size: int
+    answer_is_whole: bool

@@ -8,13 +8,12 @@ from sushi_bridge.model.times import Clock
 K = TypeVar("K")
 V = TypeVar("V")
 
-_MAX_ENTRIES = 4096
-
 
 class Memory(Generic[K, V]):
-    def __init__(self, seconds: float, clock: Clock) -> None:
+    def __init__(self, seconds: float, clock: Clock, entries: int = 4096) -> None:
         self._seconds = seconds
         self._clock = clock
+        self._most = entries
         self._entries: dict[K, tuple[float, V]] = {}
         self._lock = threading.Lock()
 
@@ -25,6 +24,6 @@ class Memory(Generic[K, V]):
     def put(self, key: K, value: V) -> None:
         with self._lock:
             self._entries.pop(key, None)
-            if len(self._entries) >= _MAX_ENTRIES:
+            if len(self._entries) >= self._most:
                 del self._entries[next(iter(self._entries))]
             self._entries[key] = (self._clock() + self._seconds, value)

@@ -1,7 +1,11 @@
 """Making other people's text safe to pass on."""
 
+import html
 import re
 from collections.abc import Iterable
+
+MASK = "***"
+SHORT_SECRET = 8  # below this many characters, a secret may also be a part of innocent text
 
 _BREAKS = re.compile(r"\r\n|[\t\n\r\x85\u2028\u2029]")
 _FORBIDDEN = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -22,19 +26,30 @@ def fold(name: str) -> str:
 def mask(text: str, secrets: Iterable[str]) -> str:
     """Hide each secret, also where it is quoted as part of a URL or of JSON."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        pattern = "".join(map(_spellings, secret))
-        if len(secret) < 8:  # as a whole word only, or the ID "1" would blot out dates
+        if not may_occur(secret, text):  # the pattern is slow to build
+            continue
+        pattern = "".join(map(_spellings, re.sub(r"\\+", r"\\", secret)))
+        if len(secret) < SHORT_SECRET:  # as a whole word only, or the ID "1" would blot out dates
             pattern = rf"(?:(?<![\w-])|(?<=%3[dD])){pattern}(?![\w-])"
-        text = re.sub(pattern, "***", text)
+        text = re.sub(pattern, MASK, text)
     return text
 
 
-def may_occur(secret: str, body: bytes | bytearray) -> bool:
-    """A quick test for a large body, by the part of the secret that no quoting changes."""
-    return max(re.findall(rb"\w*", secret.encode()), key=len) in body
+def may_occur(secret: str, body: str | bytes | bytearray) -> bool:
+    """A quick test, by the part of the secret that no quoting changes."""
+    part: str = max(re.findall(r"[A-Za-z0-9]*", secret), key=len)
+    return part in body if isinstance(body, str) else part.encode() in body
 
 
 def _spellings(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    if character == "\\":  # a whole run at once, or the ways to match it would multiply
+        return r"(?:\\|(?i:%(?:25)?5c))++"
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
-    in_form = r"|\+" if character == " " else ""
-    return rf"(?:(?i:{in_url})|\\?{re.escape(character)}{in_form})"
+    in_json = "".join(rf"\\u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())
+    in_markup = f"&#0*{ord(character)};|&#x0*{ord(character):x};"
+    others = {html.escape(character), "+" if character == " " else character} - {character}
+    return (
+        rf"(?:(?i:{in_url}|{in_json}|{in_markup})|{'|'.join([*map(re.escape, others), ''])}\\?{re.escape(character)})"
+    )

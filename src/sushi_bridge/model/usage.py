@@ -1,7 +1,7 @@
 """Usage as a provider sends it (Reply), and as a client gets it (Answer)."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -129,3 +129,6 @@ class Answer:
     notices: Sequence[Notice]
     report: Report | None = None
     profiles: frozenset[Profile] = frozenset()
+
+    def without(self, secrets: Sequence[str]) -> "Answer":
+        return replace(self, notices=[notice.without(secrets) for notice in self.notices])

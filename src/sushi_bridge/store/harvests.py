@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
+from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.store.tables import harvests
 
@@ -47,6 +49,10 @@ class Harvest(Struct, frozen=True):
     @property
     def months(self) -> MonthRange:
         return MonthRange.read(self.first_month, self.last_month)
+
+    @property
+    def last_calls(self) -> list[ProviderCall]:
+        return msgspec.json.decode(self.calls, type=list[ProviderCall])
 
     def is_active(self, now: float) -> bool:
         return self.state == "running" or (self.state == "waiting" and self.due_at <= now)
@@ -126,6 +132,12 @@ def hand_back(connection: Connection, leases: Iterable[str], now: float) -> None
 
 def _leased(leases: Iterable[str]) -> ColumnElement[bool]:
     return (_column.state == "running") & _column.lease.in_(leases)
+
+
+def count_by_state(connection: Connection) -> dict[tuple[str, str], int]:
+    """By provider and state."""
+    groups = (_column.state, _column.provider)
+    return {(name, state): n for state, name, n in connection.execute(select(*groups, func.count()).group_by(*groups))}
 
 
 def find(

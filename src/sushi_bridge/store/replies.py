@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from isal import isal_zlib
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.store.keys import Keys
+from sushi_bridge.store.sweep import remove
 from sushi_bridge.store.tables import bodies, replies
 
 
@@ -78,15 +79,10 @@ def mark_collected(connection: Connection, collected: Iterable[StoredReply], lat
     connection.execute(_COLLECT, changes)
 
 
-def remove(connection: Connection, which: ColumnElement[bool]) -> None:
-    connection.execute(delete(bodies).where(bodies.c.id.in_(select(_column.id).where(which))))
-    connection.execute(delete(replies).where(which))
-
-
 def remove_overlapping(connection: Connection, scope: str, months: MonthRange) -> None:
     overlaps = (_column.first_month <= str(months.last)) & (_column.last_month >= str(months.first))
-    remove(connection, (_column.scope == scope) & overlaps)
+    remove(connection, replies, (_column.scope == scope) & overlaps)
 
 
 def remove_scope(connection: Connection, scope: str) -> None:
-    remove(connection, _column.scope == scope)
+    remove(connection, replies, _column.scope == scope)

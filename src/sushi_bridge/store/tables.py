@@ -66,5 +66,26 @@ replies = _table(
 )
 Index("replies_scope", replies.c.scope)
 
-# Apart from `replies`, since SQLite rewrites a whole row to change one column.
+exchanges = _table(
+    "exchanges",
+    id=Text,
+    at=Double,
+    seconds=Double,
+    provider=Text,
+    client=Text,
+    account=Text,
+    report=Text,
+    months=Text,
+    outcome=Text,
+    number=Integer,
+    lines=Integer,
+    size=BigInteger,
+)
+Index("exchanges_at", exchanges.c.at)
+
+sightings = _table("sightings", provider=Text, release=Text, window=Text)
+
+counters = _table("counters", id=Text, total=Double)
+
+# Of replies and exchanges. Apart from them, since SQLite rewrites a whole row to change one column.
 bodies = _table("bodies", id=Text, data=LargeBinary)

@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from sushi_bridge.model.login import Login
 from sushi_bridge.model.request import Option, ReportRequest
 from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12, SUSHI, SUSHI_COUNTER, VERSIONED_SUSHI
 from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, parse, text
+from sushi_bridge.sushi.security import read_login
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Dialect:
 class Call:
     request: ReportRequest
     dialect: Dialect
+    login: Login | None = None
 
 
 def read_call(body: bytes) -> Call:
@@ -45,10 +48,11 @@ def read_call(body: bytes) -> Call:
     # CORAL sends rpc style and then reads the reply as document style. Other PHP clients need the wrapper.
     rpc = operation is not None and not request.is_from_coral
     if not old:
-        return Call(request, Dialect(soap, rpc=rpc))
+        return Call(request, Dialect(soap, rpc=rpc), read_login(envelope))
     # 1.3 and 1.5 had a COUNTER namespace of their own. Its name is not known, so the client's is repeated.
     own = namespace(element)
-    return Call(request, Dialect(soap, old, own if re.fullmatch(rf"{re.escape(SUSHI)}/[\w/.]+", own) else old, rpc))
+    message = own if re.fullmatch(rf"{re.escape(SUSHI)}/[\w/.]+", own) else old
+    return Call(request, Dialect(soap, old, message, rpc), read_login(envelope))
 
 
 def _read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:

@@ -16,7 +16,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.sushi import payload, payload_2004
 from sushi_bridge.sushi.escaping import element, escape
-from sushi_bridge.sushi.namespaces import SERVICE, SOAP_11, XSI
+from sushi_bridge.sushi.namespaces import SERVICE, SOAP_11, SUSHI, SUSHI_COUNTER, XSI
 from sushi_bridge.sushi.requests import Dialect
 
 _END_ENVELOPE = "</soap:Body></soap:Envelope>\n"
@@ -58,6 +58,16 @@ def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[
     else:
         yield f'{start_report} xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
     yield f"</ReportResponse>{end_rpc}{_END_ENVELOPE}".encode()
+
+
+def write_request(request: ReportRequest) -> bytes:
+    message = f'<ReportRequest xmlns="{SUSHI_COUNTER}" ID="{uuid.uuid4()}">\n{_echo(request, SUSHI)}</ReportRequest>'
+    return f"{_start_envelope(SOAP_11)}{message}{_END_ENVELOPE}".encode()
+
+
+def with_comment(start: bytes, comment: str) -> bytes:
+    """The start of a message, with a comment where no client looks: before the envelope."""
+    return start.replace(b"?>\n", f"?>\n<!-- {comment} -->\n".encode(), 1)
 
 
 def _stamp(moment: datetime) -> str:

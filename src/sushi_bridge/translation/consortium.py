@@ -9,8 +9,9 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Member
 
 
-def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]]) -> Answer:
-    gaps, remarks = [], []
+def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], withheld: int = 0) -> Answer:
+    gaps = [f"Left out: {withheld} of the members, which the gateway does not allow this client."] if withheld else []
+    remarks = []
     for member, answer in answers:
         for notice in answer.notices:
             words = f'Member "{member.name}" ({member.customer_id}): {notice.number} {notice.message}. {notice.data}'
@@ -23,7 +24,7 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]]) ->
     if not reports:
         numbers = {answer.notices[0].number for _, answer in answers}
         data = " ".join(gaps) or f"None of the {len(answers)} members has usage."
-        return Answer(request, [Notice(numbers.pop() if len(numbers) == 1 else 3040, data)])
+        return Answer(request, [Notice(numbers.pop() if len(numbers) == 1 and not withheld else 3040, data)])
     customers = [
         replace(customer, name=member.name or customer.name) for member, each in reports for customer in each.customers
     ]

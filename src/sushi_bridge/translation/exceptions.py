@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.notices import Notice, ProviderException, Refusal
 from sushi_bridge.model.usage import Header, Reply
-from sushi_bridge.translation.months import State, Verdict
+from sushi_bridge.translation.months import Evidence, State, Verdict
 
 FINAL = {1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020}
 ABOUT_USAGE = {3030, 3031, 3032, 3040}
@@ -89,6 +89,12 @@ def why_empty(
     else:
         number, described = (unknown[0].value if unknown else 3030), list(State)
     return _quoting(number, [*gaps, *(text for state in described for text in _describe(state, verdicts))], exceptions)
+
+
+def describe_months(evidence: Evidence, verdicts: Mapping[Month, Verdict]) -> list[str]:
+    empty = {month: verdict for month, verdict in verdicts.items() if month not in evidence.used}
+    used = [f"With usage: {name_months(evidence.used)}."] if evidence.used else []
+    return used + [text for state in State for text in _describe(state, empty)]
 
 
 def _describe(state: State, verdicts: Mapping[Month, Verdict]) -> list[str]:

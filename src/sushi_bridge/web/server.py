@@ -2,58 +2,108 @@
 
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, cast
 from wsgiref.types import WSGIApplication
 
 from waitress import wasyncore
 from waitress.server import create_server
 
 from sushi_bridge.model import limits
+from sushi_bridge.web.channel import Channel, Terms
 
 _THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
+_DRAIN_SECONDS = 4  # twice over, inside the ten that a container is given to stop
 
 
 class Server:
-    def __init__(self, app: WSGIApplication, host: str, port: int, threads: int = _THREADS) -> None:
+    def __init__(
+        self,
+        app: WSGIApplication,
+        host: str,
+        port: int,
+        threads: int = _THREADS,
+        terms: Terms = Terms(),  # noqa: B008
+    ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
+        self._listener = socket.create_server((host, port), family=family)
         name = f"[{host}]" if ":" in host else host
-        self.url = f"http://{name}:{listener.getsockname()[1]}"
-        self._channels: dict[int, Any] = {}
+        scheme = "https" if terms.tls() else "http"
+        self.url = f"{scheme}://{name}:{self._listener.getsockname()[1]}"
+        self._sockets: dict[int, Any] = {}
         self._server: Any = create_server(
             app,
-            map=self._channels,
-            sockets=[listener],
+            map=self._sockets,
+            sockets=[self._listener],
             server_name=name,
+            url_scheme=scheme,
             ident="sushi-bridge",
             threads=threads,
-            connection_limit=500,
-            asyncore_use_poll=True,
+            connection_limit=2 * limits.CONNECTIONS,  # never reached: _close_the_slow makes room
+            channel_timeout=2**31,  # likewise
+            clear_untrusted_proxy_headers=False,  # access/origin.py must see them
+            log_socket_errors=False,
+            max_request_header_size=2**16,
             # Above the gateway's own limit, so that a request somewhat too large still gets a Fault.
             max_request_body_size=8 * limits.REQUEST_BYTES,
         )
+        cast(Any, self._server).channel_class = partial(Channel, terms)
+        self._accepting = self._running = True
 
-    def run(self) -> None:
-        """Until KeyboardInterrupt or SystemExit."""
-        self._server.run()
+    def run(self, hurry: Callable[[], None] = lambda: None) -> None:
+        """Until KeyboardInterrupt or SystemExit. Requests at work may then end, if need be after `hurry`."""
+        with self.in_background():
+            with suppress(KeyboardInterrupt, SystemExit):
+                while True:
+                    time.sleep(3600)
+            self._accepting = False
+            self._server.pull_trigger()
+            self._drain()
+            hurry()
+            self._drain()
 
     @contextmanager
     def in_background(self) -> Iterator[str]:
-        stopping = threading.Event()
-
-        def run() -> None:
-            while not stopping.is_set():
-                wasyncore.loop(timeout=1, use_poll=True, map=self._channels, count=1)
-
-        thread = threading.Thread(target=run, daemon=True)
+        thread = threading.Thread(target=self._loop, daemon=True)
         thread.start()
         try:
             yield self.url
         finally:
-            self._server.task_dispatcher.shutdown()
-            stopping.set()
+            self._server.task_dispatcher.shutdown(timeout=1)
+            self._running = False
             self._server.pull_trigger()
             thread.join()
-            wasyncore.close_all(self._channels)
+            wasyncore.close_all(self._sockets)
+
+    def _loop(self) -> None:
+        looked_at = 0.0
+        while self._running:
+            wasyncore.loop(timeout=1, use_poll=True, map=self._sockets, count=1)
+            if not self._accepting and self._server.accepting:
+                wasyncore.dispatcher.close(self._server)  # only the listener
+            now = time.monotonic()
+            if now > looked_at + 0.5 or len(self._server.active_channels) > limits.CONNECTIONS:
+                looked_at = now
+                self._close_the_slow(now)
+
+    @property
+    def _channels(self) -> list[Channel]:
+        return list(self._server.active_channels.values())
+
+    def _close_the_slow(self, now: float) -> None:
+        for channel in self._channels:
+            if channel.is_overdue(now):
+                channel.handle_close()
+        idle = [channel for channel in self._channels if not channel.requests]
+        if idle and len(self._channels) > limits.CONNECTIONS:
+            crowd = Counter(channel.addr[0] for channel in idle)
+            min(idle, key=lambda channel: (-crowd[channel.addr[0]], channel.moved_at)).handle_close()
+
+    def _drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while time.monotonic() < deadline and any(each.requests or each.total_outbufs_len for each in self._channels):
+            time.sleep(0.02)

@@ -23,6 +23,13 @@ def add_commands(command: NewCommand) -> None:
     demo.add_argument("--once", action="store_true", help="exit after the harvest")
     demo.add_argument("--port", type=port, default=0, help="the gateway's port (default: any free one)")
 
+    init = command("init", "write a commented configuration")
+    init.add_argument("--config", type=Path, default="gateway.toml", metavar="FILE", help="default: %(default)s")
+
+    actions = command("config", "check a configuration").add_subparsers(required=True, metavar="ACTION")
+    check = _configured(actions.add_parser("check", help="explain its mistakes"))
+    check.add_argument("--connect", action="store_true", help="also try the store, and each provider and account")
+
     serve = _configured(command("serve", "run the gateway"))
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     serve.add_argument("--port", type=port, default=8080, help="default: %(default)s")

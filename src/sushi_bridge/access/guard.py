@@ -1,0 +1,105 @@
+"""Letting a request in, or refusing it with 2000 or 2010."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sushi_bridge.access.origin import Origin
+from sushi_bridge.access.passwords import DIGEST_SECONDS, Passwords, is_same
+from sushi_bridge.access.throttles import Failures, Rate
+from sushi_bridge.config import Client, Config
+from sushi_bridge.config.settings import ANY
+from sushi_bridge.model.login import Login
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import Clock
+
+
+@dataclass(frozen=True)
+class Caller:
+    origin: Origin
+    logins: Sequence[Login] = ()  # by HTTP Basic and by WS-Security
+    is_operator: bool = False  # logged in to the console
+
+
+@dataclass(frozen=True)
+class Admission:
+    client: str  # for people
+    members: frozenset[str] | None = None  # the provider's IDs for the customers that it may have; None for all
+
+
+class Challenge(Refusal):
+    """The client may have a password that it sends only after HTTP 401."""
+
+
+class Guard:
+    def __init__(self, clock: Clock) -> None:
+        self._rate = Rate(clock)
+        self._failures = Failures(clock)
+        self._passwords = Passwords(clock)
+
+    def is_within_rate(self, config: Config, origin: Origin) -> bool:
+        return origin.is_local or self._rate.allows(origin.party, config.server.requests_per_minute)
+
+    def admit(self, config: Config, caller: Caller, provider: str, request: ReportRequest) -> Admission:
+        if caller.is_operator:
+            return Admission("the console")
+        if not config.clients:
+            return _admit_unknown(config, caller.origin, provider, request)
+        known = self._recognise(config, caller, request)
+        if not any(provider in client.allow or ANY in client.allow for client in known):
+            raise Refusal(2000, f'The gateway does not allow client "{known[0].name}" this provider.')
+        for client in known:
+            customers = {*client.allow.get(provider, ()), *client.allow.get(ANY, ())}
+            if ANY in customers:
+                return Admission(client.name)
+            if request.customer_id in customers:
+                return Admission(
+                    client.name, frozenset(config.credentials(provider, each)["customer_id"] for each in customers)
+                )
+        raise Refusal(2010, f'The gateway does not allow client "{known[0].name}" this customer at this provider.')
+
+    def _recognise(self, config: Config, caller: Caller, request: ReportRequest) -> list[Client]:
+        """A login that names no client is left aside: it may be the provider's, or left over from older days."""
+        with_password = {name: client for name, client in config.clients.items() if client.password}
+        login = next((each for each in caller.logins if each.name in with_password), None)
+        party = (caller.origin.party, login and login.name)
+        if seconds := self._failures.seconds_barred(party):
+            raise Refusal(2000, f"After repeated failures, the gateway refuses this for {math.ceil(seconds)} seconds.")
+        if login:
+            named = with_password[login.name]
+            candidates = [named] if self._passwords.accepts(login, named.password) else []
+        else:
+            candidates = [client for client in config.clients.values() if not client.password]
+        if known := [client for client in candidates if _fits(client, caller.origin, request)]:
+            return known
+        # CORAL would take a 401 for success.
+        may_be_challenged = not caller.logins and not request.is_from_coral
+        if may_be_challenged and any(c.challenge and _fits(c, caller.origin, request) for c in with_password.values()):
+            raise Challenge(2000, "The gateway needs a user name and password.")
+        self._failures.add(party)
+        hint = f" A digest must be new, and under {DIGEST_SECONDS} seconds old." if login and login.is_digest else ""
+        hint += " The request came through a proxy that is not configured." if caller.origin.is_relayed else ""
+        raise Refusal(
+            2000, f"The gateway knows no client with this user name, password, address and requestor ID.{hint}"
+        )
+
+
+def _fits(client: Client, origin: Origin, request: ReportRequest) -> bool:
+    if client.networks and not origin.is_in(client.networks):
+        return False
+    return not client.requestor_ids or any(is_same(request.requestor_id, each) for each in client.requestor_ids)
+
+
+def _admit_unknown(config: Config, origin: Origin, provider: str, request: ReportRequest) -> Admission:
+    """A stranger may use the gateway only with credentials that are all its own."""
+    if origin.is_local:
+        return Admission("this machine")
+    settings = config.providers[provider]
+    if settings.api_key or settings.requestor_id or config.account(provider, request.customer_id):
+        raise Refusal(
+            2000,
+            "The gateway uses the credentials that it holds only for its own machine and for configured clients. "
+            "This request came from another machine or through a proxy: add a [clients.NAME] table for it.",
+        )
+    return Admission("unknown")

@@ -1,0 +1,40 @@
+"""Checking a password, or its WS-Security digest."""
+
+import hashlib
+import hmac
+import threading
+from base64 import b64decode
+from datetime import UTC, datetime
+
+from sushi_bridge.model.login import Login
+from sushi_bridge.model.memory import Memory
+from sushi_bridge.model.times import Clock
+
+DIGEST_SECONDS = 300  # as the UsernameToken Profile recommends
+
+
+def is_same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
+class Passwords:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._used = Memory[bytes, bool](2 * DIGEST_SECONDS, clock, entries=100_000)
+
+    def accepts(self, login: Login, password: str) -> bool:
+        if not login.is_digest:
+            return is_same(login.password, password)
+        try:
+            digest, nonce = b64decode(login.password), b64decode(login.nonce)
+            created = datetime.fromisoformat(login.created)
+            age = self._clock() - created.replace(tzinfo=created.tzinfo or UTC).timestamp()
+        except ValueError:
+            return False
+        expected = hashlib.sha1(nonce + login.created.encode() + password.encode()).digest()
+        with self._lock:
+            if abs(age) > DIGEST_SECONDS or not hmac.compare_digest(digest, expected) or self._used.get(digest):
+                return False
+            self._used.put(digest, True)
+            return True

@@ -1,0 +1,84 @@
+import logging
+import os
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from sushi_bridge.cli import output
+from sushi_bridge.cli.running import load
+from sushi_bridge.config import Config
+from sushi_bridge.config.settings import ANY
+from sushi_bridge.harvest.pacing import Pacing
+from sushi_bridge.harvest.probe import probe
+from sushi_bridge.harvest.visit import Acquaintance
+from sushi_bridge.store.database import Database, StoreError
+
+_PROVIDERS_AT_ONCE = 16
+
+
+def run(options: Namespace) -> int:
+    settings = load(options.config)()
+    accounts = sum(map(len, settings.accounts.values()))
+    counts = f"Providers: {len(settings.providers)}, accounts: {accounts}, clients: {len(settings.clients)}"
+    print(f"{options.config} is valid. {counts}.")
+    for remark in _remarks(settings, options.config):
+        print(output.printable(f"Note: {remark}"))
+    return _connect(settings) if options.connect else 0
+
+
+def _remarks(settings: Config, path: Path) -> Iterator[str]:
+    if not settings.clients:
+        who = (
+            "nobody, since public_url or proxies is set"
+            if settings.server.public_url or settings.proxies
+            else "this machine alone"
+        )
+        yield f"there is no [clients.NAME] table, so the configured keys and accounts serve {who}."
+    for name in settings.providers:
+        if settings.clients and not any({name, ANY} & client.allow.keys() for client in settings.clients.values()):
+            yield f"no client is allowed provider {name}."
+    for file in (path, settings.folder / settings.server.accounts_file):
+        if os.name == "posix" and file.is_file() and file.stat().st_mode & 0o004:
+            yield f"every user of this machine can read {file}; if it holds keys, run chmod o-r on it."
+
+
+def _connect(settings: Config) -> int:
+    """Providers side by side, and each one's accounts in turn, at its pace."""
+    logging.disable()
+    failures, stopping = [], threading.Event()
+    customers = {name: list(settings.accounts[name]) or [""] for name in settings.providers}
+
+    def tell(name: str, words: str, *, is_ok: bool) -> None:
+        failures.append(not is_ok)
+        progress.write(output.printable(f"{'ok    ' if is_ok else 'FAILED'}  {name}: {words}"))
+        progress.update()
+
+    def try_provider(name: str) -> None:
+        for customer in customers[name]:
+            if not stopping.is_set():
+                probed = probe(shared, settings, name, customer)
+                tell(f"{name} {customer}".strip(), probed.words, is_ok=bool(probed.seen))
+
+    with (
+        closing(Database(settings.state_dir, settings.server.database_url)) as database,
+        tqdm(total=1 + sum(map(len, customers.values())), disable=None, leave=False) as progress,
+        ThreadPoolExecutor(_PROVIDERS_AT_ONCE) as pool,
+    ):
+        try:
+            database.open()
+            tell("the store", "it opens.", is_ok=True)
+        except StoreError as error:
+            tell("the store", str(error), is_ok=False)
+        shared = Acquaintance(Pacing(database, time.time, stopping), time.time)
+        try:
+            list(pool.map(try_provider, customers))
+        finally:
+            stopping.set()
+    print(f"{sum(failures)} of {len(failures)} failed.")
+    return int(any(failures))

@@ -1,0 +1,61 @@
+"""A configuration that follows its files."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import Self
+
+from sushi_bridge.config.loading import read
+from sushi_bridge.config.settings import Config
+from sushi_bridge.config.sources import Sources, stamp
+from sushi_bridge.config.tables import ConfigError
+
+_LOOK_SECONDS = 0.4
+
+log = logging.getLogger(__name__)
+
+
+class LiveConfig:
+    """Call it for the settings in force. It watches the files between entering and leaving."""
+
+    def __init__(self, path: Path) -> None:
+        self._sources = Sources(path)
+        self._config = read(self._sources)
+        self._stopping = threading.Event()
+        self.problem = ""  # why the files on disk are not in force
+
+    def __call__(self) -> Config:
+        return self._config
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+
+    def _watch(self) -> None:
+        before = self._sources.stamps
+        while not self._stopping.wait(_LOOK_SECONDS):
+            now = {path: stamp(path) for path in self._sources.stamps}
+            # Only once they have come to rest: half a file may be valid, and lack its clients.
+            if now == before and now != self._sources.stamps:
+                self._reload()
+            before = now
+
+    def _reload(self) -> None:
+        self._sources = Sources(self._sources.main)
+        try:
+            old, new = self._config, read(self._sources)
+            if (old.state_dir, old.server.database_url, not old.tls) != (
+                new.state_dir,
+                new.server.database_url,
+                not new.tls,
+            ):
+                raise ConfigError("a change of state_dir or database_url, or turning TLS on or off, needs a restart")
+        except ConfigError as error:
+            self.problem = str(error)
+            log.error("The configuration stays as it was: %s", error)
+        else:
+            self._config, self.problem = new, ""
+            log.info("The changed configuration is in force.")

@@ -1,0 +1,120 @@
+"""Reading the configuration and everything that it names."""
+
+import re
+import ssl
+import tomllib
+from pathlib import Path
+
+from sushi_bridge.config.clients import read_client, read_networks
+from sushi_bridge.config.reports import read_reports
+from sushi_bridge.config.settings import Account, Config, Console, Harvest, Provider, Server
+from sushi_bridge.config.sheet import add_accounts
+from sushi_bridge.config.sources import Sources
+from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
+from sushi_bridge.counter.addresses import exposes_credentials
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.translation.catalogue import find_recipe
+
+_TABLES = ("server", "harvest", "console", "providers", "clients", "reports")
+
+
+def load(path: Path) -> Config:
+    return read(Sources(path))
+
+
+def read(sources: Sources) -> Config:
+    try:
+        document = tomllib.loads(sources.text(sources.main.absolute()))
+        return _config(as_table(sources.with_secrets(document), ""), sources)
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"{sources.main}: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{sources.main}: nested too deeply") from None
+
+
+def _config(document: dict[str, object], sources: Sources) -> Config:
+    check_keys(document, _TABLES, "")
+    tables = {name: as_table(document.get(name, {}), name) for name in _TABLES}
+    if not tables["providers"]:
+        raise ConfigError("providers: expected at least one [providers.NAME] table")
+    server, harvest = (
+        read_settings(Server, tables["server"], "server"),
+        read_settings(Harvest, tables["harvest"], "harvest"),
+    )
+    accounts = {name: _accounts(name, table) for name, table in tables["providers"].items()}
+    config = Config(
+        {name: _provider(name, table) for name, table in tables["providers"].items()},
+        server,
+        harvest,
+        read_reports(tables["reports"]),
+        accounts,
+        {name: read_client(name, table, tables["providers"]) for name, table in tables["clients"].items()},
+        read_settings(Console, tables["console"], "console"),
+        read_networks(server.proxies, "server.proxies"),
+        _tls(server, sources),
+        _authorities(harvest.ca_file, sources),
+        sources.folder,
+    )
+    if server.accounts_file:
+        add_accounts(accounts, sources.read(server.accounts_file, "server.accounts_file"), server.accounts_file)
+    _check_reports(config)
+    return config
+
+
+def _accounts(provider: str, table: object) -> dict[str, Account]:
+    where = f"providers.{provider}.accounts"
+    tables = as_table(as_table(table, f"providers.{provider}").get("accounts", {}), where)
+    return {name: read_settings(Account, each, f"{where}.{name}") for name, each in tables.items()}
+
+
+def _provider(name: str, table: dict[str, object]) -> Provider:
+    where = f"providers.{name}"
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+        raise ConfigError(f"{where}: expected a name of letters, digits, dots, - and _, as it is part of a URL")
+    check_keys(table, [*Provider.__struct_fields__, "accounts"], f"{where}.")
+    provider = read_settings(Provider, {key: value for key, value in table.items() if key != "accounts"}, where)
+    if exposes_credentials(provider.url) and not provider.allow_http:
+        raise ConfigError(
+            f"{where}.url: expected https, since credentials travel in the URL; allow_http = true permits http"
+        )
+    if provider.api_key and provider.api_key_from:
+        raise ConfigError(f"{where}: expected api_key or api_key_from, not both")
+    return provider
+
+
+def _check_reports(config: Config) -> None:
+    for name, provider in config.providers.items():
+        for report in provider.reports:
+            try:
+                find_recipe(ReportRequest(report, "4"), config.reports, provider.archive_until)
+            except Refusal as refusal:
+                if refusal.notice.number != 3010:  # `harvest --release 3` can still fetch it
+                    raise ConfigError(f"providers.{name}.reports: {refusal.notice.data}") from None
+
+
+def _tls(server: Server, sources: Sources) -> ssl.SSLContext | None:
+    if not server.tls_certificate and not server.tls_key:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.options |= ssl.OP_NO_RENEGOTIATION
+    key = sources.path(server.tls_key) if server.tls_key else None
+    try:
+        context.load_cert_chain(sources.path(server.tls_certificate), key, password="")  # "": never prompt
+    except OSError as error:
+        cause = error.reason if isinstance(error, ssl.SSLError) else error.strerror
+        expected = "a PEM certificate and its unencrypted key"
+        raise ConfigError(f"server.tls_certificate, tls_key: expected {expected} ({cause or 'not PEM'})") from None
+    return context
+
+
+def _authorities(name: str, sources: Sources) -> str:
+    if not name:
+        return ""
+    # Bundles carry comments in other scripts, which OpenSSL would skip but Python refuses.
+    text = sources.read(name, "harvest.ca_file").decode("ascii", "ignore")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError):
+        raise ConfigError("harvest.ca_file: expected a file of PEM certificates") from None
+    return text

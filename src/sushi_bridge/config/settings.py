@@ -1,0 +1,151 @@
+"""The tables of the configuration, and the whole. docs/configuration.md explains each key."""
+
+import ssl
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sushi_bridge.config.tables import Flag, Profiles, Text, Url
+from sushi_bridge.translation.recipes import Recipe
+
+Network = IPv4Network | IPv6Network
+ANY = "*"
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400, description="a number of seconds above 0, up to 86400")]
+Pause = Annotated[float, Meta(ge=0, le=3600, description="a number of seconds from 0 to 3600")]
+Positive = Annotated[int, Meta(gt=0, description="a whole number above 0")]
+Texts = Annotated[tuple[str, ...], Meta(description='a list in square brackets, such as ["a", "b"]')]
+_AUTHORITY = r"([^/@]*@)?(\[[\w:]+\]|[^/:@?\s]*)(:\d{1,5})?"
+DatabaseUrl = Annotated[
+    str,
+    Meta(
+        pattern=rf"^postgres(ql)?(\+psycopg)?://{_AUTHORITY}([/?].*)?$",
+        description="a URL such as postgresql://user:password@host/database",
+    ),
+]
+ProxyUrl = Annotated[str, Meta(pattern=rf"^https?://{_AUTHORITY}/?$", description="a URL such as http://proxy:3128")]
+
+
+class _Table(Struct, frozen=True):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"  # it may hold secrets
+
+
+class Server(_Table, frozen=True):
+    public_url: Url = ""
+    profile: Profiles = ""
+    state_dir: Text = "state"
+    database_url: DatabaseUrl = ""
+    accounts_file: Text = ""
+    proxies: Texts = ()
+    tls_certificate: Text = ""
+    tls_key: Text = ""
+    requests_per_minute: Positive = 3000
+
+
+class Harvest(_Table, frozen=True):
+    wait_seconds: Seconds = 25
+    first_retry_seconds: Seconds = 60
+    call_seconds: Seconds = 7200
+    max_reply_mib: Positive = 1024
+    max_store_mib: Positive = 2048
+    ca_file: Text = ""
+    proxy: ProxyUrl = ""
+
+
+class Console(_Table, frozen=True):
+    password: Annotated[str, Meta(min_length=8, description="text of at least 8 characters")] = ""
+    exchange_days: Positive = 30
+    max_exchanges_mib: Positive = 512
+    max_message_mib: Positive = 32
+
+
+class Provider(_Table, frozen=True):
+    url: Url
+    release: Annotated[Literal["auto", "5.1", "5"], Meta(description='"auto", "5.1" or "5"')] = "auto"
+    api_key: Text = ""
+    api_key_from: Annotated[
+        Literal["", "email", "name", "password"], Meta(description='"email", "name" or "password"')
+    ] = ""
+    requestor_id: Text = ""
+    platform: Text = ""
+    archive_until: Annotated[int, Meta(ge=1000, le=9998, description="a year, such as 1996")] = 0
+    min_interval_seconds: Pause = 1
+    max_calls: Annotated[int, Meta(ge=1, le=64, description="a whole number from 1 to 64")] = 1
+    reports: Texts = ("JR1",)
+    profile: Profiles = ""
+    full_dates: Flag = True
+    allow_http: Flag = False
+
+
+class Account(_Table, frozen=True):
+    """What the provider knows a customer by. An empty field is left to the provider's settings or the request."""
+
+    customer_id: Text = ""
+    requestor_id: Text = ""
+    api_key: Text = ""
+    platform: Text = ""
+
+
+class ClientTable(_Table, frozen=True):
+    allow: Annotated[
+        Mapping[str, str | tuple[str, ...]],
+        Meta(description='a table of customer IDs by provider, such as { acme = ["C-1"], other = "*" }'),
+    ]
+    password: Annotated[str, Meta(min_length=1, description="text in quotes that is not empty")] = ""
+    challenge: Flag = False
+    addresses: Texts = ()
+    requestor_ids: Texts = ()
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    allow: Mapping[str, frozenset[str]]  # incoming customer IDs by provider; either may be ANY
+    password: str = field(default="", repr=False)
+    challenge: bool = False
+    networks: Sequence[Network] = ()
+    requestor_ids: Sequence[str] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    providers: Mapping[str, Provider]
+    server: Server = field(default_factory=Server)
+    harvest: Harvest = field(default_factory=Harvest)
+    reports: Sequence[Recipe] = ()
+    accounts: Mapping[str, Mapping[str, Account]] = field(default_factory=dict)  # by provider and incoming ID
+    clients: Mapping[str, Client] = field(default_factory=dict)
+    console: Console = field(default_factory=Console)
+    proxies: Sequence[Network] = ()
+    tls: ssl.SSLContext | None = None
+    authorities: str = ""  # the text of harvest.ca_file
+    folder: Path = Path()  # of the file
+
+    @property
+    def state_dir(self) -> Path:
+        return self.folder / Path(self.server.state_dir).expanduser()
+
+    def provider_named(self, name: str) -> str:
+        """A URL may leave out the name where there is only one. "" for a name that is not configured."""
+        if not name and len(self.providers) == 1:
+            (name,) = self.providers
+        return name if name in self.providers else ""
+
+    def account(self, provider: str, customer_id: str) -> Account | None:
+        return self.accounts.get(provider, {}).get(customer_id)
+
+    def credentials(self, provider: str, customer_id: str, requestor_id: str = "", api_key: str = "") -> dict[str, str]:
+        """The query parameters for a client's IDs and key. What is configured comes first."""
+        settings, account = self.providers[provider], self.account(provider, customer_id) or Account()
+        credentials = {
+            "customer_id": account.customer_id or customer_id,
+            "requestor_id": account.requestor_id or settings.requestor_id or requestor_id,
+            "api_key": account.api_key or settings.api_key or api_key,
+            "platform": account.platform or settings.platform,
+        }
+        return {name: value for name, value in credentials.items() if value}

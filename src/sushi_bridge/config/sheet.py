@@ -1,0 +1,122 @@
+"""The sheet of accounts that a consortium keeps. Errors name the row and column, and never repeat a secret."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from sushi_bridge.config.cells import Rows, Spoilt, separated_rows, workbook_sheets
+from sushi_bridge.config.settings import Account
+from sushi_bridge.config.tables import ConfigError
+
+Accounts = Mapping[str, dict[str, Account]]
+
+_TITLE_ROWS = 20
+_HEADINGS = {
+    "provider": "provider",
+    **dict.fromkeys(("incomingid", "incomingcustomerid", "ermid", "ermcustomerid", "oldcustomerid"), "incoming_id"),
+    "customerid": "customer_id",
+    **dict.fromkeys(("requestorid", "requesterid"), "requestor_id"),
+    "apikey": "api_key",
+    "platform": "platform",
+}
+
+
+def add_accounts(accounts: Accounts, content: bytes, file_name: str) -> None:
+    """`accounts` has an entry for each provider."""
+    try:
+        tables = list(_tables(content))
+        if not tables:
+            raise ConfigError(
+                f"expected CSV or xlsx with a row of headings among its first {_TITLE_ROWS}: provider and customer_id, "
+                "and any of incoming_id, requestor_id, api_key and platform"
+            )
+        if not sum(_add_rows(accounts, *table) for table in tables):
+            raise ConfigError("expected accounts below the headings")
+    except ConfigError as error:
+        raise ConfigError(f"{file_name}: {error}") from None
+
+
+def _tables(content: bytes) -> Iterator[tuple[str, list[str], Iterator[tuple[int, list[str]]]]]:
+    """Each as its place, its headings, and the numbered rows below them."""
+    if content.startswith(b"PK"):
+        readings = [(f'sheet "{title}", ', rows) for title, rows in workbook_sheets(content)]
+    else:
+        readings = [("", separated_rows(content, separator)) for separator in ",;\t|"]
+    for place, rows in readings:
+        numbered = enumerate(rows, 1)
+        if headings := _find_headings(row for _, row in islice(numbered, _TITLE_ROWS)):
+            yield place, headings, numbered
+
+
+def _find_headings(rows: Rows) -> list[str] | None:
+    with suppress(ConfigError):  # under the wrong separator, quotes make no sense
+        return next((row for row in rows if {"provider", "customerid"} <= set(map(_folded, row))), None)
+    return None
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _columns(place: str, headings: list[str]) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for number, heading in enumerate(map(_folded, headings)):
+        if heading in _HEADINGS and columns.setdefault(_HEADINGS[heading], number) != number:
+            raise ConfigError(f"{place}column {_letter(number)}: expected only one column for {_HEADINGS[heading]}")
+    # Other columns are ignored, so a misspelt one would silently lose its keys.
+    absent = [heading for heading, name in _HEADINGS.items() if name not in columns]
+    for number, heading in enumerate(map(_folded, headings)):
+        if heading not in _HEADINGS and (close := difflib.get_close_matches(heading, absent, 1, 0.8)):
+            raise ConfigError(f"{place}column {_letter(number)}: unknown heading; did you mean {_HEADINGS[close[0]]}?")
+    return columns
+
+
+def _add_rows(accounts: Accounts, place: str, headings: list[str], rows: Iterator[tuple[int, list[str]]]) -> int:
+    columns, added = _columns(place, headings), 0
+    for number, row in rows:
+        try:
+            if not place and any(map(str.strip, row[len(headings) :])):
+                raise _Mistake(
+                    len(headings), "no more cells than headings; put a cell that holds the separator in quotes"
+                )
+            cells = {name: _cell(row, column) for name, column in columns.items()}
+            if any(cells.values()) and row != headings:
+                _add(accounts, cells, columns)
+                added += 1
+        except _Mistake as mistake:
+            column, expected = mistake.args
+            name = next((f" ({name})" for name, each in columns.items() if each == column), "")
+            raise ConfigError(f"{place}row {number}, column {_letter(column)}{name}: expected {expected}") from None
+    return added
+
+
+class _Mistake(Exception):
+    """The column's number, and what was expected."""
+
+
+def _cell(row: list[str], column: int) -> str:
+    cell = row[column] if column < len(row) else ""
+    if isinstance(cell, Spoilt):
+        raise _Mistake(column, cell)
+    if not cell.strip().isprintable():
+        raise _Mistake(column, "one line of text, without invisible characters")
+    return cell.strip()
+
+
+def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) -> None:
+    typed, incoming = cells.pop("provider"), cells.pop("incoming_id", "") or cells["customer_id"]
+    named = [typed] if typed in accounts else [name for name in accounts if _folded(name) == _folded(typed)]
+    if len(named) != 1:
+        raise _Mistake(columns["provider"], f"one of {', '.join(accounts)}")
+    if not cells["customer_id"]:
+        raise _Mistake(columns["customer_id"], "the provider's ID for the customer")
+    account = Account(**cells)
+    if accounts[named[0]].setdefault(incoming, account) != account:
+        column = columns.get("incoming_id", columns["customer_id"])
+        raise _Mistake(column, f"each ID once for {named[0]}, but this one already has another account")
+
+
+def _letter(column: int) -> str:
+    return (_letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)

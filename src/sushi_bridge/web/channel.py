@@ -1,0 +1,100 @@
+"""What waitress's connections lack: TLS, and a bound on clients that trickle or never read."""
+
+import ssl
+import threading
+import time
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass
+from socket import socket
+from typing import Any
+
+from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
+
+from sushi_bridge.model import limits
+
+GRACE_SECONDS = 30
+LEAST_BYTES_A_SECOND = 5000
+SILENCE_SECONDS = 120
+_TLS_RECORD = 2**14
+
+
+@dataclass(frozen=True)
+class Terms:
+    tls: Callable[[], ssl.SSLContext | None] = lambda: None  # asked for each connection, as certificates are renewed
+    may_upload: Callable[[Mapping[str, str]], bool] = lambda _: False  # by a request's headers, named as in CGI
+
+
+class Channel(HTTPChannel):
+    requests: list[Any]
+    requests_lock: threading.Lock
+
+    def __init__(self, terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
+        context = terms.tls()
+        if context:  # the first reads then make the handshake, without blocking
+            sock = context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+        super().__init__(server, sock, *more, **named)
+        self.parser_class = lambda adjustments: _Parser(terms, adjustments)  # type: ignore[assignment]
+        self._is_tls = bool(context)
+        self._restart_clock()
+
+    def _restart_clock(self) -> None:
+        self.moved_at = time.monotonic()
+        self._due = self.moved_at + GRACE_SECONDS
+
+    def _credit(self, moved: int) -> None:
+        if moved:
+            self.moved_at = time.monotonic()
+            self._due += moved / LEAST_BYTES_A_SECOND
+
+    def is_overdue(self, now: float) -> bool:
+        """The time that the gateway takes is not the client's."""
+        return not self.requests and now > min(self._due, self.moved_at + SILENCE_SECONDS)
+
+    def service(self) -> None:
+        with self.requests_lock:
+            # A second response would hold this thread until the client had read the first.
+            if len(self.requests) > 1:
+                self.requests[0].headers["CONNECTION"] = "close"
+        self._due = self.moved_at = float("inf")
+        super().service()
+        self._restart_clock()
+
+    def handle_read(self) -> None:
+        if not self._is_tls:
+            super().handle_read()
+            return
+        assert self.socket
+        try:
+            data = self.socket.recv(_TLS_RECORD)
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return
+        except OSError:
+            data = b""
+        if not self.received(data):
+            self.handle_close()
+
+    def received(self, data: bytes) -> bool:
+        self._credit(len(data))
+        return super().received(data)
+
+    def send(self, data: bytes, do_close: bool = True) -> int:
+        try:
+            sent: int = super().send(data, do_close)
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return 0
+        self._credit(sent)
+        return sent
+
+
+class _Parser(HTTPRequestParser):
+    def __init__(self, terms: Terms, adjustments: Any) -> None:
+        super().__init__(adjustments)
+        self._terms = terms
+
+    def parse_header(self, header_plus: bytes) -> None:
+        super().parse_header(header_plus)
+        if self._terms.may_upload(self.headers):
+            self.adj = copy(self.adj)
+            self.adj.max_request_body_size = limits.UPLOAD_BYTES
