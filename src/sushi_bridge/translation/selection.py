@@ -1,19 +1,23 @@
 """Which rows belong in a report. Every filter is applied here again, whatever the provider did with it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import fold
-from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.model.usage import DamagedRow, Header, Reply
 from sushi_bridge.model.vocabulary import ATTRIBUTES, UNKNOWN_YEAR, attribute_values
-from sushi_bridge.translation.recipes import Recipe
+from sushi_bridge.translation.recipes import Part, Recipe
 
 _IGNORED_A_FILTER = (3050, 3060, 3061)
 _REFUSED_AN_ATTRIBUTE = (3050, 3062)
 _PARAMETERS = (*ATTRIBUTES, "Metric_Type", "Platform", "Attributes_To_Show", "Requestor_ID", "API_Key")
+
+Verdicts = Mapping[str, bool | None]  # whether a row passes each filter; None where it does not tell
+attributes_of = attrgetter(*ATTRIBUTES)
 
 
 @lru_cache(maxsize=32)
@@ -39,16 +43,11 @@ class Selection:
 
         Where the row does not tell, the report is refused, unless if_unclear says to take the row.
         """
-        row = {name: fold(value.strip()) for name, value in zip(ATTRIBUTES, attributes, strict=True)}
-        row["YOP"] = row["YOP"] and _year(row["YOP"])
+        row = _folded_row(attributes)
         self._shown.update(name for name, value in row.items() if value)
         taken = []
-        for part in self._recipe.parts:
-            metrics = [metric for metric, sources in part.measures.items() if fold(source) in folded(sources)]
-            if not metrics:
-                continue
-            verdicts = {name: self._passes(name, row[name], allowed) for name, allowed in part.filters.items()}
-            failed = [name for name, passes in verdicts.items() if passes is False]
+        for part, metrics, verdicts in self._trials(row, source):
+            failed = _failed(verdicts)
             if failed == ["Access_Method"] and row["Access_Method"] not in ("", "regular", "tdm"):
                 self.unknown_methods.add(row["Access_Method"])
             if failed:
@@ -59,6 +58,27 @@ class Selection:
                 self._wanted.add("Section_Type")
             taken += [(part.data_type, metric) for metric in metrics]
         return taken
+
+    def obstacle(self, attributes: Iterable[str], source: str) -> str:
+        """Why such a row has no targets: Metric_Type, or the attribute that fails the part nearest to it."""
+        failures = [_failed(verdicts) for _, _, verdicts in self._trials(_folded_row(attributes), source)]
+        nearest = min(failures, key=lambda failed: ("Data_Type" in failed, len(failed)), default=["Metric_Type"])
+        return nearest[0]
+
+    def holes(self, row: DamagedRow, months: Container[str]) -> Iterator[set[tuple[str, str]]]:
+        """For each count that the row lost, the months and legacy metrics that it leaves unknown. "" is all months."""
+        for lost_metric, month in row.lost:
+            if not month or month in months:
+                yield {
+                    (month, metric)
+                    for source in ([lost_metric] if lost_metric else self._recipe.needs["Metric_Type"])
+                    for _, metric in self.targets(attributes_of(row), source, if_unclear=True)
+                }
+
+    def _trials(self, row: Mapping[str, str], source: str) -> Iterator[tuple[Part, list[str], Verdicts]]:
+        for part in self._recipe.parts:
+            if metrics := [metric for metric, sources in part.measures.items() if fold(source) in folded(sources)]:
+                yield part, metrics, {name: self._passes(name, row[name], each) for name, each in part.filters.items()}
 
     def _passes(self, name: str, value: str, allowed: frozenset[str]) -> bool | None:
         if value:
@@ -115,6 +135,15 @@ class Selection:
     def _can_have(self, name: str, values: frozenset[str]) -> bool:
         bounds = (self._header.filters.get(name), self._vocabulary.get(name))
         return all(bound is None or not folded(bound).isdisjoint(folded(values)) for bound in bounds)
+
+
+def _folded_row(attributes: Iterable[str]) -> dict[str, str]:
+    row = {name: fold(value.strip()) for name, value in zip(ATTRIBUTES, attributes, strict=True)}
+    return row | {"YOP": row["YOP"] and _year(row["YOP"])}
+
+
+def _failed(verdicts: Verdicts) -> list[str]:
+    return [name for name in ATTRIBUTES if verdicts.get(name) is False]
 
 
 def _year(text: str) -> str:

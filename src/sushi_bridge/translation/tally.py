@@ -13,6 +13,10 @@ Sheet = dict[Item, list[int]]
 Route = list[tuple[Sheet, int]]  # the sheets and columns that one kind of count is added to
 
 
+def platform_of(item: Item) -> Item:
+    return Item(item.platform, platform=item.platform)
+
+
 class Tally:
     """An item's cells run month by month, with a column for each metric and a last month for strays."""
 
@@ -36,7 +40,7 @@ class Tally:
         per_platform = self._recipe.by_platform
         for item, rows in entries:
             if per_platform:
-                item = Item(item.platform, platform=item.platform)
+                item = platform_of(item)
             for row in rows:
                 for metric, counts in row.Performance.items():
                     kind = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method, metric)
@@ -65,15 +69,7 @@ class Tally:
         ]
 
     def _add_holes(self, item: Item, row: DamagedRow) -> None:
-        attributes = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method)
-        for lost_metric, month in row.lost:
-            if month and month not in self._offsets:
-                continue
-            holes = {
-                (month, metric)
-                for source in ([lost_metric] if lost_metric else self._recipe.needs["Metric_Type"])
-                for _, metric in self._selection.targets(attributes, source, if_unclear=True)
-            }
+        for holes in self._selection.holes(row, self._offsets):
             self._holes[item] |= holes
             self.dropped += bool(holes)
 
