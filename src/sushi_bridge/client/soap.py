@@ -1,6 +1,8 @@
 """Sending a ReportRequest with zeep."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from io import BytesIO
 
@@ -10,6 +12,7 @@ from zeep import Client, Settings, Transport
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.sushi.contract.documents import EXAMPLE_ADDRESS, wsdl
 from sushi_bridge.sushi.namespaces import SERVICE
+from sushi_bridge.sushi.results import CHUNK_BYTES
 
 _BINDINGS = {"1.1": "SushiService", "1.2": "SushiServiceSoap12"}
 
@@ -20,14 +23,22 @@ class Unreachable(Exception):
 
 def get_report(url: str, request: ReportRequest, soap: str = "1.1", timeout: float = 120) -> tuple[int, bytes]:
     """The status and the raw response: zeep's objects for a large report would take minutes to build."""
+    status, chunks = open_report(url, request, soap, timeout)
+    return status, b"".join(chunks)
+
+
+def open_report(url: str, request: ReportRequest, soap: str, timeout: float) -> tuple[int, Iterator[bytes]]:
+    """The status, and the body as it arrives. Reading that may raise Unreachable too."""
+    session = requests.Session()
+    session.stream = True
     # The project's own WSDL, as many services serve none, or one that imports from niso.org.
     client = Client(
         BytesIO(wsdl(EXAMPLE_ADDRESS)),
         settings=Settings(raw_response=True),
-        transport=Transport(operation_timeout=timeout),
+        transport=Transport(session=session, operation_timeout=timeout),
     )
     service = client.create_service(f"{{{SERVICE}}}{_BINDINGS[soap]}", url)
-    try:
+    with _as_unreachable(timeout):
         response = service.GetReport(
             Requestor={
                 "ID": request.requestor_id,
@@ -43,11 +54,22 @@ def get_report(url: str, request: ReportRequest, soap: str = "1.1", timeout: flo
             Created=datetime.now(UTC).replace(microsecond=0),
             ID=str(uuid.uuid4()),
         )
+    return response.status_code, _body(response, timeout)
+
+
+def _body(response: requests.Response, timeout: float) -> Iterator[bytes]:
+    with response, _as_unreachable(timeout):
+        yield from response.iter_content(CHUNK_BYTES)
+
+
+@contextmanager
+def _as_unreachable(timeout: float) -> Iterator[None]:
+    try:
+        yield
     except requests.Timeout:
         raise Unreachable(f"no answer within {timeout:g} seconds") from None
     except requests.RequestException as error:
         raise Unreachable(_root_cause(error)) from None
-    return response.status_code, response.content
 
 
 def _root_cause(error: BaseException) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.sushi.results import Series
@@ -39,32 +39,42 @@ def tsv(series: Sequence[Series], asked: MonthRange) -> str:
         **{kind: [each.identifiers.get(kind, "") for each in series] for kind in kinds},
         **_labels(series),
     }
-    columns = [list(map(_inert, [name, *cells])) for name, cells in text.items()]
-    columns += [[name, *cells] for name, cells in _counts(series, _months(series, asked)).items()]
+    columns = [[name, *cells] for name, cells in (text | _counts(series, _months(series, asked))).items()]
+    return tsv_rows(zip(*columns, strict=True))
+
+
+def tsv_rows(rows: Iterable[Iterable[str | int]]) -> str:
     out = io.StringIO()
-    csv.writer(out, delimiter="\t", lineterminator="\n").writerows(zip(*columns, strict=True))
+    csv.writer(out, delimiter="\t", lineterminator="\n").writerows(map(_inert, row) for row in rows)
     return out.getvalue()
 
 
-def _inert(cell: str) -> str:
+def _inert(cell: str | int) -> str | int:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def table(series: Sequence[Series], asked: MonthRange) -> Iterator[str]:
-    text = {"Item": [_shorten(each.name) for each in series], **_labels(series)}
-    columns = []
-    for name, cells in text.items():
-        widths = list(map(_width, [name, *cells]))
-        widest = max(widths)
-        columns.append([cell + " " * (widest - width) for cell, width in zip([name, *cells], widths, strict=True)])
-    for name, cells in _counts(series, _months(series, asked)).items():
-        widest = max(map(len, [name, *cells]))
-        columns.append([cell.rjust(widest) for cell in [name, *cells]])
-    return map("  ".join, zip(*columns, strict=True))
+    text = {"Item": [shorten(each.name) for each in series], **_labels(series)}
+    counts = _counts(series, _months(series, asked))
+    return aligned([[name, *cells] for name, cells in (text | counts).items()], range(len(text), len(text | counts)))
 
 
-def _shorten(name: str) -> str:
+def aligned(columns: Sequence[Sequence[str]], numeric: Container[int]) -> Iterator[str]:
+    """Columns as lines. Those at the positions in `numeric` are set to the right."""
+    padded = []
+    for position, cells in enumerate(columns):
+        if position in numeric:
+            widest = max(map(len, cells))
+            padded.append([cell.rjust(widest) for cell in cells])
+        else:
+            widths = list(map(_width, cells))
+            widest = max(widths)
+            padded.append([cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)])
+    return map("  ".join, zip(*padded, strict=True))
+
+
+def shorten(name: str) -> str:
     return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."
 
 

@@ -1,20 +1,27 @@
-"""Reading any service's ReportResponse, one item at a time."""
+"""Reading any service's ReportResponse, or a bare COUNTER report, one item at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, partial
 from io import BytesIO
-from typing import NamedTuple
+from itertools import chain
+from typing import IO, NamedTuple
 
 from lxml import etree
 
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.text import clean
-from sushi_bridge.sushi.parsing import Element, Unreadable, local_name, text
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.sushi.namespaces import VERSIONED_SUSHI
+from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, text
+from sushi_bridge.sushi.received import Owner, ReceivedItem, read_item, read_item_2004
+from sushi_bridge.sushi.requests import _read_request, plain_release
 
-_TAGS = ("{*}Exception", "{*}ReportItems", "{*}Fault", "{*}ReportResponse")
-_YEARS = ("PubYr", "PubYrFrom", "PubYrTo")
-_read_month = lru_cache(maxsize=256)(Month.read)
+CHUNK_BYTES = 2**16
+
+_KINDS_2004 = {"journal_report": "JR", "database_report": "DB"}
+_ITEMS = ("ReportItems", "journal", "database", "totals")
+_TAGS = [f"{{*}}{name}" for name in (*_ITEMS, *_KINDS_2004, "Exception", "Fault", "Report", "ReportResponse")]
+_BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and space, in UTF-8 or UTF-16
 
 
 class ReceivedException(NamedTuple):
@@ -40,68 +47,100 @@ class Series(NamedTuple):
 @dataclass
 class Result:
     exceptions: list[ReceivedException] = field(default_factory=list)
-    series: list[Series] = field(default_factory=list)
+    received: list[ReceivedItem] = field(default_factory=list)
     items: int = 0
+    echo: ReportRequest | None = None  # None where the report is bare
+    reports: list[ReportRequest] = field(default_factory=list)  # each name and release that a report gives itself
 
     @property
     def failed(self) -> bool:
         return not self.items or any(each.severity in ("Error", "Fatal") for each in self.exceptions)
 
+    @cached_property
+    def series(self) -> list[Series]:
+        return [series for item in self.received for series in _series(item)]
 
-def read_result(body: bytes, *, with_counts: bool = True) -> Result:
+
+def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> Result:
+    """`body` may come in chunks, and is then never held whole. `bare` allows a report with no response around it."""
     result = Result()
-    is_response = False
-    # Once for each Customer: finding its ID walks all its items.
-    customer_id = cache(lambda customer: text(customer, "ID"))
-    try:
-        for _, element in etree.iterparse(BytesIO(body), tag=_TAGS, resolve_entities=False, remove_comments=True):
-            name = local_name(element)
-            if name == "ReportItems":
-                result.items += 1
-                result.series += _series(element, customer_id(element.getparent())) if with_counts else ()
-                element.clear()
-            elif name == "Exception":
-                parts = (text(element, part) for part in ("Severity", "Number", "Message", "Data"))
-                result.exceptions.append(ReceivedException(*parts))
-            elif name == "Fault":
-                raise Unreadable(f"SOAP Fault: {text(element, 'faultstring') or text(element, 'Reason')}")
-            elif element.getroottree().docinfo.doctype:
-                raise Unreadable("SOAP forbids a DOCTYPE.")
-            else:
-                is_response = True
-    except etree.XMLSyntaxError as error:
-        raise Unreadable(f"The response is not well-formed XML, at line {error.lineno}.") from None
-    if not is_response:
-        raise Unreadable("The response holds no ReportResponse.")
+    owner = cache(_owner)  # once for each Customer: finding its ID walks all its items
+    for element in _elements(body):
+        name = local_name(element)
+        if name == "totals" and not _is_db3(element):  # elsewhere it repeats the counts of the items
+            continue
+        if name in _ITEMS:
+            result.items += 1
+            if with_counts:
+                read = read_item if name == "ReportItems" else read_item_2004
+                result.received.append(read(element, owner(element.getparent())))
+            element.clear()
+        elif name == "Exception":
+            parts = (text(element, part) for part in ("Severity", "Number", "Message", "Data"))
+            result.exceptions.append(ReceivedException(*parts))
+        elif name == "Fault":
+            raise Unreadable(f"SOAP Fault: {text(element, 'faultstring') or text(element, 'Reason')}")
+        elif name == "ReportResponse":
+            is_old = any(namespace(each) in VERSIONED_SUSHI for each in (element, *element))
+            result.echo = _read_request(element, before_sushi_16=is_old)
+        else:
+            result.reports += _names(element)
+    if not (result.echo or (bare and (result.reports or result.items))):
+        raise Unreadable(f"The response holds no ReportResponse{' and no COUNTER report' if bare else ''}.")
     return result
 
 
-def _counts(item: Element) -> dict[tuple[str, str], dict[Month, int]]:
-    """By year and metric. One flat pass in the schema's order is several times as fast as finding children."""
-    counts: dict[tuple[str, str], dict[Month, int]] = {}
-    year, month, metric = "", None, None
-    for node in item.iter("{*}ItemPerformance", "{*}Begin", "{*}MetricType", "{*}Count"):
-        tag, value = str(node.tag), node.text or ""
-        if tag.endswith("Count"):
-            if not (month and metric and value.strip().isdecimal()):
-                raise Unreadable(f"Line {node.sourceline}: expected a date, a MetricType and a whole Count.")
-            by_month = counts.setdefault((year, metric), {})
-            by_month[month] = by_month.get(month, 0) + int(value)
-            metric = None
-        elif tag.endswith("Type"):
-            metric = clean(value)
-        elif tag.endswith("Begin"):
-            month = _read_month(value)
-        else:
-            month, year = None, "-".join([clean(text) for name, text in node.items() if name in _YEARS])
-    return counts
+def in_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")
 
 
-def _series(item: Element, customer: str) -> Iterator[Series]:
+def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
+    chunks = in_chunks(BytesIO(body)) if isinstance(body, bytes) else iter(body)
+    first = next(chunks, b"").lstrip()
+    if first.lstrip(_BEFORE_TEXT).startswith((b"{", b"[")):
+        raise Unreadable("The response is JSON, not XML.")
+    parser = etree.XMLPullParser(tag=_TAGS, resolve_entities=False, remove_comments=True, remove_pis=True)
+    try:
+        for chunk in chain([first], chunks):
+            parser.feed(chunk)
+            for _, element in parser.read_events():
+                if element.getroottree().docinfo.doctype:
+                    raise Unreadable("SOAP forbids a DOCTYPE.")
+                yield element
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        # libxml2's own message quotes the text, which may be a password.
+        errors = parser.feed_error_log.filter_from_errors()
+        cause = f" ({errors[0].type_name})" if errors else ""
+        raise Unreadable(f"The response is not well-formed XML, at line {error.lineno}{cause}.") from None
+
+
+def _names(report: Element) -> list[ReportRequest]:
+    if kind := _KINDS_2004.get(local_name(report)):
+        release = plain_release(attribute(report, "cop_version") or "2")
+        return [ReportRequest(kind + attribute(report, "cop_report"), release, before_sushi_16=True)]
+    release = plain_release(attribute(report, "Version"))
+    return [ReportRequest(name, release) for key in ("Name", "Title") if (name := attribute(report, key))]
+
+
+def _is_db3(element: Element) -> bool:
+    return any(attribute(each, "cop_report") == "3" for each in element.iterancestors("{*}database_report"))
+
+
+def _owner(parent: Element | None) -> Owner:
+    report = None if parent is None else parent.getparent()
+    if (header := find(report, "header", "customer")) is not None:
+        return Owner("", text(header, "cust_ref"), text(header, "cust_name"))
+    return Owner(attribute(report, "Name"), text(parent, "ID"), text(parent, "Name"))
+
+
+def _series(item: ReceivedItem) -> Iterator[Series]:
     identifiers: dict[str, str] = {}
-    for identifier in item.iterchildren("{*}ItemIdentifier"):
-        kind, value = text(identifier, "Type"), text(identifier, "Value")
+    for kind, value in zip(item.id_types, item.id_values, strict=True):
         identifiers[kind] = f"{identifiers[kind]}; {value}" if kind in identifiers else value
-    name, publisher, platform = (text(item, part) for part in ("ItemName", "ItemPublisher", "ItemPlatform"))
-    for (year, metric), by_month in _counts(item).items():
-        yield Series(customer, name, publisher, platform, identifiers, year, metric, by_month)
+    counts: dict[tuple[str, str], dict[Month, int]] = {}
+    for slot, count in zip(item.slots, item.counts, strict=True):
+        by_month = counts.setdefault((slot.year, slot.metric), {})
+        by_month[slot.first] = by_month.get(slot.first, 0) + count
+    for (year, metric), by_month in counts.items():
+        yield Series(item.owner.id, item.name, item.publisher, item.platform, identifiers, year, metric, by_month)
