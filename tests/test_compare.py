@@ -1,0 +1,390 @@
+"""The comparison itself. tests/test_compare_command.py has the command, its formats and its URLs."""
+
+import csv
+import json
+import re
+from collections import Counter
+from datetime import UTC, date, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from replies import COUNTS, exception, item5, item51, report5, report51, row
+from support import REPORTS, SHARED, SOAP_12, TODAY, as_bytes, needs_shared, soap, translated
+from sushi_bridge.compare import Choices, Incomparable, compare, explain, page, search
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.mock.reports import Order, write_report
+from sushi_bridge.mock.usage import Library
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.request import Option, ReportRequest
+from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.sushi.requests import Dialect
+from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.translation.translate import translate
+
+ACTA = report51(item51())
+
+
+def compared(old, new, **choices):
+    return compare(old, as_bytes(new), Choices(**{"today": TODAY, **choices}))
+
+
+def performance(month, year="", category="Requests", end=None, **counts):
+    instances = "".join(
+        f"<Instance><MetricType>{m}</MetricType><Count>{n}</Count></Instance>" for m, n in counts.items()
+    )
+    period = f"<Period><Begin>{month}-01</Begin><End>{end or month}-28</End></Period>"
+    return f"<ItemPerformance {year}>{period}<Category>{category}</Category>{instances}</ItemPerformance>"
+
+
+def item(name="Acta", counts=COUNTS, more="", **ids):
+    identifiers = "".join(
+        f"<ItemIdentifier><Type>{t}</Type><Value>{v}</Value></ItemIdentifier>" for t, v in ids.items()
+    )
+    cells = "".join(performance(month, ft_total=count) for month, count in counts.items())
+    return f"<ReportItems>{identifiers}<ItemName>{name}</ItemName>{cells}{more}</ReportItems>"
+
+
+def bare(*items, name="JR1", version="4.1"):
+    """A vendor's own COUNTER XML."""
+    start = f'<Report xmlns="http://www.niso.org/schemas/counter" Name="{name}" Version="{version}">'
+    return f"{start}<Customer><ID>c</ID>{''.join(items)}</Customer></Report>".encode()
+
+
+def differences(comparison):
+    return [(each.item.name, *count) for each, count in comparison.differences()]
+
+
+def statuses(comparison):
+    return sorted((each.item.name, each.status) for each in comparison.items)
+
+
+def fates(comparison):
+    sums = Counter()
+    for part in comparison.accounting.parts:
+        sums[part.fate.reason] += part.total
+    return sums
+
+
+def counts_in(value, key=""):
+    """Every count of a JSON report, found without the project's reader."""
+    if isinstance(value, dict):
+        return [count for name, field in value.items() for count in counts_in(field, name)]
+    if isinstance(value, list):
+        return [count for each in value for count in counts_in(each)]
+    return [value] if re.fullmatch(r"Count|\d{4}-\d\d", key) else []
+
+
+def assert_accounted(comparison, body):
+    counts, whole = counts_in(json.loads(body)), comparison.accounting
+    assert (whole.counts, whole.total) == (len(counts), sum(counts))
+    assert (sum(p.counts for p in whole.parts), sum(p.total for p in whole.parts)) == (len(counts), sum(counts))
+    for metric, totals in comparison.totals.items():
+        carried = sum(part.total for part in whole.parts if metric in part.fate.metrics)
+        assert carried == sum(total.json for total in totals if total.json != "unknown")
+
+
+def generated(report, release, seed):
+    source = find_recipe(ReportRequest(report, "4")).source
+    months = MonthRange(Month(2024, 12), Month(2025, 3))
+    records = Library(journals=6, books=4, seed=seed).records(source, list(months))
+    return b"".join(write_report(Order(release, source, "demo", months, {}, ATTRIBUTES), records, [], TODAY))
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([*REPORTS, "BR4", "TR1", "TR2", "MR1"]), st.sampled_from(["5", "5.1"]), st.data())
+def test_every_count_is_accounted_for_and_one_changed_count_is_named(report, release, data):
+    body = generated(report, release, data.draw(st.integers(0, 99)))
+    response = translated(body, report)
+    same = compared(response.body, body)
+    assert same.agrees and same.statuses["agrees"] > 0
+    assert_accounted(same, body)
+
+    element = data.draw(st.sampled_from(list(response.envelope.iter("{*}Count"))))
+    was, instance = int(element.text), element.getparent()
+    element.text = str(was + 7)
+    cell = instance.getparent()
+    named = (cell.getparent().findtext("{*}ItemName"), cell.findtext("{*}Period/{*}Begin")[:7], instance[0].text)
+    changed = compared(etree.tostring(response.envelope), body)
+    ((*where, year, old, new),) = differences(changed)
+    assert (tuple(where), year, old - new, changed.agrees) == (named, cell.get("PubYr", ""), 7, False)
+    ((each, count),) = changed.differences()
+    assert sum(source.value for source in explain(changed, each, *count[:3]).made_of) == new
+
+
+@needs_shared
+@pytest.mark.parametrize("release", ["r5", "r51"])
+def test_counters_samples_are_accounted_for(release):
+    dates = {"r5": ("2016-01", "2016-03"), "r51": ("2022-01", "2022-12")}[release]
+    with (SHARED / "samples/expected-totals.tsv").open() as file:
+        rows = [each for each in csv.DictReader(file, delimiter="\t") if each["samples"] == release]
+    for expected in filter(lambda each: int(each["total"]), rows):
+        source = find_recipe(ReportRequest(expected["report"], "4")).source
+        body = (SHARED / f"samples/{release}/{source}.json").read_bytes()
+        comparison = compared(translated(body, expected["report"], *dates).body, body)
+        assert comparison.agrees
+        assert_accounted(comparison, body)
+        carried = [part.total for part in comparison.accounting.parts if expected["metric"] in part.fate.metrics]
+        assert sum(carried) == int(expected["total"])
+
+
+def test_each_reason_is_named_also_where_the_counts_agree():
+    january = lambda count: {"2025-01": count}  # noqa: E731
+    rows = [row(), row(january(28), Access_Method="TDM"), row(january(40), "No_License"), row({"2024-12": 9})]
+    reply = report51(item51(*rows), item51(row(january(2), Data_Type="Book"), Title="Tome", Item_ID={}))
+    comparison = compared(translated(reply).body, reply)
+    assert comparison.agrees
+    assert fates(comparison) == {
+        "carried over": 15,
+        "TDM": 28,
+        "another metric": 40,
+        "a month not asked for": 9,
+        "another Data_Type (Book)": 2,
+    }
+    found = explain(comparison, comparison.items[0], "2025-01", "ft_total")
+    assert [[source.value for source in rows] for rows in found[1:]] == [[3], [28], [40]]
+    assert found.losses == "28 TDM"
+    with pytest.raises(KeyError):
+        explain(comparison, comparison.items[0], "2024-12", "ft_total")
+
+
+def test_a_book_section_is_left_out_for_its_section_type_and_not_for_being_no_journal():
+    reply = report5(item5(), item5(Title="Tome", Data_Type="Book", Section_Type="Book"))
+    assert fates(compared(translated(reply, "TR1").body, reply))["another Section_Type (Book)"] == 15
+
+
+def test_items_that_the_request_filters_out_are_no_difference():
+    reply = report51(item51(), item51(Title="Other", Platform="Elsewhere"))
+    request = ReportRequest("JR1", "4", "2025-01", "2025-03", options=(Option("Filter", "Platform", "Site"),))
+    recipe = find_recipe(request)
+    answer = translate(request, recipe, recipe.query(request.months()), read_reply(as_bytes(reply)), TODAY)
+    comparison = compared(b"".join(write_response(answer, Dialect(), datetime.now(UTC))), reply)
+    assert comparison.agrees and fates(comparison) == {"carried over": 15, "an item not asked for": 15}
+
+
+def old_namespace(request):
+    return re.sub(rb'schemas/sushi(/counter)?"', b'schemas/sushi/1_0"', request)
+
+
+def rpc(request):
+    wrapped = request.replace(b"<e:Body>", b'<e:Body><GetReport xmlns="SushiService">')
+    return wrapped.replace(b"</e:Body>", b"</GetReport></e:Body>")
+
+
+@pytest.mark.parametrize(
+    "request_body",
+    [
+        soap(release="3"),
+        soap("DB1", release="3"),
+        soap("BR3", release="1"),
+        soap(envelope=SOAP_12),
+        rpc(soap()),
+        *(old_namespace(soap(report, release="2")) for report in ("JR1", "JR2", "DB1", "DB2", "DB3")),
+    ],
+    ids=range(10),
+)
+def test_every_generation_of_response_is_read(gateway, provider, request_body):
+    name = re.search(rb'Name="(\w+)"', request_body)[1].decode()
+    source = {"JR": "JR1", "BR": "JR1", "DB": "DB1"}[name[:2]] if name != "DB3" else "PR1"
+    body = generated(source, "5.1", 1)
+    provider.reply(body, path=f"/r51/reports/{json.loads(body)['Report_Header']['Report_ID'].lower()}")
+    response = gateway.post(request_body).content
+    same = compared(response, body)
+    assert same.agrees and same.statuses["agrees"] > 0
+    assert compared(re.sub(rb"(<Count>|type=\"\w+\">)", rb"\g<1>9", response, count=1), body).differing == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        bare(item()),
+        b"<Reports>%b</Reports>" % bare(item(), name="Journal Report 1 (R3)", version="3.0"),
+        b'<reports><journal_report cop_version="2" cop_report="1"><journal_data><journal name="Acta">%b</journal>'
+        b'<totals><requests start="2025-01-01" end="2025-01-31">3</requests></totals></journal_data></journal_report>'
+        b"</reports>"
+        % "".join(f'<requests start="{m}-01" end="{m}-28">{n}</requests>' for m, n in COUNTS.items()).encode(),
+    ],
+    ids=["Report", "Reports", "2004"],
+)
+def test_bare_reports_are_read(body):
+    comparison = compared(body, ACTA)
+    assert comparison.agrees and statuses(comparison) == [("Acta", "agrees")]
+
+
+def test_a_vendors_own_metrics_and_unused_titles_are_named_but_are_no_difference():
+    native = bare(item(more=performance("2025-01", ft_pdf=2, ft_html=1)), item("Idle", dict.fromkeys(COUNTS, 0)))
+    comparison = compared(native, ACTA)
+    assert comparison.agrees and statuses(comparison) == [("Acta", "agrees"), ("Idle", "no usage")]
+    assert [each[:3] for each in comparison.uncompared_metrics] == [("ft_html", 1, "unknown"), ("ft_pdf", 2, "unknown")]
+
+
+def test_release_3_sessions_are_not_added_to_searches():
+    cells = performance("2025-01", category="Searches", search_reg=3, search_fed=0)
+    old = bare(
+        item("Base", {}, cells + performance("2025-01", category="Sessions", search_reg=9)), name="DB1", version="3"
+    )
+    comparison = compared(old, report51(item51(row(metric="Searches_Regular"), Title="Base"), Report_ID="DR"))
+    assert comparison.agrees and [each.name for each in comparison.uncompared_metrics] == ["search_reg (sessions)"]
+
+
+def test_jr5_is_compared_in_the_vendors_year_ranges_and_period():
+    years = {'PubYr="2020"': 15, 'PubYrFrom="2000" PubYrTo="2009"': 30, 'PubYrTo="1999"': 14, 'PubYr="0001"': 15}
+    cells = "".join(performance("2025-01", year, end="2025-03", ft_total=count) for year, count in years.items())
+    reply = report51(item51(*(row(YOP=year) for year in ("2020", "2000", "2009", "1950", "0001"))))
+    comparison = compared(bare(item(counts={}, more=cells), name="JR5"), reply)
+    assert differences(comparison) == [("Acta", "2025-01 to 2025-03", "ft_total", "to 1999", 14, 15)]
+    found = explain(comparison, comparison.items[0], "2025-01 to 2025-03", "ft_total", "2000-2009")
+    assert (len(found.made_of), found.cell.json) == (6, 30)
+
+
+def test_a_total_beside_the_months_is_not_counted_twice():
+    comparison = compared(bare(item(more=performance("2025-01", end="2025-03", ft_total=15))), ACTA)
+    assert comparison.agrees and "passed over: 2025-01 to 2025-03" in comparison.notes[0]
+
+
+def test_a_consortium_report_is_compared_for_one_member(mock_gateway):
+    response = mock_gateway.ask("CR1")
+    member = response.root.findall(".//{*}Customer")[-1]
+    name, member_id = member.findtext("{*}Name"), member.findtext("{*}ID")
+    own = len(member.findall("{*}ReportItems"))
+    for header, choice in (({"Institution_Name": name.upper()}, ""), ({"Customer_ID": member_id}, ""), ({}, member_id)):
+        comparison = compared(response.body, report51(item51(), **header), member=choice)
+        assert (comparison.soap_customer, comparison.statuses["only in SOAP"]) == (name, own)
+    with pytest.raises(Incomparable, match=f"--member.*{member_id}"):
+        compared(response.body, ACTA)
+
+
+@pytest.mark.parametrize(
+    ("old", "matched_by"),
+    [
+        (item("Acta, renamed", Online_ISSN="1234567x"), "identifier"),
+        (item("  ACTA. "), "name"),
+        (item("Acta", Online_ISSN="9999-9999"), "name"),
+        (item("Acta", Print_ISSN="9999-9999"), ""),
+    ],
+    ids=["ISSN", "spelling", "another kind of ISSN", "only the name"],
+)
+def test_items_match_by_identifier_and_then_by_name(old, matched_by):
+    comparison = compared(bare(old), ACTA)
+    assert (comparison.items[0].pair.matched_by, comparison.agrees) == (matched_by, bool(matched_by))
+
+
+def test_an_identifier_outranks_a_name_and_a_placeholder_is_none():
+    ids = {"Acta": {"DOI": "10.1/a"}, "Beta": {"DOI": "10.1/b"}, "Gamma": {"Print_ISSN": "0000-0000"}}
+    reply = report51(*(item51(Title=name, Item_ID=each) for name, each in ids.items()))
+    comparison = compared(bare(item("Beta", DOI="10.1/A"), item("Delta", Print_ISSN="0000-0000")), reply)
+    assert statuses(comparison) == [
+        ("Beta", "agrees"),
+        ("Beta", "only in JSON"),
+        ("Delta", "only in SOAP"),
+        ("Gamma", "only in JSON"),
+    ]
+    assert ("Delta", "2025-01", "ft_total", "", 3, "absent") in differences(comparison)
+
+
+def test_a_title_that_one_side_splits_is_summed():
+    doubled = item(counts={month: 2 * count for month, count in COUNTS.items()}, Print_ISSN="1234-567X")
+    assert compared(bare(doubled), report51(item51(), item51(Publisher="New Press"))).agrees
+
+
+def test_a_title_of_another_data_type_is_found_and_explained():
+    comparison = compared(bare(item()), report51(item51(row(Data_Type="Newspaper_or_Newsletter"))))
+    (detail,) = page(comparison, comparison.items).details
+    assert (detail.item.status, detail.totals[0].losses) == (
+        "differs",
+        "15 another Data_Type (Newspaper_or_Newsletter)",
+    )
+
+
+def test_a_month_that_one_side_leaves_unknown_is_neither_zero_nor_agreement():
+    early = report51(item51(row({"2025-01": 3, "2025-02": 5})), exceptions=[exception(3031)])
+    zero = bare(item(counts=COUNTS | {"2025-03": 0}))
+    for old, new, march in ((zero, early, (0, "unknown")), (translated(early).body, ACTA, ("unknown", 7))):
+        comparison = compared(old, new)
+        assert (comparison.agrees, comparison.differing) == (False, 0)
+        assert comparison.totals["ft_total"][2][3:] == march == comparison.counts(comparison.items[0])[2][3:]
+    neither = compared(translated(early).body, early)
+    assert neither.agrees and neither.notes == ["Not compared: 2025-03."] and "2 counts" in neither.verdict
+
+
+def test_a_metric_that_the_json_filters_out_is_unknown():
+    reply = report51(item51(row(metric="No_License")))
+    narrow = report51(item51(row(metric="No_License")), filters={"Metric_Type": ["No_License"]})
+    comparison = compared(translated(reply, "JR2").body, narrow)
+    assert not comparison.agrees and comparison.uncompared_metrics[0][:3] == ("turnaway", 0, "unknown")
+    assert "limited to Metric_Type=No_License" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("counts", [COUNTS | {"2025-02": "many"}, {"2025-02": "many"}], ids=["one", "the only one"])
+def test_an_unreadable_count_is_not_zero(counts):
+    reply = report51(item51(row(counts)), item51(Title="Beta", Item_ID={}))
+    comparison = compared(bare(item(counts=counts | {"2025-02": 0}), item("Beta")), reply)
+    assert not comparison.agrees and comparison.accounting.unreadable == 1
+    assert statuses(comparison) == [("Acta", "not compared"), ("Beta", "agrees")]
+    found = explain(comparison, comparison.items[0], "2025-02", "ft_total")
+    assert (found.cell.json, found.losses) == ("unknown", "unreadable")
+
+
+@pytest.mark.parametrize("failing", ["SOAP", "JSON", "both"])
+def test_a_failure_never_agrees(failing):
+    refused = report51(item51(), exceptions=[exception(2010)])
+    comparison = compared(
+        translated(ACTA if failing == "JSON" else refused).body, ACTA if failing == "SOAP" else refused
+    )
+    assert (comparison.agrees, comparison.verdict) == (False, "No count can be compared.")
+    numbers = [[each.number for each in said] for said in comparison.exceptions.values()]
+    assert numbers[:2] == [["2010"] * (failing != "JSON"), ["2010"] * (failing != "SOAP")]
+    assert {total.difference for total in comparison.totals["ft_total"]} == {None}
+    assert fates(comparison) == {"carried over" if failing == "SOAP" else "the reply gives no report": 15}
+
+
+def test_no_usage_is_zero():
+    empty = report51(exceptions=[exception(3030)])
+    assert compared(translated(empty).body, empty).agrees
+    assert statuses(compared(translated(empty).body, ACTA)) == [("Acta", "only in JSON")]
+    assert statuses(compared(translated(ACTA).body, empty)) == [("Acta", "only in SOAP")]
+    assert not compared(translated(empty).body, empty, today=date(2025, 4, 2)).agrees
+
+
+def test_a_provider_that_sent_no_json_is_shown_beside_the_gateways_error():
+    comparison = compared(translated(b"<html>", status=503).body, b"<html>", status=503)
+    assert [[each.number for each in said] for said in comparison.exceptions.values()] == [["1010"], [], ["1010"]]
+
+
+def test_items_are_searched_and_paged_with_the_largest_difference_first():
+    reply = report51(*(item51(Title=f"T{n}", Item_ID={"Print_ISSN": f"1234-000{n}"}) for n in range(5)))
+    comparison = compared(bare(*(item(f"T{n}", COUNTS | {"2025-01": 3 + n}) for n in range(5))), reply)
+    last = page(comparison, search(comparison, differing=True), 99, size=3)
+    assert ([detail.item.item.name for detail in last.details], *last[1:]) == (["T1"], 2, 2, 4)
+    assert [comparison.items[each.number].item.name for each in search(comparison, "12340000")] == ["T0"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (as_bytes(ACTA), bare(item()), "comes first"),
+        (bare(item()), bare(item()), "XML page, not JSON"),
+        (b"", ACTA, "not well-formed"),
+        (bare(item())[:-9], ACTA, "not well-formed"),
+        (b"<a>" * 5000, ACTA, "not well-formed"),
+        (b"<html/>", ACTA, "no COUNTER report"),
+        (b'<!DOCTYPE r [<!ENTITY a "b">]>' + bare(item("&a;")), ACTA, "DOCTYPE"),
+        (bare(item(counts={"2025-01": "1,200"})), ACTA, "whole Count"),
+        (bare(item(counts={"2025-01": "9" * 5000})), ACTA, "whole Count"),
+        (bare(item(counts={"2005-01": 1, "2025-01": 1})), ACTA, "the limit is 120"),
+        (bare(item(), name=""), ACTA, "--report"),
+        (b"<Reports>%b%b</Reports>" % (bare(item()), bare(item(), name="JR2")), ACTA, "JR1, JR2"),
+        (bare(item(), name="JR3"), ACTA, "page type"),
+        (bare(item(), name="JR1a"), ACTA, "--archive-until"),
+        (bare(item(), name="DB1"), ACTA, "made from DR, but this report is TR"),
+        (bare(item(counts={"2020-01": 1})), ACTA, "only for other months"),
+        (bare(item()), report51(item51(row(Access_Method=None))), "--assume"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_compared_is_refused_with_its_cause(old, new, cause):
+    with pytest.raises(Incomparable, match=cause):
+        compared(old, new)
