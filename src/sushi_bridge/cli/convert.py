@@ -2,7 +2,7 @@ from argparse import Namespace
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
-from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli import Unusable, output, progress
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, Query, ReportRequest
@@ -17,14 +17,12 @@ from sushi_bridge.translation.translate import translate
 
 
 def run(options: Namespace) -> int:
-    try:
+    with output.naming(options.file):
         reply = read_reply(options.file.read_bytes())
-    except OSError as error:
-        raise Unusable(f"{options.file}: {error.strerror}") from None
     if reply.problem:
         raise Unusable(output.printable(f"{options.file}: {reply.problem}"))
-    if options.output and options.output.resolve() == options.file.resolve():
-        raise Unusable(f"{options.output}: the output would replace the input")
+    output.keep_input(options.file, options.output)
+    reply = replace(reply, entries=progress.of_items(reply.entries, "Reading"))
     now = datetime.now(UTC)
     answer = _convert(reply, options, now.date())
     for notice in answer.notices:
@@ -54,14 +52,14 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
             problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
             raise Unusable(f"{options.file}: {problem}; give --begin and --end")
         months = request.months().ended_before(today)
-        query = Query(recipe.source, months, _assumptions(options.assume))
+        query = Query(recipe.source, months, assumptions(options.assume))
         # An empty month is judged as it stood when the report was made.
         return translate(request, recipe, query, reply, min(today, header.created or today))
     except Refusal as refusal:
         return Answer(request, [refusal.notice])
 
 
-def _assumptions(given: list[str]) -> Filters:
+def assumptions(given: list[str]) -> Filters:
     names = {fold(name): name for name in ATTRIBUTES}
     pairs = [text.partition("=") for text in given]
     if any(fold(name) not in names or not value for name, _, value in pairs):

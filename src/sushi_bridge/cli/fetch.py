@@ -1,10 +1,13 @@
 import sys
 from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import tee
 from pathlib import Path
 
-from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli import Unusable, output, progress
 from sushi_bridge.client import tables
-from sushi_bridge.client.soap import Unreachable, get_report
+from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean, mask
@@ -13,7 +16,12 @@ from sushi_bridge.sushi.results import read_result
 
 
 def run(options: Namespace) -> int:
-    request = ReportRequest(
+    form = output.format_of(options, ["xml", "tsv"], "table")
+    return fetch(options.url, request_of(options), form, options.output, options.soap, options.timeout)
+
+
+def request_of(options: Namespace) -> ReportRequest:
+    return ReportRequest(
         report=clean(options.report),
         release=clean(options.release),
         begin=options.begin,
@@ -21,9 +29,33 @@ def run(options: Namespace) -> int:
         customer_id=clean(options.customer_id),
         requestor_id=clean(options.requestor_id),
     )
-    ending = options.output.suffix.lower().lstrip(".") if options.output else ""
-    form = options.format or (ending if ending in ("xml", "tsv") else "table")
-    return fetch(options.url, request, form, options.output, options.soap, options.timeout)
+
+
+def call(url: str, request: ReportRequest, soap: str, timeout: float) -> tuple[int, Iterator[bytes]]:
+    """The status, and the body as it arrives."""
+    if not output.is_url(url):
+        raise Unusable("URL: expected one that starts with http:// or https://")
+    if not timeout > 0:
+        raise Unusable("--timeout: expected a number of seconds above 0")
+    with _as_unusable(), progress.waiting("Waiting for the service"):
+        request.months()
+        status, chunks = open_report(url, request, soap, timeout)
+
+    def body() -> Iterator[bytes]:
+        with _as_unusable():
+            yield from progress.of_bytes(chunks, "Receiving")
+
+    return status, body()
+
+
+@contextmanager
+def _as_unusable() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Unusable(refusal.notice.data) from None
+    except Unreachable as error:
+        raise Unusable(f"cannot reach the service: {error}") from None
 
 
 def fetch(
@@ -34,19 +66,13 @@ def fetch(
     soap: str = "1.1",
     timeout: float = 120,
 ) -> int:
-    if not url.lower().startswith(("http://", "https://")):
-        raise Unusable("URL: expected one that starts with http:// or https://")
-    if not timeout > 0:
-        raise Unusable("--timeout: expected a number of seconds above 0")
+    status, chunks = call(url, request, soap, timeout)
+    months = request.months()
+    kept: Iterable[bytes] = ()
+    if form == "xml":
+        chunks, kept = tee(chunks)
     try:
-        months = request.months()
-        status, body = get_report(url, request, soap, timeout)
-    except Refusal as refusal:
-        raise Unusable(refusal.notice.data) from None
-    except Unreachable as error:
-        raise Unusable(f"cannot reach the service: {error}") from None
-    try:
-        result = read_result(body, with_counts=form != "xml")
+        result = read_result(chunks, with_counts=form != "xml")
     except Unreadable as error:
         raise Unusable(output.printable(mask(f"HTTP {status}. {error}", [request.requestor_id]))) from None
 
@@ -55,10 +81,9 @@ def fetch(
     if not result.items and not result.exceptions:
         print("The response holds neither a report with items nor an Exception.", file=sys.stderr)
     if form == "xml":
-        (output.write_failure if result.failed else output.write)([body], path)
+        (output.write_failure if result.failed else output.write)(kept, path)
     elif form == "tsv" and not result.failed:
-        # Excel reads a file as UTF-8 only if it has the byte-order mark.
-        output.write([tables.tsv(result.series, months).encode("utf-8-sig" if path else "utf-8")], path)
+        output.write(output.for_spreadsheet([tables.tsv(result.series, months)], path), path)
     elif not result.failed:
         output.write((f"{output.printable(row)}\n".encode() for row in tables.table(result.series, months)), path)
     return int(result.failed)

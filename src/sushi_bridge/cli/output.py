@@ -1,13 +1,45 @@
 """Where commands put their results."""
 
+import codecs
 import sys
-from collections.abc import Iterable
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from sushi_bridge.cli import Unusable
+from sushi_bridge.cli import Unusable, progress
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def format_of(options: Namespace, endings: Sequence[str], otherwise: str) -> str:
+    ending = options.output.suffix.lower().lstrip(".") if options.output else ""
+    return str(options.format or (ending if ending in endings else otherwise))
+
+
+def keep_input(source: Path, target: Path | None) -> None:
+    if target and target.resolve() == source.resolve():
+        raise Unusable(f"{target}: the output would replace the input")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unusable(f"{path}: {error.strerror}") from None
+
+
+def for_spreadsheet(parts: Iterable[str], path: Path | None) -> Iterator[bytes]:
+    # Excel reads a file as UTF-8 only if it has the byte-order mark.
+    return codecs.iterencode(parts, "utf-8-sig" if path else "utf-8")
 
 
 def write(chunks: Iterable[bytes], path: Path | None) -> None:
+    if path or not sys.stdout.isatty():
+        chunks = progress.of_bytes(chunks, "Writing")
     if path is None:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(chunks)
@@ -18,14 +50,13 @@ def write(chunks: Iterable[bytes], path: Path | None) -> None:
     target = path if in_place else path.resolve()
     draft = target if in_place else target.with_name(f"{target.name}.part")
     try:
-        with draft.open("wb", buffering=2**18) as file:
-            if target.is_file():
-                draft.chmod(target.stat().st_mode)
-            file.writelines(chunks)
-        if not in_place:
-            draft.replace(target)
-    except OSError as error:
-        raise Unusable(f"{path}: {error.strerror}") from None
+        with naming(path):
+            with draft.open("wb", buffering=2**18) as file:
+                if target.is_file():
+                    draft.chmod(target.stat().st_mode)
+                file.writelines(chunks)
+            if not in_place:
+                draft.replace(target)
     finally:
         if not in_place and draft.is_file():
             draft.unlink()
