@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from harness import GATEWAY, journal_report
 
-CASES = [("same", "text"), ("same", "html"), ("other", "html"), ("other", "tsv")]
+CASES = [("same", "text"), ("same in Release 5", "html"), ("other", "tsv"), ("other in Release 5", "html")]
 
 
 def measure(*arguments: object) -> tuple[float, float]:
@@ -21,9 +22,16 @@ def measure(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
 
 
+def write_json(path: Path, *order: object) -> None:
+    path.write_bytes(journal_report(*order))
+
+
 def main(titles: int, folder: Path) -> None:
-    for seed, name in enumerate(("same", "other"), 2):
-        (folder / name).write_bytes(journal_report(titles, seed))
+    for name in {name for name, _ in CASES}:
+        seed, release = 2 if "same" in name else 3, "5" if "Release 5" in name else "5.1"
+        # In a process of its own: a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_json, folder / name, titles, seed, release).result()
     measure("convert", folder / "same", "--report", "JR1", "-o", folder / "soap")
     for name, form in CASES:
         seconds, peak = measure("compare", folder / "soap", folder / name, "--format", form, "-o", folder / "out")

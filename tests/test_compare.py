@@ -290,6 +290,15 @@ def test_a_title_that_one_side_splits_is_summed():
     assert compared(bare(doubled), report51(item51(), item51(Publisher="New Press"))).agrees
 
 
+def test_a_title_on_two_platforms_is_compared_on_each():
+    def on(platform, january):
+        listed = item(counts=COUNTS | {"2025-01": january}, Print_ISSN="1234-567X", DOI="10.1/a")
+        return listed.replace("<ItemName>", f"<ItemPlatform>{platform}</ItemPlatform><ItemName>")
+
+    reply = report51(item51(Platform="A", Publisher=""), item51(Platform="B", Publisher=""))
+    assert [found[-2:] for found in differences(compared(bare(on("A", 2), on("B", 4)), reply))] == [(2, 3), (4, 3)]
+
+
 def test_a_title_of_another_data_type_is_found_and_explained():
     comparison = compared(bare(item()), report51(item51(row(Data_Type="Newspaper_or_Newsletter"))))
     (detail,) = page(comparison, comparison.items).details
@@ -369,7 +378,7 @@ def test_items_are_searched_and_paged_with_the_largest_difference_first():
         (bare(item()), bare(item()), "XML page, not JSON"),
         (b"", ACTA, "not well-formed"),
         (bare(item())[:-9], ACTA, "not well-formed"),
-        (b"<a>" * 5000, ACTA, "not well-formed"),
+        (bare(item(more="<a>" * 300 + "</a>" * 300)), ACTA, "not well-formed"),
         (b"<html/>", ACTA, "no COUNTER report"),
         (b'<!DOCTYPE r [<!ENTITY a "b">]>' + bare(item("&a;")), ACTA, "DOCTYPE"),
         (bare(item(counts={"2025-01": "1,200"})), ACTA, "whole Count"),

@@ -45,6 +45,7 @@ def test_text_names_the_changed_count_and_what_was_left_out_of_it(run):
     assert run(ACTA, ACTA)[0] == 0
     status, out, _ = run(ACTA, CHANGED)
     assert status == 1 and "Acta 2025-02 ft_total 5 2 +3 3 TDM" in words(out) and "\x1b" not in out
+    assert 'which is "Acta", 2025-02, ft_total: SOAP 5, JSON 2.' in out
     assert "\x1b[31m  Acta" in run(ACTA, CHANGED, "--color", "always")[1]
 
 

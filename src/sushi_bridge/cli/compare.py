@@ -68,8 +68,13 @@ def _soap(options: Namespace, choices: Choices) -> Result:
         if not (options.report and options.begin and options.end and options.customer_id):
             raise Unusable("a SOAP URL needs --report, --begin, --end and --customer-id")
         request = request_of(options)
-        _, chunks = call(options.soap_side, replace(request, release=request.release or "4"), "1.1", options.timeout)
-        return read_soap(chunks, choices)
+        status, chunks = call(
+            options.soap_side, replace(request, release=request.release or "4"), "1.1", options.timeout
+        )
+        try:
+            return read_soap(chunks, choices)
+        except Incomparable as error:
+            raise Incomparable(f"{error} It came with HTTP {status}.") from None
     path = Path(options.soap_side)
     with output.naming(path), path.open("rb") as file:
         return read_soap(progress.of_bytes(in_chunks(file), "Reading SOAP", path.stat().st_size), choices)

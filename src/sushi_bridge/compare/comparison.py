@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sushi_bridge.compare.counts import ComparedItem, Count, Said, Status
+from sushi_bridge.client.tables import shorten
+from sushi_bridge.compare.counts import ComparedItem, Count, Said, Status, shown
 from sushi_bridge.compare.grid import Grid
 from sushi_bridge.compare.sides import JsonSide, SoapSide
 from sushi_bridge.compare.subject import Choices, Incomparable, choose_customer, find_subject
@@ -64,8 +65,8 @@ class Comparison:
         self.months = str(subject.months)
         self.soap_label = f"{subject.recipe.name}, Release {subject.request.release}"
         self.json_label = f"{header.report_id or 'report'}, Release {reply.release}" if reply.header else "no report"
-        self.soap_customer = (customer.name or customer.id) if customer else ""
-        self.json_customer = header.institution or header.customer_id
+        self.soap_customer = _masked(customer.name or customer.id, choices, result) if customer else ""
+        self.json_customer = _masked(header.institution or header.customer_id, choices, result)
 
         self.items = self.tables.items  # the largest differences first
         self.statuses = Counter(item.status for item in self.items)
@@ -117,7 +118,13 @@ class Comparison:
             ]
             return
         if self.differing:
-            yield f"Differing: {self.differing:,} of {_some(self.tables.compared, 'count')}."
+            each, count = max(self.differences(self.items[:1]), key=lambda found: abs(found[1].difference or 0))
+            where = ", ".join(filter(None, [f'"{shorten(each.item.name)}"', *count[:3]]))
+            yield (
+                f"Differing: {self.differing:,} of {_some(self.tables.compared, 'count')}, "
+                f"{'such as' if self.differing > 1 else 'which is'} {where}: "
+                f"SOAP {shown(count.soap)}, JSON {shown(count.json)}."
+            )
         for status in (Status.SOAP_ONLY, Status.JSON_ONLY):
             if self.statuses[status]:
                 yield f"With usage {status}: {_some(self.statuses[status], 'item')}."

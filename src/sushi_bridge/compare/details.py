@@ -32,7 +32,7 @@ class Explanation(NamedTuple):
 class Detail(NamedTuple):
     item: ComparedItem
     explanations: list[Explanation]  # one for each count
-    rows: list[SourceRow]  # summed over the months
+    rows: list[SourceRow]  # summed over the months, and those of other metrics over their attributes too
 
     @property
     def totals(self) -> list[Explanation]:
@@ -41,15 +41,16 @@ class Detail(NamedTuple):
         for each in self.explanations:
             if each.cell.difference is not None:
                 by_metric[each.cell.metric].append(each)
-        return [_total(metric, parts) for metric, parts in by_metric.items()]
+        label = "Total" if sum(map(len, by_metric.values())) == len(self.explanations) else "Compared"
+        return [_total(label, metric, parts) for metric, parts in by_metric.items()]
 
 
-def _total(metric: str, parts: Sequence[Explanation]) -> Explanation:
+def _total(label: str, metric: str, parts: Sequence[Explanation]) -> Explanation:
     def total(values: Iterable[Value]) -> Value:
         listed = [value for value in values if isinstance(value, int)]
         return sum(listed) if listed else Missing.ABSENT
 
-    cell = Count("Total", metric, "", total(p.cell.soap for p in parts), total(p.cell.json for p in parts))
+    cell = Count(label, metric, "", total(p.cell.soap for p in parts), total(p.cell.json for p in parts))
     return Explanation(cell, [], [row for part in parts for row in part.left_out], [])
 
 
@@ -95,9 +96,8 @@ def _rows(comparison: Comparison, items: Sequence[ComparedItem]) -> Iterator[lis
     tables = comparison.tables
     rows = tables.json.ledger.rows_of([each for item in items for each in item.pair.json])
     for item in items:
-        keys, own = tables.soap.counts(item.pair.soap), [row for each in item.pair.json for row in rows[each]]
-        years = {year: tables.grid.year(year, keys) for year in {row.year for row in own}}
-        yield [row._replace(year=years[row.year]) for row in own]
+        year_of = tables.grid.years(tables.soap.counts(item.pair.soap))
+        yield [row._replace(year=year_of(row.year)) for each in item.pair.json for row in rows[each]]
 
 
 def _details(comparison: Comparison, items: Sequence[ComparedItem]) -> Iterator[Detail]:
@@ -125,6 +125,7 @@ def _explanations(comparison: Comparison, counts: Iterable[Count], rows: Iterabl
 def _summed(rows: Iterable[SourceRow]) -> list[SourceRow]:
     sums: dict[tuple[str, str, Fate], SourceRow] = {}
     for row in rows:
+        row = row._replace(attributes="") if row.fate.reason == OTHER_METRIC else row
         key = (row.attributes, row.metric, row.fate)
         earlier = sums[key].value if key in sums else 0
         sums[key] = row._replace(month="", value=None if row.value is None else (earlier or 0) + row.value)

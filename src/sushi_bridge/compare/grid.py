@@ -4,7 +4,7 @@ JSON counts by month and by single year. A legacy report may count over several 
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from sushi_bridge.compare.subject import Subject
@@ -49,12 +49,11 @@ class Grid:
         known = set(map(str, months))
         return set(self.periods) - {period for month, period in self.period_of.items() if month not in known}
 
-    def year(self, year: str, of_item: Iterable[Key]) -> str:
-        """The year or range that a year of the JSON falls in. The SOAP item's own come before the report's."""
-        if not self._ranges:
-            return year
-        own = sorted({key.year for key in of_item})
-        return year if year in own else next((span for span in (*own, *self._ranges) if _covers(span, year)), year)
+    def years(self, of_item: Iterable[Key]) -> Callable[[str], str]:
+        """Gives the year or range that a year of the JSON falls in. The SOAP item's own come before the report's."""
+        own = sorted({key.year for key in of_item}) if self._ranges else []
+        spans = [*filter(_YEAR_RANGE.fullmatch, own), *self._ranges]
+        return lambda year: year if year in own else next((span for span in spans if _covers(span, year)), year)
 
 
 def _covers(span: str, year: str) -> bool:

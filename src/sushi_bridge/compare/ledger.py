@@ -10,6 +10,7 @@ from sushi_bridge.compare.subject import Subject
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
 from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.translation.options import read_options
 from sushi_bridge.translation.selection import Selection, attributes_of
 from sushi_bridge.translation.tally import platform_of
 
@@ -59,7 +60,7 @@ class Accounting:
 
 
 class Ledger:
-    """`selection` is None where the reply gives no report, and `kept` is None unless the request filters items."""
+    """`selection` is None where the reply gives no report. `reported` are the items that the translation has."""
 
     def __init__(
         self,
@@ -67,16 +68,17 @@ class Ledger:
         entries: Iterable[Entry],
         selection: Selection | None,
         known_months: Iterable[object],
-        kept: Container[Item] | None,
+        reported: Collection[Item],
     ) -> None:
         self._recipe = subject.recipe
         self._entries = entries
         self._selection = selection
         self._asked = set(map(str, subject.months))
         self._known = set(map(str, known_months))
-        self._kept = kept
+        options = read_options(subject.request.options, subject.recipe)
+        self._kept = reported if options.platforms or options.identifiers else None
         self._fate_of_row = cache(self._judge_row)
-        self.left_out: dict[Item, int] = {}  # for every item: what its metrics lose in the known months
+        self.left_out = dict.fromkeys(reported, 0)  # for every item: what its metrics lose in the known months
         self.holes = defaultdict[Item, set[tuple[str, str]]](set)
         self.accounting = self._account()
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from sushi_bridge.model.usage import Item
 from sushi_bridge.sushi.payload import ID_TYPES
 from sushi_bridge.translation.options import _comparable
 
+_KINDS = ("issn", "isbn", "doi", "proprietary")
 _PLACEHOLDER = re.compile(r"0*|n/?a|none|null|unknown|\W*")
 
 
@@ -25,10 +27,14 @@ def identifiers(item: Item) -> list[tuple[str, str]]:
     return [(field, value) for field, value in fields if value]
 
 
-def _ids(item: Item) -> list[tuple[str, str]]:
+def _ids(item: Item, kind: str) -> list[str]:
     """Print and online ISSNs are one kind, since vendors mix them up."""
-    found = [(field.rpartition("_")[2], _comparable(value)) for field, value in identifiers(item)]
-    return [(kind, value) for kind, value in dict.fromkeys(found) if not _PLACEHOLDER.fullmatch(value)]
+    values = dict.fromkeys(_comparable(value) for field, value in identifiers(item) if field.endswith(kind))
+    return [value for value in values if not _PLACEHOLDER.fullmatch(value)]
+
+
+def _ids_with_name(item: Item, kind: str) -> Iterable[tuple[str, str]]:
+    return product(ids, [_plain(item.name)]) if (ids := _ids(item, kind)) else ()
 
 
 def _plain(text: str) -> str:
@@ -42,9 +48,8 @@ class Rule(NamedTuple):
 
 
 _RULES = (
-    Rule("identifier", lambda i: product(_ids(i), [(i.name, i.publisher, i.platform)]), True),
-    Rule("identifier", lambda i: product(_ids(i), [_plain(i.name)]), True),
-    Rule("identifier", _ids, False),
+    *(Rule("identifier", partial(_ids_with_name, kind=kind), True) for kind in _KINDS),
+    *(Rule("identifier", partial(_ids, kind=kind), False) for kind in _KINDS),
     Rule("name", lambda i: [(i.name, i.publisher, i.platform)], True),
     Rule("name", lambda i: [(_plain(i.name), _plain(i.publisher))], False),
     Rule("name", lambda i: [_plain(i.name)], False),
@@ -73,15 +78,12 @@ def match(
 
 
 def _apply(rule: Rule, old: dict[Item, None], new: dict[Item, None]) -> Iterator[Pair]:
-    groups = defaultdict[Hashable, tuple[list[Item], list[Item]]](lambda: ([], []))
-    for item in old:
-        for key in rule.keys(item):
-            groups[key][0].append(item)
+    groups = _grouped(old, rule.keys)
     for item in new:
-        for key in groups.keys() & rule.keys(item):
-            groups[key][1].append(item)
-    for soap, json in groups.values():
-        soap, json = [item for item in soap if item in old], [item for item in json if item in new]
+        for key in filter(groups.__contains__, rule.keys(item)):
+            groups[key].append(item)
+    for group in groups.values():
+        soap, json = [item for item in group if item in old], [item for item in group if item in new]
         if not (soap and json) or (len(soap) + len(json) > 2 and not rule.sums):
             continue
         if rule.matched_by == "name" and _contradict([*soap, *json]):
@@ -89,7 +91,23 @@ def _apply(rule: Rule, old: dict[Item, None], new: dict[Item, None]) -> Iterator
         for side, items in ((old, soap), (new, json)):
             for item in items:
                 del side[item]
-        yield Pair(soap, json, rule.matched_by)
+        yield from _by_origin(Pair(tuple(soap), tuple(json), rule.matched_by))
+
+
+def _grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Hashable]]) -> dict[Hashable, list[Item]]:
+    groups = defaultdict[Hashable, list[Item]](list)
+    for item in items:
+        for key in keys(item):
+            groups[key].append(item)
+    return groups
+
+
+def _by_origin(pair: Pair) -> list[Pair]:
+    """A title that both sides list under the same publishers and platforms is compared under each."""
+    if len(pair.soap) == 1:
+        return [pair]
+    soap, json = (_grouped(side, lambda item: [(item.publisher, item.platform)]) for side in (pair.soap, pair.json))
+    return [Pair(soap[key], json[key], pair.matched_by) for key in soap] if soap.keys() == json.keys() else [pair]
 
 
 def _contradict(items: Sequence[Item]) -> bool:

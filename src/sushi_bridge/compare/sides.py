@@ -82,15 +82,14 @@ class JsonSide:
         self.lines = defaultdict[Item, list[Line]](list)
         for line in usage.lines:
             self.lines[line.item].append(line)
-        options = read_options(subject.request.options, recipe)
-        kept = self.lines if options.platforms or options.identifiers else None
-        self.ledger = Ledger(subject, reply.entries, selection, usage.months or query.months, kept)
+        self.ledger = Ledger(subject, reply.entries, selection, usage.months or query.months, self.lines)
 
     def counts(self, items: Iterable[Item], soap_keys: Collection[Key]) -> dict[Key, int]:
         counts: dict[Key, int] = {}
+        year_of = self._grid.years(soap_keys)
         for item in items:
             for line in self.lines.get(item, ()):
-                for key, count in zip(self._keys_of(self._grid.year(line.year, soap_keys)), line.counts, strict=True):
+                for key, count in zip(self._keys_of(year_of(line.year)), line.counts, strict=True):
                     if key and count is not None:
                         counts[key] = counts.get(key, 0) + count
         return counts

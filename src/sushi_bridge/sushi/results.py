@@ -64,7 +64,7 @@ class Result:
 def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> Result:
     """`body` may come in chunks, and is then never held whole. `bare` allows a report with no response around it."""
     result = Result()
-    owner = cache(_owner)  # once for each Customer: finding its ID walks all its items
+    owner = cache(_owner)
     for element in _elements(body):
         name = local_name(element)
         if name == "totals" and not _is_db3(element):  # elsewhere it repeats the counts of the items
@@ -74,7 +74,7 @@ def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare
             if with_counts:
                 read = read_item if name == "ReportItems" else read_item_2004
                 result.received.append(read(element, owner(element.getparent())))
-            element.clear()
+            _discard(element)
         elif name == "Exception":
             parts = (text(element, part) for part in ("Severity", "Number", "Message", "Data"))
             result.exceptions.append(ReceivedException(*parts))
@@ -103,16 +103,29 @@ def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
     try:
         for chunk in chain([first], chunks):
             parser.feed(chunk)
-            for _, element in parser.read_events():
-                if element.getroottree().docinfo.doctype:
-                    raise Unreadable("SOAP forbids a DOCTYPE.")
-                yield element
+            yield from _ended(parser)
         parser.close()
+        yield from _ended(parser)
     except etree.XMLSyntaxError as error:
         # libxml2's own message quotes the text, which may be a password.
         errors = parser.feed_error_log.filter_from_errors()
         cause = f" ({errors[0].type_name})" if errors else ""
         raise Unreadable(f"The response is not well-formed XML, at line {error.lineno}{cause}.") from None
+
+
+def _ended(parser: "etree.XMLPullParser[Element]") -> Iterator[Element]:
+    for _, element in parser.read_events():
+        if element.getroottree().docinfo.doctype:
+            raise Unreadable("SOAP forbids a DOCTYPE.")
+        yield element
+
+
+def _discard(item: Element) -> None:
+    """The parser still needs the item that it has just ended, so that is emptied and the one before it removed."""
+    item.clear()
+    parent, before = item.getparent(), item.getprevious()
+    if parent is not None and before is not None and before.tag == item.tag:
+        parent.remove(before)
 
 
 def _names(report: Element) -> list[ReportRequest]:
