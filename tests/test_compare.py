@@ -335,6 +335,7 @@ def test_an_unreadable_count_is_not_zero(counts):
     assert statuses(comparison) == [("Acta", "not compared"), ("Beta", "agrees")]
     found = explain(comparison, comparison.items[0], "2025-02", "ft_total")
     assert (found.cell.json, found.losses) == ("unknown", "unreadable")
+    assert [part.metric for part in comparison.accounting.parts] == ["Total_Item_Requests"]
 
 
 @pytest.mark.parametrize("failing", ["SOAP", "JSON", "both"])
@@ -376,7 +377,7 @@ def test_items_are_searched_and_paged_with_the_largest_difference_first():
     [
         (as_bytes(ACTA), bare(item()), "comes first"),
         (bare(item()), bare(item()), "XML page, not JSON"),
-        (b"", ACTA, "not well-formed"),
+        (b"\n", ACTA, "is empty"),
         (bare(item())[:-9], ACTA, "not well-formed"),
         (bare(item(more="<a>" * 300 + "</a>" * 300)), ACTA, "not well-formed"),
         (b"<html/>", ACTA, "no COUNTER report"),

@@ -96,7 +96,7 @@ class Comparison:
     @property
     def verdict(self) -> str:
         if self.findings:
-            return "The two sides differ." if self._has_common_ground else "No count can be compared."
+            return "The two sides differ." if self.has_common_ground else "No count can be compared."
         if not self.tables.compared:
             return "Both sides say that there was no usage."
         return f"The two sides agree on {_some(self.tables.compared, 'count')} that both know."
@@ -106,12 +106,12 @@ class Comparison:
         return bool(self.tables.soap.periods or self.tables.json.periods)
 
     @property
-    def _has_common_ground(self) -> bool:
+    def has_common_ground(self) -> bool:
         return any(total.difference is not None for totals in self.totals.values() for total in totals)
 
     def _findings(self, result: Result) -> Iterator[str]:
         soap, json = self.tables.soap, self.tables.json
-        if not self._has_common_ground:
+        if not self.has_common_ground:
             silent = [name for name, side in (("The SOAP side", soap), ("The JSON", json)) if not side.periods]
             yield from [f"{name} gives no usage; see the exceptions." for name in silent] or [
                 "No month and metric is known to both sides."
@@ -138,7 +138,7 @@ class Comparison:
 
     def _notes(self, other_customers: int) -> Iterator[str]:
         """What a reader must know before trusting the verdict."""
-        if self._has_common_ground:
+        if self.has_common_ground:
             yield from (f"The JSON is incomplete. {n.text}" for n in self.exceptions[_TRANSLATED] if n.number == "3040")
             if uncompared := [*self.uncompared_months, *self.uncompared_metrics]:
                 yield f"Not compared: {', '.join(each.name for each in uncompared)}."

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sushi_bridge.compare.subject import Subject
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
-from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.model.vocabulary import ATTRIBUTES, SOURCE_METRICS
 from sushi_bridge.translation.options import read_options
 from sushi_bridge.translation.selection import Selection, attributes_of
 from sushi_bridge.translation.tally import platform_of
@@ -123,7 +123,7 @@ class Ledger:
                 whole.counts += len(counts)
                 whole.total += sum(counts.values())
                 for fate, months in self._fates(item, row, metric):
-                    account, total = sums[metric, fate], sum(map(counts.__getitem__, months))
+                    account, total = sums[_spelled(metric), fate], sum(map(counts.__getitem__, months))
                     account[0] += len(months)
                     account[1] += total
                     lost += total if is_about_the_row(fate) else 0
@@ -132,7 +132,7 @@ class Ledger:
                 whole.unreadable += len(row.lost)
                 for holes in filter(None, self._selection.holes(row, self._asked) if self._selection else ()):
                     self.holes[item] |= holes
-        parts = [Account(clean(metric), fate, n, total) for (metric, fate), (n, total) in sums.items() if n]
+        parts = [Account(metric, fate, n, total) for (metric, fate), (n, total) in sums.items() if n]
         whole.parts = sorted(
             parts, key=lambda p: (p.fate.reason == OTHER_METRIC, p.metric, not p.fate.metrics, -p.total)
         )
@@ -146,14 +146,22 @@ class Ledger:
             attributes = ", ".join(f"{name}={value}" for name, value in shown if value)
             year = self._selection.year(row.YOP) if self._selection and self._recipe.by_year else ""
             found[item] += [
-                SourceRow(attributes, clean(metric), month, counts[month], fate, year)
+                SourceRow(attributes, _spelled(metric), month, counts[month], fate, year)
                 for metric, counts in row.Performance.items()
                 for fate, months in self._fates(item, row, metric)
                 for month in months
             ]
             for metric, month in row.lost if isinstance(row, DamagedRow) else ():
-                found[item].append(SourceRow(attributes, clean(metric), month, None, Fate(UNREADABLE), year))
+                found[item].append(SourceRow(attributes, _spelled(metric), month, None, Fate(UNREADABLE), year))
         return found
+
+
+@lru_cache(maxsize=64)
+def _spelled(metric: str) -> str:
+    """A mended item's metrics come folded."""
+    return next(
+        (name for names in SOURCE_METRICS.values() for name in names if fold(name) == fold(metric)), clean(metric)
+    )
 
 
 def is_about_the_row(fate: Fate) -> bool:

@@ -85,7 +85,7 @@ def _differences(comparison: Comparison, limit: int) -> Iterator[Line]:
 def _whole_report(comparison: Comparison) -> Iterator[Line]:
     totals = [_count(total) for totals in comparison.totals.values() for total in totals]
     yield from _table("Totals by month", ("Month", "Metric", "Year", *_SIDES), totals if comparison.has_totals else ())
-    uncompared = [*comparison.uncompared_months, *comparison.uncompared_metrics] if comparison.has_totals else []
+    uncompared = [*comparison.uncompared_months, *comparison.uncompared_metrics] if comparison.has_common_ground else []
     rows: list[Row] = [("doubt", (each.name, shown(each.soap), shown(each.json), each.reason)) for each in uncompared]
     yield from _table("Not compared", ("Month or metric", "SOAP", "JSON", "Why"), rows)
     yield from _exceptions(comparison)

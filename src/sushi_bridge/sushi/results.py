@@ -96,7 +96,9 @@ def in_chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
     chunks = in_chunks(BytesIO(body)) if isinstance(body, bytes) else iter(body)
-    first = next(chunks, b"").lstrip()
+    first = next(filter(None, map(bytes.lstrip, chunks)), b"")
+    if not first:
+        raise Unreadable("The response is empty.")
     if first.lstrip(_BEFORE_TEXT).startswith((b"{", b"[")):
         raise Unreadable("The response is JSON, not XML.")
     parser = etree.XMLPullParser(tag=_TAGS, resolve_entities=False, remove_comments=True, remove_pis=True)
