@@ -115,11 +115,11 @@ def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
         raise Unreadable(f"The response is not well-formed XML, at line {error.lineno}{cause}.") from None
 
 
-def _ended(parser: "etree.XMLPullParser[Element]") -> Iterator[Element]:
-    for _, element in parser.read_events():
-        if element.getroottree().docinfo.doctype:
-            raise Unreadable("SOAP forbids a DOCTYPE.")
-        yield element
+def _ended(parser: "etree.XMLPullParser[Element]") -> list[Element]:
+    ended = [element for _, element in parser.read_events()]
+    if ended and ended[0].getroottree().docinfo.doctype:
+        raise Unreadable("SOAP forbids a DOCTYPE.")
+    return ended
 
 
 def _discard(item: Element) -> None:
