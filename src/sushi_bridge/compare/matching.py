@@ -5,7 +5,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 from sushi_bridge.model.usage import Item
@@ -33,8 +32,9 @@ def _ids(item: Item, kind: str) -> list[str]:
     return [value for value in values if not _PLACEHOLDER.fullmatch(value)]
 
 
-def _ids_with_name(item: Item, kind: str) -> Iterable[tuple[str, str]]:
-    return product(ids, [_plain(item.name)]) if (ids := _ids(item, kind)) else ()
+def _ids_with_name(item: Item, kind: str) -> list[str]:
+    name = _plain(item.name)
+    return [f"{value}\n{name}" for value in _ids(item, kind)]  # half the memory of a tuple and its parts
 
 
 def _plain(text: str) -> str:
