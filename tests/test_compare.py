@@ -1,4 +1,4 @@
-"""The comparison itself. tests/test_compare_command.py has the command, its formats and its URLs."""
+"""The accounting, the matching of items, and what is unknown."""
 
 import csv
 import json
@@ -7,59 +7,20 @@ from collections import Counter
 from datetime import UTC, date, datetime
 
 import pytest
+from comparing import ACTA, bare, compared, differences, generated, item, statuses
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import REPORTS, SHARED, SOAP_12, TODAY, as_bytes, needs_shared, soap, translated
-from sushi_bridge.compare import Choices, Incomparable, compare, explain, page, search
+from support import REPORTS, SHARED, TODAY, as_bytes, needs_shared, translated
+from sushi_bridge.compare import explain, page, search
 from sushi_bridge.counter.reply import read_reply
-from sushi_bridge.mock.reports import Order, write_report
-from sushi_bridge.mock.usage import Library
-from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.request import Option, ReportRequest
-from sushi_bridge.model.vocabulary import ATTRIBUTES
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_response
 from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.translate import translate
-
-ACTA = report51(item51())
-
-
-def compared(old, new, **choices):
-    return compare(old, as_bytes(new), Choices(**{"today": TODAY, **choices}))
-
-
-def performance(month, year="", category="Requests", end=None, **counts):
-    instances = "".join(
-        f"<Instance><MetricType>{m}</MetricType><Count>{n}</Count></Instance>" for m, n in counts.items()
-    )
-    period = f"<Period><Begin>{month}-01</Begin><End>{end or month}-28</End></Period>"
-    return f"<ItemPerformance {year}>{period}<Category>{category}</Category>{instances}</ItemPerformance>"
-
-
-def item(name="Acta", counts=COUNTS, more="", **ids):
-    identifiers = "".join(
-        f"<ItemIdentifier><Type>{t}</Type><Value>{v}</Value></ItemIdentifier>" for t, v in ids.items()
-    )
-    cells = "".join(performance(month, ft_total=count) for month, count in counts.items())
-    return f"<ReportItems>{identifiers}<ItemName>{name}</ItemName>{cells}{more}</ReportItems>"
-
-
-def bare(*items, name="JR1", version="4.1"):
-    """A vendor's own COUNTER XML."""
-    start = f'<Report xmlns="http://www.niso.org/schemas/counter" Name="{name}" Version="{version}">'
-    return f"{start}<Customer><ID>c</ID>{''.join(items)}</Customer></Report>".encode()
-
-
-def differences(comparison):
-    return [(each.item.name, *count) for each, count in comparison.differences()]
-
-
-def statuses(comparison):
-    return sorted((each.item.name, each.status) for each in comparison.items)
 
 
 def fates(comparison):
@@ -85,13 +46,6 @@ def assert_accounted(comparison, body):
     for metric, totals in comparison.totals.items():
         carried = sum(part.total for part in whole.parts if metric in part.fate.metrics)
         assert carried == sum(total.json for total in totals if total.json != "unknown")
-
-
-def generated(report, release, seed):
-    source = find_recipe(ReportRequest(report, "4")).source
-    months = MonthRange(Month(2024, 12), Month(2025, 3))
-    records = Library(journals=6, books=4, seed=seed).records(source, list(months))
-    return b"".join(write_report(Order(release, source, "demo", months, {}, ATTRIBUTES), records, [], TODAY))
 
 
 @settings(max_examples=40)
@@ -163,98 +117,6 @@ def test_items_that_the_request_filters_out_are_no_difference():
     answer = translate(request, recipe, recipe.query(request.months()), read_reply(as_bytes(reply)), TODAY)
     comparison = compared(b"".join(write_response(answer, Dialect(), datetime.now(UTC))), reply)
     assert comparison.agrees and fates(comparison) == {"carried over": 15, "an item not asked for": 15}
-
-
-def old_namespace(request):
-    return re.sub(rb'schemas/sushi(/counter)?"', b'schemas/sushi/1_0"', request)
-
-
-def rpc(request):
-    wrapped = request.replace(b"<e:Body>", b'<e:Body><GetReport xmlns="SushiService">')
-    return wrapped.replace(b"</e:Body>", b"</GetReport></e:Body>")
-
-
-@pytest.mark.parametrize(
-    "request_body",
-    [
-        soap(release="3"),
-        soap("DB1", release="3"),
-        soap("BR3", release="1"),
-        soap(envelope=SOAP_12),
-        rpc(soap()),
-        *(old_namespace(soap(report, release="2")) for report in ("JR1", "JR2", "DB1", "DB2", "DB3")),
-    ],
-    ids=range(10),
-)
-def test_every_generation_of_response_is_read(gateway, provider, request_body):
-    name = re.search(rb'Name="(\w+)"', request_body)[1].decode()
-    source = {"JR": "JR1", "BR": "JR1", "DB": "DB1"}[name[:2]] if name != "DB3" else "PR1"
-    body = generated(source, "5.1", 1)
-    provider.reply(body, path=f"/r51/reports/{json.loads(body)['Report_Header']['Report_ID'].lower()}")
-    response = gateway.post(request_body).content
-    same = compared(response, body)
-    assert same.agrees and same.statuses["agrees"] > 0
-    assert compared(re.sub(rb"(<Count>|type=\"\w+\">)", rb"\g<1>9", response, count=1), body).differing == 1
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        bare(item()),
-        b"<Reports>%b</Reports>" % bare(item(), name="Journal Report 1 (R3)", version="3.0"),
-        b'<reports><journal_report cop_version="2" cop_report="1"><journal_data><journal name="Acta">%b</journal>'
-        b'<totals><requests start="2025-01-01" end="2025-01-31">3</requests></totals></journal_data></journal_report>'
-        b"</reports>"
-        % "".join(f'<requests start="{m}-01" end="{m}-28">{n}</requests>' for m, n in COUNTS.items()).encode(),
-    ],
-    ids=["Report", "Reports", "2004"],
-)
-def test_bare_reports_are_read(body):
-    comparison = compared(body, ACTA)
-    assert comparison.agrees and statuses(comparison) == [("Acta", "agrees")]
-
-
-def test_a_vendors_own_metrics_and_unused_titles_are_named_but_are_no_difference():
-    native = bare(item(more=performance("2025-01", ft_pdf=2, ft_html=1)), item("Idle", dict.fromkeys(COUNTS, 0)))
-    comparison = compared(native, ACTA)
-    assert comparison.agrees and statuses(comparison) == [("Acta", "agrees"), ("Idle", "no usage")]
-    assert [each[:3] for each in comparison.uncompared_metrics] == [("ft_html", 1, "unknown"), ("ft_pdf", 2, "unknown")]
-
-
-def test_release_3_sessions_are_not_added_to_searches():
-    cells = performance("2025-01", category="Searches", search_reg=3, search_fed=0)
-    old = bare(
-        item("Base", {}, cells + performance("2025-01", category="Sessions", search_reg=9)), name="DB1", version="3"
-    )
-    comparison = compared(old, report51(item51(row(metric="Searches_Regular"), Title="Base"), Report_ID="DR"))
-    assert comparison.agrees and [each.name for each in comparison.uncompared_metrics] == ["search_reg (sessions)"]
-
-
-def test_jr5_is_compared_in_the_vendors_year_ranges_and_period():
-    years = {'PubYr="2020"': 15, 'PubYrFrom="2000" PubYrTo="2009"': 30, 'PubYrTo="1999"': 14, 'PubYr="0001"': 15}
-    cells = "".join(performance("2025-01", year, end="2025-03", ft_total=count) for year, count in years.items())
-    reply = report51(item51(*(row(YOP=year) for year in ("2020", "2000", "2009", "1950", "0001"))))
-    comparison = compared(bare(item(counts={}, more=cells), name="JR5"), reply)
-    assert differences(comparison) == [("Acta", "2025-01 to 2025-03", "ft_total", "to 1999", 14, 15)]
-    found = explain(comparison, comparison.items[0], "2025-01 to 2025-03", "ft_total", "2000-2009")
-    assert (len(found.made_of), found.cell.json) == (6, 30)
-
-
-def test_a_total_beside_the_months_is_not_counted_twice():
-    comparison = compared(bare(item(more=performance("2025-01", end="2025-03", ft_total=15))), ACTA)
-    assert comparison.agrees and "passed over: 2025-01 to 2025-03" in comparison.notes[0]
-
-
-def test_a_consortium_report_is_compared_for_one_member(mock_gateway):
-    response = mock_gateway.ask("CR1")
-    member = response.root.findall(".//{*}Customer")[-1]
-    name, member_id = member.findtext("{*}Name"), member.findtext("{*}ID")
-    own = len(member.findall("{*}ReportItems"))
-    for header, choice in (({"Institution_Name": name.upper()}, ""), ({"Customer_ID": member_id}, ""), ({}, member_id)):
-        comparison = compared(response.body, report51(item51(), **header), member=choice)
-        assert (comparison.soap_customer, comparison.statuses["only in SOAP"]) == (name, own)
-    with pytest.raises(Incomparable, match=f"--member.*{member_id}"):
-        compared(response.body, ACTA)
 
 
 @pytest.mark.parametrize(
@@ -370,31 +232,3 @@ def test_items_are_searched_and_paged_with_the_largest_difference_first():
     last = page(comparison, search(comparison, differing=True), 99, size=3)
     assert ([detail.item.item.name for detail in last.details], *last[1:]) == (["T1"], 2, 2, 4)
     assert [comparison.items[each.number].item.name for each in search(comparison, "12340000")] == ["T0"]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        (as_bytes(ACTA), bare(item()), "comes first"),
-        (bare(item()), bare(item()), "XML page, not JSON"),
-        (b"\n", ACTA, "is empty"),
-        (bare(item())[:-9], ACTA, "not well-formed"),
-        (bare(item(more="<a>" * 300 + "</a>" * 300)), ACTA, "not well-formed"),
-        (b"<html/>", ACTA, "no COUNTER report"),
-        (b'<!DOCTYPE r [<!ENTITY a "b">]>' + bare(item("&a;")), ACTA, "DOCTYPE"),
-        (bare(item(counts={"2025-01": "1,200"})), ACTA, "whole Count"),
-        (bare(item(counts={"2025-01": "9" * 5000})), ACTA, "whole Count"),
-        (bare(item(counts={"2005-01": 1, "2025-01": 1})), ACTA, "the limit is 120"),
-        (bare(item(), name=""), ACTA, "--report"),
-        (b"<Reports>%b%b</Reports>" % (bare(item()), bare(item(), name="JR2")), ACTA, "JR1, JR2"),
-        (bare(item(), name="JR3"), ACTA, "page type"),
-        (bare(item(), name="JR1a"), ACTA, "--archive-until"),
-        (bare(item(), name="DB1"), ACTA, "made from DR, but this report is TR"),
-        (bare(item(counts={"2020-01": 1})), ACTA, "only for other months"),
-        (bare(item()), report51(item51(row(Access_Method=None))), "--assume"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_what_cannot_be_compared_is_refused_with_its_cause(old, new, cause):
-    with pytest.raises(Incomparable, match=cause):
-        compared(old, new)

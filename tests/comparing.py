@@ -1,0 +1,54 @@
+"""Small vendor reports, and short ways to read a comparison."""
+
+from replies import COUNTS, item51, report51
+from support import TODAY, as_bytes
+from sushi_bridge.compare import Choices, compare
+from sushi_bridge.mock.reports import Order, write_report
+from sushi_bridge.mock.usage import Library
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.translation.catalogue import find_recipe
+
+ACTA = report51(item51())
+
+
+def compared(old, new, **choices):
+    return compare(old, as_bytes(new), Choices(**{"today": TODAY, **choices}))
+
+
+def performance(month, year="", category="Requests", end=None, **counts):
+    instances = "".join(
+        f"<Instance><MetricType>{m}</MetricType><Count>{n}</Count></Instance>" for m, n in counts.items()
+    )
+    period = f"<Period><Begin>{month}-01</Begin><End>{end or month}-28</End></Period>"
+    return f"<ItemPerformance {year}>{period}<Category>{category}</Category>{instances}</ItemPerformance>"
+
+
+def item(name="Acta", counts=COUNTS, more="", **ids):
+    identifiers = "".join(
+        f"<ItemIdentifier><Type>{t}</Type><Value>{v}</Value></ItemIdentifier>" for t, v in ids.items()
+    )
+    cells = "".join(performance(month, ft_total=count) for month, count in counts.items())
+    return f"<ReportItems>{identifiers}<ItemName>{name}</ItemName>{cells}{more}</ReportItems>"
+
+
+def bare(*items, name="JR1", version="4.1"):
+    """A vendor's own COUNTER XML."""
+    start = f'<Report xmlns="http://www.niso.org/schemas/counter" Name="{name}" Version="{version}">'
+    return f"{start}<Customer><ID>c</ID>{''.join(items)}</Customer></Report>".encode()
+
+
+def differences(comparison):
+    return [(each.item.name, *count) for each, count in comparison.differences()]
+
+
+def statuses(comparison):
+    return sorted((each.item.name, each.status) for each in comparison.items)
+
+
+def generated(report, release, seed):
+    source = find_recipe(ReportRequest(report, "4")).source
+    months = MonthRange(Month(2024, 12), Month(2025, 3))
+    records = Library(journals=6, books=4, seed=seed).records(source, list(months))
+    return b"".join(write_report(Order(release, source, "demo", months, {}, ATTRIBUTES), records, [], TODAY))
