@@ -5,7 +5,7 @@ import pytest
 from lxml import etree
 
 from support import TODAY, http
-from sushi_bridge.check import probes
+from sushi_bridge.check import calls, probes
 from sushi_bridge.check.calls import Target
 from sushi_bridge.check.findings import RULES
 from sushi_bridge.check.service import check_service
@@ -99,6 +99,14 @@ def test_a_slow_reply(mock, monkeypatch):
     assert broken(check(mock.soap_url, "slow-1", "4", timeout=0.2)) == {"no-answer"}
     monkeypatch.setattr(probes, "SLOW_SECONDS", 0)
     assert broken(check(mock.soap_url)) == {"slow"}
+
+
+@pytest.mark.parametrize("release", ["4", "5.1"])
+def test_a_reply_past_the_limits_is_abandoned(mock, monkeypatch, release):
+    assert broken(check(url_of(mock, release), "titles-1000000", release, timeout=0.3)) == {"no-answer"}
+    monkeypatch.setattr(calls, "REPLY_BYTES", 2**20)
+    outcome = check(url_of(mock, release), "titles-1000000", release)
+    assert any("limit of 1 MiB" in finding.evidence for each in outcome.checks for finding in each.findings)
 
 
 def test_a_service_that_answers_everything_with_one_report(mock, provider):

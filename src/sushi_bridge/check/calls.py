@@ -11,17 +11,17 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from sushi_bridge.check.findings import Finding
 from sushi_bridge.check.json_messages import read_json
 from sushi_bridge.check.messages import Message, read_xml
-from sushi_bridge.client.soap import Unreachable, get_report
+from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.counter import transport
 from sushi_bridge.counter.query import endpoint
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import BUSY, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.parsing import Unreadable
 
 REPLY_BYTES = 2**30
 
-_BUSY_CODES, _BUSY_STATUSES = {1010, 1011, 1020}, (202, 429)
+_BUSY_STATUSES = (202, 429)
 _SHORTEST_WAIT = 0.1
 
 
@@ -63,7 +63,7 @@ class Reply(NamedTuple):
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.message.codes & _BUSY_CODES) or self.status in _BUSY_STATUSES
+        return not self.message.codes.isdisjoint(BUSY) or self.status in _BUSY_STATUSES
 
 
 class Caller:
@@ -80,12 +80,24 @@ class Caller:
         return self._patiently(lambda: self._get(url, parameters), lambda body: read_json(body, release))
 
     def ask_soap(self, request: ReportRequest) -> Reply:
-        return self._patiently(lambda: get_report(self._target.url, request, timeout=self._target.timeout), read_xml)
+        return self._patiently(lambda: self._post(request), read_xml)
 
     def _get(self, url: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
         seconds = self._target.timeout
         bounds = transport.Bounds(time.monotonic() + seconds, seconds, REPLY_BYTES, self._target.allow_http)
-        status, body = transport.get(url, {name: value for name, value in parameters.items() if value}, bounds)
+        received = transport.get(url, {name: value for name, value in parameters.items() if value}, bounds)
+        return received.status, bytes(received.body)
+
+    def _post(self, request: ReportRequest) -> tuple[int, bytes]:
+        seconds = self._target.timeout
+        deadline, body = time.monotonic() + seconds, bytearray()
+        status, chunks = open_report(self._target.url, request, "1.1", seconds)
+        for chunk in chunks:
+            body += chunk
+            if len(body) > REPLY_BYTES:
+                raise Unreachable(f"the reply is larger than the limit of {REPLY_BYTES // 2**20} MiB")
+            if time.monotonic() > deadline:
+                raise Unreachable(f"the reply did not end within {seconds:g} seconds")
         return status, bytes(body)
 
     def _patiently(self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO], Message]) -> Reply:

@@ -5,10 +5,11 @@ from typing import IO
 
 from sushi_bridge.check.findings import Check, Finding, Outcome
 from sushi_bridge.check.json_messages import read_json
-from sushi_bridge.check.messages import CHUNK_BYTES, read_xml
+from sushi_bridge.check.messages import read_xml
 from sushi_bridge.check.rules import judge_content, judge_form, judge_months, quote
 from sushi_bridge.sushi.contract.validation import TooLarge
 from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.results import CHUNK_BYTES
 
 
 def validate_file(file: IO[bytes], name: str) -> Outcome:

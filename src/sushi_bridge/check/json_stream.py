@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any, NoReturn
 
-from sushi_bridge.check.messages import CHUNK_BYTES
 from sushi_bridge.sushi.contract.validation import PART_BYTES, TooLarge
 from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.results import CHUNK_BYTES
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LOOKAHEAD = 32  # more than any word, number or escape that the end of the buffer may cut

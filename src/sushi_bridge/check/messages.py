@@ -9,8 +9,7 @@ from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.sushi.contract.validation import Problem, validate
 from sushi_bridge.sushi.parsing import Element, attribute, find, local_name, text
-
-CHUNK_BYTES = 2**16
+from sushi_bridge.sushi.results import CHUNK_BYTES
 
 
 @dataclass

@@ -14,7 +14,7 @@ from sushi_bridge.web.server import Server
 def run(options: Namespace) -> int:
     try:
         provider = Provider(options.titles, options.members, options.seed, options.scenarios)
-        server = Server(create_app(provider), options.host, options.port)
+        server = Server(create_app(provider), options.host, options.port, threads=64)
     except ConfigError as error:
         raise Unusable(output.printable(str(error))) from None
     except OSError as error:

@@ -1,29 +1,19 @@
 """Each kind of credential check."""
 
 import hashlib
-from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from base64 import b64decode
 
 from sushi_bridge.mock.journal import Visit
 from sushi_bridge.mock.scenarios import Scenario
+from sushi_bridge.model.login import Login
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.sushi.parsing import Element, attribute, find, local_name, text
 
 
 class Challenge(Refusal):
     """Goes out under HTTP 401: some clients send Basic credentials only after one."""
 
 
-def read_token(envelope: Element) -> dict[str, str]:
-    """The parts of a WS-Security UsernameToken. CORAL writes their names in lower case."""
-    security = find(envelope, "Header", "Security")
-    tokens = [] if security is None else [each for each in security if local_name(each).lower() == "usernametoken"]
-    parts = {local_name(part).lower(): part for token in tokens[:1] for part in token}
-    is_digest = attribute(parts.get("password"), "Type").endswith("#PasswordDigest")
-    return {"digest" if is_digest and name == "password" else name: text(part) for name, part in parts.items()}
-
-
-def check_credentials(scenario: Scenario, visit: Visit, token: Mapping[str, str]) -> None:
+def check_credentials(scenario: Scenario, visit: Visit) -> None:
     def is_wrong(key: str) -> bool:
         return getattr(scenario, key) not in ("", visit.credentials.get(key))
 
@@ -33,7 +23,7 @@ def check_credentials(scenario: Scenario, visit: Visit, token: Mapping[str, str]
         raise Refusal(1030, "platform is missing or unknown.")
     if is_wrong("basic"):
         raise Challenge(2000, "The HTTP Basic credentials are missing or wrong.")
-    if scenario.wsse and not _opens(token, *scenario.wsse.split(":", 1)):
+    if scenario.wsse and not _opens(visit.login, *scenario.wsse.split(":", 1)):
         raise Refusal(2000, "The WS-Security UsernameToken is missing or wrong.")
     if is_wrong("requestor_id"):
         raise Refusal(2000, "The requestor ID is unknown.")
@@ -45,14 +35,14 @@ def check_credentials(scenario: Scenario, visit: Visit, token: Mapping[str, str]
         raise Refusal(2030, f"{visit.address} is not registered.")
 
 
-def _opens(token: Mapping[str, str], user: str, password: str) -> bool:
-    if token.get("username") != user:
+def _opens(login: Login | None, user: str, password: str) -> bool:
+    """Unlike the gateway, it takes a digest of any age and any number of times, so that recorded requests work."""
+    if not login or login.name != user:
         return False
-    if "digest" not in token:
-        return token.get("password") == password
+    if not login.is_digest:
+        return login.password == password
     try:
-        nonce = b64decode(token.get("nonce", ""))
+        digest, nonce = b64decode(login.password), b64decode(login.nonce)
     except ValueError:
         return False
-    digest = hashlib.sha1(nonce + f"{token.get('created', '')}{password}".encode(), usedforsecurity=False)
-    return b64encode(digest.digest()).decode() == token["digest"]
+    return digest == hashlib.sha1(nonce + f"{login.created}{password}".encode()).digest()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from sushi_bridge.model import limits
+from sushi_bridge.model.login import Login
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.text import clean, mask
 from sushi_bridge.model.vocabulary import Release
@@ -31,6 +32,7 @@ class Visit:
     address: str = ""
     platform: str = ""
     credentials: dict[str, str] = field(default_factory=dict, repr=False)  # under Scenario's keys
+    login: Login | None = None  # of WS-Security
     secrets: list[str] = field(default_factory=list, repr=False)
     problems: list[str] = field(default_factory=list)
     exceptions: list[int] = field(default_factory=list)

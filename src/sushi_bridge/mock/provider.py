@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -92,22 +92,22 @@ class Provider:
             raise Refusal(2010, "The mock has no such customer. Its home page lists them; demo has ordinary usage.")
         return found or Scenario()
 
-    def admit(self, visit: Visit, token: Mapping[str, str] | None = None) -> Scenario:
+    def admit(self, visit: Visit) -> Scenario:
         """The customer's scenario, or for a report the step of it that is due."""
         scenario = self.scenario(visit.customer)
-        self._hold(scenario, visit, token or {})
+        self._hold(scenario, visit)
         if scenario.sequence and visit.report:
             steps = scenario.sequence
             scenario = self.scenario(steps[min(self._pacing.times_asked_before(visit), len(steps) - 1)])
-            self._hold(scenario, visit, token or {})
+            self._hold(scenario, visit)
         return scenario
 
-    def _hold(self, scenario: Scenario, visit: Visit, token: Mapping[str, str]) -> None:
+    def _hold(self, scenario: Scenario, visit: Visit) -> None:
         if not (scenario.has_soap if visit.face == "SOAP" else scenario.has_json):
             raise Refusal(2010, f"This scenario is only for {'the COUNTER API' if visit.face == 'SOAP' else 'SOAP'}.")
         if scenario.release not in ("", visit.face):
             raise Staged(3010, f"This customer has only Release {scenario.release}.")
-        check_credentials(scenario, visit, token)
+        check_credentials(scenario, visit)
         if (interval := scenario.min_interval_seconds) and self._pacing.is_too_soon(visit, interval):
             raise Refusal(1020, f"This customer and requestor may ask once in {interval:g} seconds.")
         if not visit.report:
@@ -118,7 +118,7 @@ class Provider:
 
     def plan(self, scenario: Scenario, asked: MonthRange) -> Plan:
         code = scenario.exception
-        staged = [] if code is None else [Notice(code, scenario.data)]
+        staged = [] if code is None else [Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, ""))]
         if scenario.empty:
             return Plan([], staged)
         window = self.window()

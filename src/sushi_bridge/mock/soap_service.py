@@ -8,7 +8,6 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from sushi_bridge.mock import exchange, legacy
-from sushi_bridge.mock.credentials import read_token
 from sushi_bridge.mock.journal import Visit
 from sushi_bridge.mock.payloads import Customer, Payload, write_empty, write_full
 from sushi_bridge.mock.provider import Provider, refuse_if_staged
@@ -22,7 +21,7 @@ from sushi_bridge.sushi.contract.documents import wsdl
 from sushi_bridge.sushi.contract.models import WSDL_EDITIONS
 from sushi_bridge.sushi.contract.validation import validate
 from sushi_bridge.sushi.namespaces import SOAP_11
-from sushi_bridge.sushi.parsing import Unreadable, parse
+from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
 from sushi_bridge.sushi.responses import write_fault
 
@@ -46,14 +45,14 @@ def soap_service(provider: Provider) -> Blueprint:
     def get_report() -> Response:
         visit = exchange.start_visit("SOAP")
         try:
-            call, token = _read(visit)
+            call = _read(visit)
         except Unreadable as error:
             visit.problems.append(str(error))
             fault, status = write_fault(str(error), error.soap), 500 if error.soap == SOAP_11 else 400
             return Response(fault, status, content_type=Dialect(error.soap).content_type)
         scenario = Scenario()
         try:
-            scenario = provider.admit(visit, token)
+            scenario = provider.admit(visit)
             refuse_if_staged(scenario)
             response = _report(provider, scenario, call, visit)
         except Refusal as refusal:
@@ -64,18 +63,18 @@ def soap_service(provider: Provider) -> Blueprint:
     return service
 
 
-def _read(visit: Visit) -> tuple[Call, dict[str, str]]:
+def _read(visit: Visit) -> Call:
     """As leniently as the gateway. What a strict service would refuse goes into the journal."""
     try:
         body = request.get_data()
     except RequestEntityTooLarge:
         raise Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes.") from None
-    call, token = read_call(body), read_token(parse(body))
+    call = read_call(body)
     asked = call.request
     visit.customer, visit.report, visit.release = asked.customer_id, asked.report, asked.release
     visit.begin, visit.end = asked.begin, asked.end
     visit.credentials |= {"requestor_id": asked.requestor_id, "requestor_email": asked.requestor_email}
-    visit.credentials["wsse"] = token.get("password") or token.get("digest", "")
+    visit.login, visit.credentials["wsse"] = call.login, call.login.password if call.login else ""
     visit.secrets.append(asked.requestor_name)
     try:
         visit.problems += map(str, validate([body]).problems)
@@ -86,7 +85,7 @@ def _read(visit: Visit) -> tuple[Call, dict[str, str]]:
         visit.problems.append(f'Content-Type is "{request.mimetype}"; this SOAP version has {expected}')
     if call.dialect.soap == SOAP_11 and request.headers.get("SOAPAction", "").strip('"') != _ACTION:
         visit.problems.append(f'SOAPAction is not "{_ACTION}"')
-    return call, token
+    return call
 
 
 def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) -> Response:

@@ -1,6 +1,6 @@
 """The members' answers as one consortium report. No member is ever missing in silence."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from sushi_bridge.model import limits
@@ -9,8 +9,9 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Member
 
 
-def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]]) -> Answer:
-    gaps, remarks = [], []
+def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], withheld: int = 0) -> Answer:
+    gaps = [f"Left out: {withheld} of the members, which the gateway does not allow this client."] if withheld else []
+    remarks = []
     for member, answer in answers:
         for notice in answer.notices:
             words = f'Member "{member.name}" ({member.customer_id}): {notice.number} {notice.message}. {notice.data}'
@@ -23,12 +24,20 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]]) ->
     if not reports:
         numbers = {answer.notices[0].number for _, answer in answers}
         data = " ".join(gaps) or f"None of the {len(answers)} members has usage."
-        return Answer(request, [Notice(numbers.pop() if len(numbers) == 1 else 3040, data)])
+        return Answer(request, [Notice(numbers.pop() if len(numbers) == 1 and not withheld else 3040, data)])
     customers = [
         replace(customer, name=member.name or customer.name) for member, each in reports for customer in each.customers
     ]
-    report = replace(reports[0][1], customers=customers, consortium=request.customer_name or request.customer_id)
+    name, oldest = request.customer_name or request.customer_id, min(each.fetched_at for _, each in reports)
+    report = replace(reports[0][1], customers=customers, consortium=name, fetched_at=oldest)
     return Answer(request, [*remarks, *(Notice(3040, data) for data in _packed(gaps))], report)
+
+
+def still_queued(queued: Mapping[Member, Notice], members: int) -> Notice:
+    """A report without these members would be taken for the whole, and never asked for again."""
+    first = next(iter(queued.values()))
+    names = ", ".join(f'"{member.name}" ({member.customer_id})' for member in queued)
+    return replace(first, data=f"{first.data} Still to come, {len(queued)} of {members} members: {names}.")
 
 
 def _packed(sentences: Iterable[str]) -> Iterator[str]:

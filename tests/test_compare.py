@@ -1,0 +1,234 @@
+"""The accounting, the matching of items, and what is unknown."""
+
+import csv
+import json
+import re
+from collections import Counter
+from datetime import UTC, date, datetime
+
+import pytest
+from comparing import ACTA, bare, compared, differences, generated, item, statuses
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from replies import COUNTS, exception, item5, item51, report5, report51, row
+from support import REPORTS, SHARED, TODAY, as_bytes, needs_shared, translated
+from sushi_bridge.compare import explain, page, search
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.model.request import Option, ReportRequest
+from sushi_bridge.sushi.requests import Dialect
+from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.translation.translate import translate
+
+
+def fates(comparison):
+    sums = Counter()
+    for part in comparison.accounting.parts:
+        sums[part.fate.reason] += part.total
+    return sums
+
+
+def counts_in(value, key=""):
+    """Every count of a JSON report, found without the project's reader."""
+    if isinstance(value, dict):
+        return [count for name, field in value.items() for count in counts_in(field, name)]
+    if isinstance(value, list):
+        return [count for each in value for count in counts_in(each)]
+    return [value] if re.fullmatch(r"Count|\d{4}-\d\d", key) else []
+
+
+def assert_accounted(comparison, body):
+    counts, whole = counts_in(json.loads(body)), comparison.accounting
+    assert (whole.counts, whole.total) == (len(counts), sum(counts))
+    assert (sum(p.counts for p in whole.parts), sum(p.total for p in whole.parts)) == (len(counts), sum(counts))
+    for metric, totals in comparison.totals.items():
+        carried = sum(part.total for part in whole.parts if metric in part.fate.metrics)
+        assert carried == sum(total.json for total in totals if total.json != "unknown")
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([*REPORTS, "BR4", "TR1", "TR2", "MR1"]), st.sampled_from(["5", "5.1"]), st.data())
+def test_every_count_is_accounted_for_and_one_changed_count_is_named(report, release, data):
+    body = generated(report, release, data.draw(st.integers(0, 99)))
+    response = translated(body, report)
+    same = compared(response.body, body)
+    assert same.agrees and same.statuses["agrees"] > 0
+    assert_accounted(same, body)
+
+    element = data.draw(st.sampled_from(list(response.envelope.iter("{*}Count"))))
+    was, instance = int(element.text), element.getparent()
+    element.text = str(was + 7)
+    cell = instance.getparent()
+    named = (cell.getparent().findtext("{*}ItemName"), cell.findtext("{*}Period/{*}Begin")[:7], instance[0].text)
+    changed = compared(etree.tostring(response.envelope), body)
+    ((*where, year, old, new),) = differences(changed)
+    assert (tuple(where), year, old - new, changed.agrees) == (named, cell.get("PubYr", ""), 7, False)
+    ((each, count),) = changed.differences()
+    assert sum(source.value for source in explain(changed, each, *count[:3]).made_of) == new
+
+
+@needs_shared
+@pytest.mark.parametrize("release", ["r5", "r51"])
+def test_counters_samples_are_accounted_for(release):
+    dates = {"r5": ("2016-01", "2016-03"), "r51": ("2022-01", "2022-12")}[release]
+    with (SHARED / "samples/expected-totals.tsv").open() as file:
+        rows = [each for each in csv.DictReader(file, delimiter="\t") if each["samples"] == release]
+    for expected in filter(lambda each: int(each["total"]), rows):
+        source = find_recipe(ReportRequest(expected["report"], "4")).source
+        body = (SHARED / f"samples/{release}/{source}.json").read_bytes()
+        comparison = compared(translated(body, expected["report"], *dates).body, body)
+        assert comparison.agrees
+        assert_accounted(comparison, body)
+        carried = [part.total for part in comparison.accounting.parts if expected["metric"] in part.fate.metrics]
+        assert sum(carried) == int(expected["total"])
+
+
+def test_each_reason_is_named_also_where_the_counts_agree():
+    january = lambda count: {"2025-01": count}  # noqa: E731
+    rows = [row(), row(january(28), Access_Method="TDM"), row(january(40), "No_License"), row({"2024-12": 9})]
+    reply = report51(item51(*rows), item51(row(january(2), Data_Type="Book"), Title="Tome", Item_ID={}))
+    comparison = compared(translated(reply).body, reply)
+    assert comparison.agrees
+    assert fates(comparison) == {
+        "carried over": 15,
+        "TDM": 28,
+        "another metric": 40,
+        "a month not asked for": 9,
+        "another Data_Type (Book)": 2,
+    }
+    found = explain(comparison, comparison.items[0], "2025-01", "ft_total")
+    assert [[source.value for source in rows] for rows in found[1:]] == [[3], [28], [40]]
+    assert found.losses == "28 TDM"
+    with pytest.raises(KeyError):
+        explain(comparison, comparison.items[0], "2024-12", "ft_total")
+
+
+def test_a_book_section_is_left_out_for_its_section_type_and_not_for_being_no_journal():
+    reply = report5(item5(), item5(Title="Tome", Data_Type="Book", Section_Type="Book"))
+    assert fates(compared(translated(reply, "TR1").body, reply))["another Section_Type (Book)"] == 15
+
+
+def test_items_that_the_request_filters_out_are_no_difference():
+    reply = report51(item51(), item51(Title="Other", Platform="Elsewhere"))
+    request = ReportRequest("JR1", "4", "2025-01", "2025-03", options=(Option("Filter", "Platform", "Site"),))
+    recipe = find_recipe(request)
+    answer = translate(request, recipe, recipe.query(request.months()), read_reply(as_bytes(reply)), TODAY)
+    comparison = compared(b"".join(write_response(answer, Dialect(), datetime.now(UTC))), reply)
+    assert comparison.agrees and fates(comparison) == {"carried over": 15, "an item not asked for": 15}
+
+
+@pytest.mark.parametrize(
+    ("old", "matched_by"),
+    [
+        (item("Acta, renamed", Online_ISSN="1234567x"), "identifier"),
+        (item("  ACTA. "), "name"),
+        (item("Acta", Online_ISSN="9999-9999"), "name"),
+        (item("Acta", Print_ISSN="9999-9999"), ""),
+    ],
+    ids=["ISSN", "spelling", "another kind of ISSN", "only the name"],
+)
+def test_items_match_by_identifier_and_then_by_name(old, matched_by):
+    comparison = compared(bare(old), ACTA)
+    assert (comparison.items[0].pair.matched_by, comparison.agrees) == (matched_by, bool(matched_by))
+
+
+def test_an_identifier_outranks_a_name_and_a_placeholder_is_none():
+    ids = {"Acta": {"DOI": "10.1/a"}, "Beta": {"DOI": "10.1/b"}, "Gamma": {"Print_ISSN": "0000-0000"}}
+    reply = report51(*(item51(Title=name, Item_ID=each) for name, each in ids.items()))
+    comparison = compared(bare(item("Beta", DOI="10.1/A"), item("Delta", Print_ISSN="0000-0000")), reply)
+    assert statuses(comparison) == [
+        ("Beta", "agrees"),
+        ("Beta", "only in JSON"),
+        ("Delta", "only in SOAP"),
+        ("Gamma", "only in JSON"),
+    ]
+    assert ("Delta", "2025-01", "ft_total", "", 3, "absent") in differences(comparison)
+
+
+def test_a_title_that_one_side_splits_is_summed():
+    doubled = item(counts={month: 2 * count for month, count in COUNTS.items()}, Print_ISSN="1234-567X")
+    assert compared(bare(doubled), report51(item51(), item51(Publisher="New Press"))).agrees
+
+
+def test_a_title_on_two_platforms_is_compared_on_each():
+    def on(platform, january):
+        listed = item(counts=COUNTS | {"2025-01": january}, Print_ISSN="1234-567X", DOI="10.1/a")
+        return listed.replace("<ItemName>", f"<ItemPlatform>{platform}</ItemPlatform><ItemName>")
+
+    reply = report51(item51(Platform="A", Publisher=""), item51(Platform="B", Publisher=""))
+    assert [found[-2:] for found in differences(compared(bare(on("A", 2), on("B", 4)), reply))] == [(2, 3), (4, 3)]
+
+
+def test_a_title_of_another_data_type_is_found_and_explained():
+    comparison = compared(bare(item()), report51(item51(row(Data_Type="Newspaper_or_Newsletter"))))
+    (detail,) = page(comparison, comparison.items).details
+    assert (detail.item.status, detail.totals[0].losses) == (
+        "differs",
+        "15 another Data_Type (Newspaper_or_Newsletter)",
+    )
+
+
+def test_a_month_that_one_side_leaves_unknown_is_neither_zero_nor_agreement():
+    early = report51(item51(row({"2025-01": 3, "2025-02": 5})), exceptions=[exception(3031)])
+    zero = bare(item(counts=COUNTS | {"2025-03": 0}))
+    for old, new, march in ((zero, early, (0, "unknown")), (translated(early).body, ACTA, ("unknown", 7))):
+        comparison = compared(old, new)
+        assert (comparison.agrees, comparison.differing) == (False, 0)
+        assert comparison.totals["ft_total"][2][3:] == march == comparison.counts(comparison.items[0])[2][3:]
+    neither = compared(translated(early).body, early)
+    assert neither.agrees and neither.notes == ["Not compared: 2025-03."] and "2 counts" in neither.verdict
+
+
+def test_a_metric_that_the_json_filters_out_is_unknown():
+    reply = report51(item51(row(metric="No_License")))
+    narrow = report51(item51(row(metric="No_License")), filters={"Metric_Type": ["No_License"]})
+    comparison = compared(translated(reply, "JR2").body, narrow)
+    assert not comparison.agrees and comparison.uncompared_metrics[0][:3] == ("turnaway", 0, "unknown")
+    assert "limited to Metric_Type=No_License" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("counts", [COUNTS | {"2025-02": "many"}, {"2025-02": "many"}], ids=["one", "the only one"])
+def test_an_unreadable_count_is_not_zero(counts):
+    reply = report51(item51(row(counts)), item51(Title="Beta", Item_ID={}))
+    comparison = compared(bare(item(counts=counts | {"2025-02": 0}), item("Beta")), reply)
+    assert not comparison.agrees and comparison.accounting.unreadable == 1
+    assert statuses(comparison) == [("Acta", "not compared"), ("Beta", "agrees")]
+    found = explain(comparison, comparison.items[0], "2025-02", "ft_total")
+    assert (found.cell.json, found.losses) == ("unknown", "unreadable")
+    assert [part.metric for part in comparison.accounting.parts] == ["Total_Item_Requests"]
+
+
+@pytest.mark.parametrize("failing", ["SOAP", "JSON", "both"])
+def test_a_failure_never_agrees(failing):
+    refused = report51(item51(), exceptions=[exception(2010)])
+    comparison = compared(
+        translated(ACTA if failing == "JSON" else refused).body, ACTA if failing == "SOAP" else refused
+    )
+    assert (comparison.agrees, comparison.verdict) == (False, "No count can be compared.")
+    numbers = [[each.number for each in said] for said in comparison.exceptions.values()]
+    assert numbers[:2] == [["2010"] * (failing != "JSON"), ["2010"] * (failing != "SOAP")]
+    assert {total.difference for total in comparison.totals["ft_total"]} == {None}
+    assert fates(comparison) == {"carried over" if failing == "SOAP" else "the reply gives no report": 15}
+
+
+def test_no_usage_is_zero():
+    empty = report51(exceptions=[exception(3030)])
+    assert compared(translated(empty).body, empty).agrees
+    assert statuses(compared(translated(empty).body, ACTA)) == [("Acta", "only in JSON")]
+    assert statuses(compared(translated(ACTA).body, empty)) == [("Acta", "only in SOAP")]
+    assert not compared(translated(empty).body, empty, today=date(2025, 4, 2)).agrees
+
+
+def test_a_provider_that_sent_no_json_is_shown_beside_the_gateways_error():
+    comparison = compared(translated(b"<html>", status=503).body, b"<html>", status=503)
+    assert [[each.number for each in said] for said in comparison.exceptions.values()] == [["1010"], [], ["1010"]]
+
+
+def test_items_are_searched_and_paged_with_the_largest_difference_first():
+    reply = report51(*(item51(Title=f"T{n}", Item_ID={"Print_ISSN": f"1234-000{n}"}) for n in range(5)))
+    comparison = compared(bare(*(item(f"T{n}", COUNTS | {"2025-01": 3 + n}) for n in range(5))), reply)
+    last = page(comparison, search(comparison, differing=True), 99, size=3)
+    assert ([detail.item.item.name for detail in last.details], *last[1:]) == (["T1"], 2, 2, 4)
+    assert [comparison.items[each.number].item.name for each in search(comparison, "12340000")] == ["T0"]
