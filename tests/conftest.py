@@ -13,8 +13,9 @@ from sites import Site
 from support import TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
+from sushi_bridge.cli.serve import gateway as serve_gateway
 from sushi_bridge.mock.app import create_mock
-from sushi_bridge.web.app import create_app
+from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
 
 settings.register_profile(
@@ -53,7 +54,7 @@ def stay_on_this_machine(monkeypatch):
 def serve():
     """Runs a WSGI application on the production server until the test ends."""
     with ExitStack() as stack:
-        yield lambda app, threads=4: stack.enter_context(Server(app, "127.0.0.1", 0, threads).in_background())
+        yield lambda app: stack.enter_context(Server(app, "127.0.0.1", 0, threads=4).in_background())
 
 
 @pytest.fixture
@@ -63,14 +64,19 @@ def provider():
 
 
 @pytest.fixture
-def start_configured(serve, tmp_path_factory):
+def start_configured(tmp_path_factory):
     """A gateway in this process. Its clock starts at noon, and tests move it."""
     with ExitStack() as stack:
 
         def start(settings, clock=None, threads=4):
             settings = replace(settings, folder=tmp_path_factory.mktemp("gateway"))
             bridge = stack.enter_context(Bridge(lambda: settings, clock or Clock()))
-            return Gateway(serve(create_app(bridge), threads), bridge)
+            console = Console(bridge)
+            started = Gateway(
+                stack.enter_context(serve_gateway(console, "127.0.0.1", 0, threads=threads).in_background()), bridge
+            )
+            started.token = console.token
+            return started
 
         yield start
 

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -153,6 +154,14 @@ class Gateway:
         response = self.post(soap(*arguments, **keywords), url)
         assert response.status_code == 200
         return Response(response.content)
+
+    @contextmanager
+    def console(self, token=None):
+        with httpx.Client(base_url=f"{self.root}/console/", follow_redirects=True, timeout=30) as client:
+            client.csrf = lambda page="try": re.search(r'name="csrf" value="(.*?)"', client.get(page).text)[1]
+            if token:
+                client.get("", params={"token": token}).raise_for_status()
+            yield client
 
     def post_for(self, customer):
         return self.post(soap(customer=customer)).content

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from contextlib import contextmanager
 
+import httpx
 import pytest
 from flask import Flask
 
@@ -55,6 +56,9 @@ def test_demo_keeps_serving_the_urls_that_it_shows():
     with running("demo") as process:
         shown = "".join(iter(process.stdout.readline, "Ctrl+C stops.\n"))
         assert {http.get(url).status_code for url in re.findall(r"http://[^\s)]+", shown)} == {200}
+        link = (process.stdout.readline() + process.stdout.readline()).split()[-1]
+        with httpx.Client(follow_redirects=True) as browser:
+            assert "queued 1" in browser.get(link).text
         commands = [line.split()[1:] for line in shown.splitlines() if line.startswith("  sushi-bridge")]
         assert list(map(main, commands)) == [0, 1]
         process.send_signal(signal.SIGTERM)

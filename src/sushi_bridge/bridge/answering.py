@@ -42,7 +42,7 @@ class Answering:
         try:
             order = self._order(provider_name, profile)
             deadline = time.monotonic() + self.config.harvest.wait_seconds
-            answer = Gathering(self.harvester, deadline, trail).run(order, self.request)
+            answer = Gathering(self.harvester, deadline, trail, self.caller.is_operator).run(order, self.request)
         except Refusal as refusal:
             self.challenges = isinstance(refusal, Challenge)
             answer = Answer(self.request, [refusal.notice])

@@ -26,12 +26,13 @@ class Gathering:
     harvester: Harvester
     deadline: float
     trail: Trail
+    is_a_look: bool  # from the console, which must not use up a reply that waits for the ERM
     standings: list[Standing] = field(default_factory=list)
 
     def run(self, order: Order, request: ReportRequest) -> Answer:
         (standing,) = self._ask([order])
         answer = self._answer(order, standing, request)
-        self.harvester.collect(self.standings)
+        self.harvester.collect(each for each in self.standings if each.content or not self.is_a_look)
         unapplied = read_options(request.options, order.recipe).notices() if answer.report else []
         return replace(answer, notices=[*answer.notices, *unapplied])
 

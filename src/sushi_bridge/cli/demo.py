@@ -1,5 +1,6 @@
 import time
 from argparse import Namespace
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from tempfile import TemporaryDirectory
 
@@ -7,42 +8,63 @@ from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
 from sushi_bridge.cli.fetch import fetch
 from sushi_bridge.cli.running import start_service
-from sushi_bridge.cli.serve import gateway
+from sushi_bridge.cli.serve import console_link, gateway
+from sushi_bridge.client.soap import get_report
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
+
+# So that the console has something to show: provider, customer, report, and the months from last month back.
+_EXAMPLES = (
+    ("demo", "exception-2010", "JR1", 3),
+    ("demo", "exception-1011", "JR1", 6),
+    ("demo", "exception-3031", "BR2", 2),
+    ("demo-r5", "demo", "DB1", 12),
+    ("demo-r5", "demo", "JR5", 6),
+    ("demo", "demo", "JR1", 12),
+)
 
 
 def run(options: Namespace) -> int:
-    with Server(create_mock(), "127.0.0.1", 0, threads=4).in_background() as mock_url, TemporaryDirectory() as state:
-        api = f"{mock_url}/counter"
+    with ExitStack() as stack:
+        api = stack.enter_context(Server(create_mock(), "127.0.0.1", 0, threads=4).in_background()) + "/counter"
         providers = {
             "demo": config.Provider(api, min_interval_seconds=0),
             "demo-r5": config.Provider(api, release="5", min_interval_seconds=0),
         }
-        settings = config.Config(providers, config.Server(state_dir=state))
-        with Bridge(lambda: settings) as bridge, gateway(bridge, "127.0.0.1", options.port).in_background() as url:
-            last = Month.of(datetime.now(UTC).date()).plus(-2)
-            begin, end = str(last.plus(-2)), str(last)
-            print(f"JR1 for {begin} to {end}: zeep asks the gateway in SOAP, which asks a mock COUNTER 5.1 API.\n")
-            status = fetch(f"{url}/sushi/demo", ReportRequest("JR1", "4", begin, end, "demo"))
-            if options.once or status:
-                return status
-            ask = f"sushi-bridge fetch {url}/sushi/demo --begin {begin} --end {end}"
-            print(
-                f"\nSOAP endpoint   {url}/sushi/demo   (from Release 5: {url}/sushi/demo-r5)\n"
-                f"Its WSDL        {url}/sushi/demo?wsdl\n"
-                f"The JSON behind {api}/r51/reports/tr?customer_id=demo&begin_date={begin}&end_date={end}\n"
-                f"\nTry, in another terminal (in a checkout, `python3 run.py` stands for `sushi-bridge`):\n"
-                f"  {ask} --report DB1 --customer-id demo\n"
-                f"  {ask} --report JR1 --customer-id exception-2010\n"
-                f"\nCtrl+C stops.",
-                flush=True,
+        settings = config.Config(providers, config.Server(state_dir=stack.enter_context(TemporaryDirectory())))
+        console = Console(stack.enter_context(Bridge(lambda: settings)))
+        url = stack.enter_context(gateway(console, "127.0.0.1", options.port, threads=16).in_background())
+
+        last = Month.of(datetime.now(UTC).date()).plus(-1)
+        begin, end = str(last.plus(-3)), str(last.plus(-1))
+        print(f"JR1 for {begin} to {end}: zeep asks the gateway in SOAP, which asks a mock COUNTER 5.1 API.\n")
+        status = fetch(f"{url}/sushi/demo", ReportRequest("JR1", "4", begin, end, "demo"))
+        if options.once or status:
+            return status
+        for provider, customer, report, months in _EXAMPLES:
+            get_report(
+                f"{url}/sushi/{provider}", ReportRequest(report, "4", str(last.plus(1 - months)), str(last), customer)
             )
-            start_service()
-            try:
-                while True:
-                    time.sleep(3600)
-            except KeyboardInterrupt:
-                return 0
+        start_service()
+        with suppress(KeyboardInterrupt):
+            print(_directions(url, api, begin, end), console_link(console, url), flush=True)
+            while True:
+                time.sleep(3600)
+    return 0
+
+
+def _directions(url: str, api: str, begin: str, end: str) -> str:
+    ask = f"sushi-bridge fetch {url}/sushi/demo --begin {begin} --end {end}"
+    return (
+        f"\nSOAP endpoint   {url}/sushi/demo   (from Release 5: {url}/sushi/demo-r5)\n"
+        f"Its WSDL        {url}/sushi/demo?wsdl\n"
+        f"The JSON behind {api}/r51/reports/tr?customer_id=demo&begin_date={begin}&end_date={end}\n"
+        f"\nTry, in another terminal (in a checkout, `python3 run.py` stands for `sushi-bridge`):\n"
+        f"  {ask} --report DB1 --customer-id demo\n"
+        f"  {ask} --report JR1 --customer-id exception-2010\n"
+        f"\nCtrl+C stops.\n"
+        f"\nSee what the gateway did, in its console:"
+    )

@@ -14,7 +14,7 @@ from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.config import Config
 from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.queueing import Standing
-from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
+from sushi_bridge.model.months import Month, MonthRange, MonthState, months_in
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import day_of
@@ -76,6 +76,6 @@ def _outcome(order: Order, standing: Standing) -> tuple[str, str]:
         return f"{notice.number} {notice.message}", f"{notice.number} {notice.message}. {notice.data}"
     states = standing.reply.states_of(order.months) if standing.reply else ""
     for state, words in _LACKS.items():
-        if months := [month for month, each in zip(order.months, states, strict=True) if each == state]:
-            return f"some months {words}", f"{words}: {name_months(months)}"
+        if months := months_in(state, order.months, states):
+            return f"some months {words}", f"{words}: {months}"
     return _GOOD[MonthState.USAGE not in states], ""

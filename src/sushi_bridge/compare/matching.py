@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sushi_bridge.model.usage import Item
 from sushi_bridge.sushi.payload import ID_TYPES
-from sushi_bridge.translation.options import _comparable
+from sushi_bridge.translation.options import comparable
 
 _KINDS = ("issn", "isbn", "doi", "proprietary")
 _PLACEHOLDER = re.compile(r"0*|n/?a|none|null|unknown|\W*")
@@ -28,7 +28,7 @@ def identifiers(item: Item) -> list[tuple[str, str]]:
 
 def _ids(item: Item, kind: str) -> list[str]:
     """Print and online ISSNs are one kind, since vendors mix them up."""
-    values = dict.fromkeys(_comparable(value) for field, value in identifiers(item) if field.endswith(kind))
+    values = dict.fromkeys(comparable(value) for field, value in identifiers(item) if field.endswith(kind))
     return [value for value in values if not _PLACEHOLDER.fullmatch(value)]
 
 
@@ -113,6 +113,6 @@ def _by_origin(pair: Pair) -> list[Pair]:
 def _contradict(items: Sequence[Item]) -> bool:
     """Two titles that only share a name stay apart. ISBNs prove nothing, as each format has its own."""
     return any(
-        len({_comparable(value) for item in items if (value := getattr(item, field))}) > 1
+        len({comparable(value) for item in items if (value := getattr(item, field))}) > 1
         for field in ("print_issn", "online_issn", "doi")
     )

@@ -36,7 +36,7 @@ def attempt(visit: Visit, today: date) -> Fetched | Notice:
     order = visit.order
     try:
         if order.recipe.by_member:
-            reply, received = visit.members()
+            _, reply, received, _ = visit.members()
             return Fetched(_members(reply), received.body, received.status)
         try:
             return _report(visit, order.query, today)
@@ -50,7 +50,7 @@ def attempt(visit: Visit, today: date) -> Fetched | Notice:
 
 
 def _report(visit: Visit, query: Query, today: date) -> Fetched:
-    reply, received = visit.report(query)
+    _, reply, received, _ = visit.report(query)
     # A saved Standard View may be converted, but one sent in place of the full report is a failure.
     if reply.header and reply.header.report_id not in ("", query.source):
         usable_header(reply)

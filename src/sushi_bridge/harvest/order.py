@@ -11,7 +11,7 @@ from sushi_bridge import config
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import SECRET_PARAMETERS, Query, ReportRequest
+from sushi_bridge.model.request import Query, ReportRequest, secrets_in
 from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Member
 from sushi_bridge.store.harvests import Harvest
@@ -49,7 +49,7 @@ class Order:
 
     @property
     def secrets(self) -> list[str]:
-        return [self.credentials[name] for name in SECRET_PARAMETERS if name in self.credentials]
+        return secrets_in(self.credentials)
 
     @property
     def account(self) -> str:

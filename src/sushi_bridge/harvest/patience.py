@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from msgspec.structs import replace
 
 from sushi_bridge.model import limits
+from sushi_bridge.model.months import MonthState, months_in
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice
 from sushi_bridge.model.times import DAY, HOUR, name_time
 from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
@@ -25,7 +26,8 @@ def after_reply(harvest: Harvest, now: float, month_states: str, *, awaits_month
     harvest = replace(_ended(harvest, now), setbacks=0, failures=0, busy_since=0, month_states=month_states)
     if not awaits_months:
         return replace(_noting(harvest, Notice(0)), state="done", credentials=b"")
-    harvest = _noting(harvest, Notice(NOT_READY, "Some months are not ready."))
+    months = months_in(MonthState.NOT_READY, harvest.months, month_states)
+    harvest = _noting(harvest, Notice(NOT_READY, f"Not ready: {months or 'the provider does not say what'}."))
     if now + DAY - harvest.asked_at > NOT_READY_DAYS * DAY + HOUR:
         return replace(harvest, state="failed", due_at=now)
     return replace(harvest, due_at=now + DAY)

@@ -1,5 +1,7 @@
 """Which stored reply may serve an order, and putting replies away and taking them out again."""
 
+import json
+import re
 import secrets
 from collections.abc import Sequence
 
@@ -15,7 +17,7 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange, MonthState
 from sushi_bridge.model.request import Query
-from sushi_bridge.model.text import may_occur
+from sushi_bridge.model.text import SHORT_SECRET, mask, may_occur
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.store import replies
 from sushi_bridge.store.database import Database, StoreError
@@ -24,6 +26,7 @@ from sushi_bridge.store.replies import StoredReply
 from sushi_bridge.translation.translate import Counted, count
 
 _COMPLETE = {MonthState.USAGE, MonthState.NO_USAGE}
+_ITEMS = re.compile(r'(?is)"report_?items".*?(?="(report_?header|exceptions?)"|$)')
 _WITH_USAGE = {MonthState.USAGE, MonthState.PARTIAL}
 
 
@@ -86,6 +89,17 @@ def take(database: Database, reply: StoredReply) -> tuple[bytes, Facts]:
     if body is None:
         raise StoreError("the reply has just been removed")
     return body, facts
+
+
+def masked(body: bytes, echoed: Sequence[str]) -> bytes:
+    """For people. Among the items only a long secret is masked: a short one that matches there is usage."""
+    if not echoed:
+        return body
+    text = body.decode(json.detect_encoding(body), "replace")
+    items = _ITEMS.search(text)
+    start, end = items.span() if items else (0, 0)
+    long_ones = [secret for secret in echoed if len(secret) >= SHORT_SECRET]
+    return (mask(text[:start], echoed) + mask(text[start:end], long_ones) + mask(text[end:], echoed)).encode()
 
 
 def unpack(database: Database, order: Order, reply: StoredReply) -> Content:

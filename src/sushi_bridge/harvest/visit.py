@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 from urllib.parse import urlencode
 
 from sushi_bridge.config import Config
 from sushi_bridge.counter import transport
 from sushi_bridge.counter.lists import read_members, read_windows
 from sushi_bridge.counter.query import endpoint, report_parameters
+from sushi_bridge.counter.releases import Heard, ask_either_release
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.pacing import Pacing
@@ -18,13 +18,12 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.memory import Memory
 from sushi_bridge.model.months import MonthRange
-from sushi_bridge.model.notices import BUSY, Refusal
+from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.model.times import HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
-from sushi_bridge.translation.exceptions import BY_STATUS
 
 
 class Acquaintance:
@@ -33,14 +32,9 @@ class Acquaintance:
     def __init__(self, pacing: Pacing, clock: Clock) -> None:
         self.pacing = pacing
         self.clock = clock
-        self.only_release_5 = Memory[tuple[str, str], bool](HOUR, clock)
+        self.only_release_5 = Memory[tuple[str, str], Release](HOUR, clock)
         self.windows = Memory[tuple[str, ...], Mapping[str, MonthRange]](HOUR, clock)
         transport.prepare()
-
-
-class Heard(NamedTuple):
-    reply: Reply
-    received: transport.Received
 
 
 @dataclass
@@ -64,35 +58,18 @@ class Visit:
         self, path: str, parameters: Callable[[Release], Mapping[str, str]], read: Callable[[bytearray, int], Reply]
     ) -> Heard:
         def ask(release: Release) -> Heard:
-            self.release = release
             received = self.get(release, path, parameters(release))
             self.retry_after = received.retry_after
-            return Heard(read(received.body, received.status), received)
+            return Heard(release, read(received.body, received.status), received)
 
         settings = self.order.settings
-        if self.release:
-            return ask(self.release)
-        if settings.release != "auto":
-            return ask(settings.release)
-        return ask("5") if self.shared.only_release_5.get((settings.url, path)) else self._ask_either_release(path, ask)
-
-    def _ask_either_release(self, path: str, ask: Callable[[Release], Heard]) -> Heard:
-        """5.1 comes first, and its failures stand: a retired Release 5 may look like a year with no usage."""
-        newer = ask("5.1")
-        absent = _is_absent(newer.reply)
-        if not absent and not _may_be_absent(newer.reply):
-            return newer
-        older = ask("5")
-        has_items = bool(older.reply.members) or any(older.reply.entries)
-        if absent and has_items:
-            self.shared.only_release_5.put((self.order.settings.url, path), True)
-        if has_items or (absent and not _is_absent(older.reply)) or _is_busy(older.reply):
-            return older
-        self.release = "5.1"
-        if absent:
-            return newer if newer.reply.exceptions else older
-        hint = 'If the provider has only Release 5, set release = "5" for it.'
-        return newer._replace(reply=replace(newer.reply, problem=f"{newer.reply.problem} {hint}"))
+        remembered = self.shared.only_release_5.get((settings.url, path))
+        known = self.release or (remembered if settings.release == "auto" else settings.release)
+        heard = ask(known) if known else ask_either_release(ask)
+        if heard.lacks_51:
+            self.shared.only_release_5.put((settings.url, path), "5")
+        self.release = heard.release
+        return heard
 
     def window(self) -> MonthRange | None:
         """The months that the provider says it holds. Release 5 does not say."""
@@ -123,7 +100,8 @@ class Visit:
             except Refusal as refusal:
                 self.calls.append(call(time.monotonic() - start, excerpt=mask(refusal.notice.data, order.secrets)))
                 raise
-            self.calls.append(call(time.monotonic() - start, status, len(body), self._excerpt(body)))
+            excerpt = "Not kept: it may hold the members' requestor IDs." if path == "members" else self._excerpt(body)
+            self.calls.append(call(time.monotonic() - start, status, len(body), excerpt))
         return received
 
     def _bounds(self) -> transport.Bounds:
@@ -139,20 +117,3 @@ class Visit:
         room = 5 * sum(map(len, self.order.secrets))
         text = mask(body[: limits.EXCERPT_BYTES + room].decode(errors="replace"), self.order.secrets)
         return text if len(body) <= limits.EXCERPT_BYTES + room else f"{text[: max(0, len(text) - room)]}..."
-
-
-def _is_absent(reply: Reply) -> bool:
-    """Whether the reply says that this path, report or release does not exist."""
-    codes = {each.code for each in reply.exceptions}
-    if codes & {3000, 3010}:
-        return True
-    return reply.status in (404, 410, 501) and not reply.header and not any(code and code > 999 for code in codes)
-
-
-def _may_be_absent(reply: Reply) -> bool:
-    """Web servers also answer an unknown path with a refusal or with their home page."""
-    return bool(reply.problem) and not reply.broken and reply.status in (200, 400, 401, 403, 405)
-
-
-def _is_busy(reply: Reply) -> bool:
-    return BY_STATUS.get(reply.status) in BUSY or any(each.code in BUSY for each in reply.exceptions)

@@ -193,6 +193,6 @@ class Workers:
         counters.add(connection, Counter(("calls", leased.provider, str(call.status)) for call in leased.last_calls))
         self._held.pop(leased.lease, None)
         if is_ours and ended.number:
-            facts = {"provider": ended.provider, "state": ended.state, "number": ended.number, "data": ended.data}
+            facts = {"provider": ended.provider, "state": ended.state, "number": ended.number}
             log.info({"event": "harvest", "id": ended.id[:12], **facts})
         return is_ours

@@ -104,3 +104,8 @@ def name_months(months: Iterable[Month]) -> str:
         first = runs.pop().first if runs and runs[-1].last.plus(1) == month else month
         runs.append(MonthRange(first, month))
     return ", ".join(map(str, runs))
+
+
+def months_in(state: MonthState, months: MonthRange, states: str) -> str:
+    """For people. `states` has a letter for each month."""
+    return name_months(month for month, each in zip(months, states, strict=True) if each == state)

@@ -33,6 +33,7 @@ MESSAGES = {
 }
 TOTALS = "The provider sent totals instead of monthly counts."
 INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
+BY_STATUS = {202: 1011, 400: 1030, 401: 2000, 403: 2010, 404: 3000, 429: 1020, 503: 1010}  # HTTP's
 BUSY = (1010, 1011, 1020)
 RETRIED = (1000, *BUSY)
 REFUSED_CREDENTIALS = (2000, 2010, 2011, 2020, 2030)

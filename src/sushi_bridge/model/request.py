@@ -8,10 +8,13 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Refusal
 
-SECRET_PARAMETERS = ("requestor_id", "api_key")  # a requestor ID is often a provider's only credential
-
 Filters = Mapping[str, frozenset[str]]
 """The values that each Release 5 attribute may have."""
+
+
+def secrets_in(credentials: Mapping[str, str]) -> list[str]:
+    """Of query parameters. A requestor ID is often a provider's only credential."""
+    return [credentials[name] for name in ("requestor_id", "api_key") if name in credentials]
 
 
 @dataclass(frozen=True)

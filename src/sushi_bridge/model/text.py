@@ -1,6 +1,7 @@
 """Making other people's text safe to pass on."""
 
 import html
+import json
 import re
 from collections.abc import Iterable
 
@@ -47,9 +48,11 @@ def _spellings(character: str) -> str:
     if character == "\\":  # a whole run at once, or the ways to match it would multiply
         return r"(?:\\|(?i:%(?:25)?5c))++"
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
-    in_json = "".join(rf"\\u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())
+    in_json = "".join(rf"\\{{1,4}}u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())
     in_markup = f"&#0*{ord(character)};|&#x0*{ord(character):x};"
-    others = {html.escape(character), "+" if character == " " else character} - {character}
-    return (
-        rf"(?:(?i:{in_url}|{in_json}|{in_markup})|{'|'.join([*map(re.escape, others), ''])}\\?{re.escape(character)})"
-    )
+    if (entity := html.escape(character)) != character:
+        in_markup += f"|&(?:amp;)?{entity[1:]}"
+    escaped = {json.dumps(character)[2:-1] or character, "+" if character == " " else character}
+    # A reply may be JSON inside a JSON string, which doubles its backslashes.
+    plain = "|".join(map(re.escape, [*escaped - {character}, character]))
+    return rf"(?:(?i:{in_url}|{in_json}|{in_markup})|\\{{0,3}}(?:{plain}))"

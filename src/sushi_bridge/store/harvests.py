@@ -1,7 +1,7 @@
 """The queue."""
 
 from collections.abc import Collection, Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -138,6 +138,27 @@ def count_by_state(connection: Connection) -> dict[tuple[str, str], int]:
     """By provider and state."""
     groups = (_column.state, _column.provider)
     return {(name, state): n for state, name, n in connection.execute(select(*groups, func.count()).group_by(*groups))}
+
+
+class Covered(NamedTuple):
+    provider: str
+    account: str
+    report: str
+    first_month: str
+    last_month: str
+    state: State
+    month_states: str
+
+
+def covering(connection: Connection, provider: str, months: MonthRange) -> list[Covered]:
+    """The reports asked for any of these months, the oldest first."""
+    query = select(*(_column[name] for name in Covered._fields)).order_by(_column.updated_at)
+    query = query.where(
+        ~_column.lists_members, _column.first_month <= str(months.last), _column.last_month >= str(months.first)
+    )
+    return list(
+        map(Covered._make, connection.execute(query.where(_column.provider == provider) if provider else query))
+    )
 
 
 def find(

@@ -44,7 +44,7 @@ def read_call(body: bytes) -> Call:
         raise Unreadable("The SOAP Body holds no ReportRequest.", soap)
 
     old = next((uri for uri in map(namespace, element.iter()) if uri in VERSIONED_SUSHI), None)
-    request = _read_request(element, before_sushi_16=bool(old))
+    request = read_request(element, before_sushi_16=bool(old))
     # CORAL sends rpc style and then reads the reply as document style. Other PHP clients need the wrapper.
     rpc = operation is not None and not request.is_from_coral
     if not old:
@@ -55,7 +55,7 @@ def read_call(body: bytes) -> Call:
     return Call(request, Dialect(soap, old, message, rpc), read_login(envelope))
 
 
-def _read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:
+def read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:
     definition = find(element, "ReportDefinition")
     filters = find(definition, "Filters")
     options = [] if filters is None else filters.iterchildren("{*}Filter", "{*}ReportAttribute")

@@ -14,7 +14,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.sushi.namespaces import VERSIONED_SUSHI
 from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, text
 from sushi_bridge.sushi.received import Owner, ReceivedItem, read_item, read_item_2004
-from sushi_bridge.sushi.requests import _read_request, plain_release
+from sushi_bridge.sushi.requests import plain_release, read_request
 
 CHUNK_BYTES = 2**16
 
@@ -82,7 +82,7 @@ def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare
             raise Unreadable(f"SOAP Fault: {text(element, 'faultstring') or text(element, 'Reason')}")
         elif name == "ReportResponse":
             is_old = any(namespace(each) in VERSIONED_SUSHI for each in (element, *element))
-            result.echo = _read_request(element, before_sushi_16=is_old)
+            result.echo = read_request(element, before_sushi_16=is_old)
         else:
             result.reports += _names(element)
     if not (result.echo or (bare and (result.reports or result.items))):

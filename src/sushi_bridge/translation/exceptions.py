@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from sushi_bridge.model.months import Month, name_months
-from sushi_bridge.model.notices import Notice, ProviderException, Refusal
+from sushi_bridge.model.notices import BY_STATUS, Notice, ProviderException, Refusal
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.translation.months import Evidence, State, Verdict
 
 FINAL = {1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020}
 ABOUT_USAGE = {3030, 3031, 3032, 3040}
 ABOUT_PARAMETERS = {3050, 3060, 3061, 3062, 3063}
-BY_STATUS = {202: 1011, 400: 1030, 401: 2000, 403: 2010, 404: 3000, 429: 1020, 503: 1010}
 
 _LABELS = {
     State.NOT_READY: "Not ready",

@@ -50,7 +50,7 @@ def read_options(given: Sequence[Option], recipe: Recipe) -> Options:
             options.platforms.update(value.casefold() for value in values)
         elif name == "itemidentifier" and not recipe.by_platform:
             bare = [_ID_PREFIX.sub("", value, count=1) for value in values]
-            options.identifiers.update(map(_comparable, [*values, *bare]))
+            options.identifiers.update(map(comparable, [*values, *bare]))
         elif name == "excludezerousage" and option.value.lower() in _TRUE + _FALSE:
             options.without_zeros = option.value.lower() in _TRUE
         else:
@@ -60,10 +60,10 @@ def read_options(given: Sequence[Option], recipe: Recipe) -> Options:
 
 def _identifiers(item: Item) -> list[str]:
     values = (item.print_issn, item.online_issn, item.isbn, item.doi, item.proprietary)
-    return [_comparable(value) for value in (*values, *(value for _, value in item.more_ids)) if value]
+    return [comparable(value) for value in (*values, *(value for _, value in item.more_ids)) if value]
 
 
-def _comparable(identifier: str) -> str:
+def comparable(identifier: str) -> str:
     """Hyphens mean nothing in an ISSN or ISBN, but may in anything else."""
     identifier = identifier.casefold()
     bare = identifier.replace("-", "")

@@ -2,14 +2,14 @@
 
 import logging
 import traceback
-from collections.abc import Callable
 from urllib.parse import urlencode
 
-from flask import Flask, Response, request
+from flask import Flask, Response, redirect, request
+from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import wrap_file
 
-from sushi_bridge.bridge import Bridge, Incoming, Outgoing
+from sushi_bridge.bridge import Incoming, Outgoing
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED
 from sushi_bridge.sushi.contract.documents import wsdl
@@ -18,6 +18,7 @@ from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_fault
 from sushi_bridge.web import incoming
+from sushi_bridge.web.console import Console, add_console
 from sushi_bridge.web.metrics import metrics
 
 _EDITIONS = {"4": Edition.COUNTER_4, "3": Edition.COUNTER_3, "2": Edition.SUSHI_10, "1": Edition.SUSHI_10}
@@ -25,9 +26,16 @@ _EDITIONS = {"4": Edition.COUNTER_4, "3": Edition.COUNTER_3, "2": Edition.SUSHI_
 log = logging.getLogger(__name__)
 
 
-def create_app(bridge: Bridge, config_problem: Callable[[], str] = lambda: "") -> Flask:
+def create_app(console: Console) -> Flask:
+    bridge = console.bridge
     app = Flask(__name__, static_folder=None)
     app.url_map.merge_slashes = False  # its redirect is an HTML page
+    add_console(app, console)
+
+    @app.get("/")
+    @app.get("/console")
+    def to_console() -> ResponseReturnValue:
+        return redirect("console/")
 
     @app.get("/healthz")
     def health() -> Response:
@@ -35,7 +43,7 @@ def create_app(bridge: Bridge, config_problem: Callable[[], str] = lambda: "") -
 
     @app.get("/metrics")
     def measure() -> Response:
-        return metrics(bridge, config_problem())
+        return metrics(bridge, console.config_problem())
 
     @app.get("/sushi", defaults={"name": ""}, strict_slashes=False)
     @app.get("/sushi/<name>", strict_slashes=False)

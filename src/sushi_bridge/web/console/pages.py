@@ -1,0 +1,70 @@
+"""What the console's views share."""
+
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+from urllib.parse import urlencode
+
+from flask import Response, current_app, request
+
+from sushi_bridge.bridge import Bridge
+from sushi_bridge.model.text import clean
+
+T = TypeVar("T")
+ROWS = 50
+
+
+@dataclass(frozen=True)
+class Console:
+    bridge: Bridge
+    config_problem: Callable[[], str] = lambda: ""
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(18), repr=False)
+
+    @property
+    def password(self) -> str:
+        return self.bridge.config().console.password or self.token
+
+
+def console() -> Console:
+    found: Console = current_app.extensions["console"]
+    return found
+
+
+def bridge() -> Bridge:
+    return console().bridge
+
+
+def given(name: str) -> str:
+    """A field of the form or of the query."""
+    return clean(request.values.get(name, ""))[:1000]
+
+
+def number_given(name: str, default: int = 1) -> int:
+    text = given(name)
+    return int(text) if text.isdecimal() and len(text) < 8 else default
+
+
+def link(page: str, /, **query: object) -> str:
+    encoded = urlencode({name: value for name, value in query.items() if value not in ("", None)})
+    return f"{page}?{encoded}" if encoded else page
+
+
+@dataclass(frozen=True)
+class Paged(Generic[T]):
+    rows: Sequence[T]
+    number: int
+    has_more: bool
+
+
+def paged(fetch: Callable[[int, int], Sequence[T]], parameter: str = "page") -> Paged[T]:
+    """`fetch` takes a limit and an offset."""
+    number = max(1, number_given(parameter))
+    rows = fetch(ROWS + 1, (number - 1) * ROWS)
+    return Paged(rows[:ROWS], number, len(rows) > ROWS)
+
+
+def download(chunks: Iterable[bytes], name: str) -> Response:
+    response = Response(chunks, mimetype="application/octet-stream")
+    response.headers.set("Content-Disposition", "attachment", filename=name)
+    return response
