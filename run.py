@@ -2,7 +2,8 @@
 
 python3 run.py demo      any sushi-bridge command, with its arguments
 python3 run.py test      pytest, with its arguments
-python3 run.py lint      ruff and mypy
+python3 run.py lint      ruff, mypy and the direction of imports
+python3 run.py benchmark the benchmarks, with their arguments
 """
 
 import hashlib
@@ -39,6 +40,8 @@ def main(arguments: list[str]) -> int:
         return max(subprocess.call([PYTHON, "-m", *check], cwd=ROOT) for check in checks)
     if arguments[:1] == ["test"]:
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+    if arguments[:1] == ["benchmark"]:
+        return subprocess.call([PYTHON, ROOT / "benchmarks/run.py", *arguments[1:]])
     command = [str(PYTHON), "-m", "sushi_bridge", *arguments]
     if os.name != "nt":
         os.execv(PYTHON, command)  # so that a signal reaches the server itself

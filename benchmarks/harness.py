@@ -1,89 +1,105 @@
-"""What the benchmarks share: a provider that costs no time, processes, and a timed client."""
+"""What the benchmarks share: processes, a timed client and tables. Peak memory is read from Linux's /proc."""
 
+import base64
 import http.client
+import re
 import subprocess
 import sys
-import threading
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from sushi_bridge.mock.reports import Order, write_report
-from sushi_bridge.mock.usage import Library
-from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.vocabulary import Release
+from inputs import YEAR
 
-YEAR = MonthRange(Month(2024, 1), Month(2024, 12))
-GATEWAY = [sys.executable, "-m", "sushi_bridge"]
+HERE = Path(__file__).parent
+COMMAND = [sys.executable, "-m", "sushi_bridge"]
+CLIENT = '[clients.erm]\npassword = "benchmark"\nallow = { "*" = "*" }\n'
+_HEADERS = {"Content-Type": "text/xml", "Authorization": f"Basic {base64.b64encode(b'erm:benchmark').decode()}"}
 
 
-def soap_request(report: str = "JR1", release: str = "4", namespace: str = "counter") -> bytes:
+class Service(NamedTuple):
+    url: str
+    process: subprocess.Popen
+
+    def peak_megabytes(self) -> float:
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+@contextmanager
+def service(*command: object) -> Iterator[Service]:
+    """Of a command whose output starts with its URL."""
+    arguments = list(map(str, command))
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            yield Service(process.stdout.readline().split()[0], process)
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    seed: int
+    scale: float  # of every size
+    rounds: int
+
+    def scaled(self, size: int) -> int:
+        return max(min(size, 20), round(size * self.scale))
+
+    def reply(self, kind: str, titles: int, seed: int | None = None) -> Path:
+        seed = self.seed if seed is None else seed
+        path = self.folder / f"{kind} {titles} {seed}.json"
+        if not path.exists():
+            subprocess.run([sys.executable, HERE / "inputs.py", path, kind, str(titles), str(seed)], check=True)
+        return path
+
+    def configure(self, text: str) -> Path:
+        """In a folder of its own, so with an empty store."""
+        path = Path(tempfile.mkdtemp(dir=self.folder)) / "gateway.toml"
+        path.write_text(text)
+        return path
+
+    def gateway(self, api: str, more: str = "") -> AbstractContextManager[Service]:
+        """As by default, with a client and a key, but without the pause between calls or the limit on waiting."""
+        provider = f'[providers.p]\nurl = "{api}"\napi_key = "0f3a9c41d27b"\nmin_interval_seconds = 0\n{more}'
+        return serve(self.configure(f"{CLIENT}[harvest]\nwait_seconds = 600\n{provider}"))
+
+
+def serve(config: Path) -> AbstractContextManager[Service]:
+    return service(*COMMAND, "serve", "--config", config, "--port", 0)
+
+
+def provider(reply: Path) -> AbstractContextManager[Service]:
+    return service(sys.executable, HERE / "file_provider.py", reply)
+
+
+def baseline(name: str, api: str) -> AbstractContextManager[Service]:
+    return service(sys.executable, HERE / "baselines" / f"{name}.py", api)
+
+
+def soap_request(report: str = "JR1", release: str = "4", customer: str = "demo", months=YEAR) -> bytes:
     return (
-        '<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body>'
-        f'<ReportRequest xmlns="http://www.niso.org/schemas/sushi/{namespace}">'
-        "<Requestor><ID/><Name/><Email/></Requestor><CustomerReference><ID>demo</ID></CustomerReference>"
+        '<e:Envelope xmlns:e="http://schemas.xmlsoap.org/soap/envelope/"><e:Body>'
+        '<c:ReportRequest xmlns:c="http://www.niso.org/schemas/sushi/counter" xmlns="http://www.niso.org/schemas/sushi">'
+        "<Requestor><ID>requestor-7</ID><Name/><Email/></Requestor>"
+        f"<CustomerReference><ID>{customer}</ID></CustomerReference>"
         f'<ReportDefinition Name="{report}" Release="{release}"><Filters><UsageDateRange>'
-        f"<Begin>{YEAR.first.first_day}</Begin><End>{YEAR.last.last_day}</End>"
-        "</UsageDateRange></Filters></ReportDefinition></ReportRequest></Body></Envelope>"
+        f"<Begin>{months.first.first_day}</Begin><End>{months.last.last_day}</End>"
+        "</UsageDateRange></Filters></ReportDefinition></c:ReportRequest></e:Body></e:Envelope>"
     ).encode()
 
 
-def journal_report(titles: int, seed: int, release: Release = "5.1", *, by_year: bool = False) -> bytes:
-    """What the mock sends when it is asked as for JR1, or for JR5."""
-    filters = {"Metric_Type": ["Total_Item_Requests"], "Data_Type": ["Journal"], "Access_Method": ["Regular"]}
-    shown = ["Access_Method", *(["Data_Type"] if release == "5" else []), *(["YOP"] if by_year else [])]
-    records = Library(journals=titles, books=0, seed=seed).records("TR", list(YEAR))
-    return b"".join(write_report(Order(release, "TR", "demo", YEAR, filters, shown), records, [], date(2025, 6, 1)))
-
-
-@contextmanager
-def provider(report: bytes, members: bytes = b"") -> Iterator[str]:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            body = members if "/members?" in self.path else report
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket.listen(128)
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@contextmanager
-def service(command: list[str]) -> Iterator[tuple[str, int]]:
-    """Starts a command that prints its URL, and gives that and the process's ID."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        try:
-            yield process.stdout.readline().strip(), process.pid
-        finally:
-            process.terminate()
-
-
-def gateway_command(folder: Path, provider_url: str) -> list[str]:
-    config = folder / "gateway.toml"
-    config.write_text(
-        f'[harvest]\nwait_seconds = 600\n[providers.p]\nurl = "{provider_url}"\nmin_interval_seconds = 0\n'
-    )
-    return [*GATEWAY, "serve", "--config", str(config), "--port", "0"]
-
-
-def post(url: str, body: bytes) -> tuple[float, list[bytes]]:
+def post(url: str, body: bytes, **headers: str) -> tuple[float, list[bytes]]:
     """The seconds from connecting until the last byte, and the response."""
     address = urlsplit(url)
     start = time.perf_counter()
     connection = http.client.HTTPConnection(address.netloc)
-    connection.request("POST", address.path, body, {"Content-Type": "text/xml"})
+    connection.request("POST", address.path, body, _HEADERS | headers)
     response = connection.getresponse()
     chunks = list(iter(lambda: response.read(2**20), b""))
     seconds = time.perf_counter() - start
@@ -91,7 +107,30 @@ def post(url: str, body: bytes) -> tuple[float, list[bytes]]:
     return seconds, chunks
 
 
-def peak_megabytes(pid: int) -> float:
-    """Linux only."""
-    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return int(line.split()[1]) * 1024 / 1e6
+def counts_in(chunks: list[bytes]) -> tuple[int, int]:
+    """How many there are, and their sum."""
+    number, total, rest = 0, 0, b""
+    for chunk in chunks:
+        whole, _, rest = (rest + chunk).rpartition(b"<")
+        counts = re.findall(rb"Count>(\d+)", whole)
+        number, total = number + len(counts), total + sum(map(int, counts))
+    return number, total
+
+
+def require(condition: object, failure: str) -> None:
+    if not condition:
+        sys.exit(failure)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def seconds_text(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.2 else f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"

@@ -7,11 +7,11 @@ from collections import Counter
 from datetime import UTC, date, datetime
 
 import pytest
-from comparing import ACTA, bare, compared, differences, generated, item, statuses
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
+from comparing import ACTA, bare, compared, differences, generated, item, statuses
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import REPORTS, SHARED, TODAY, as_bytes, needs_shared, translated
 from sushi_bridge.compare import explain, page, search

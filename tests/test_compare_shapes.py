@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
 
+from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
 from replies import COUNTS, item51, report51, row
 from support import SOAP_12, as_bytes, soap
 from sushi_bridge.compare import Incomparable, explain

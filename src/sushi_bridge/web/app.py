@@ -13,15 +13,13 @@ from sushi_bridge.bridge import Incoming, Outgoing
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED
 from sushi_bridge.sushi.contract.documents import wsdl
-from sushi_bridge.sushi.contract.models import Edition
+from sushi_bridge.sushi.contract.models import WSDL_EDITIONS
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_fault
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console import Console, add_console
 from sushi_bridge.web.metrics import metrics
-
-_EDITIONS = {"4": Edition.COUNTER_4, "3": Edition.COUNTER_3, "2": Edition.SUSHI_10, "1": Edition.SUSHI_10}
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +50,7 @@ def create_app(console: Console) -> Flask:
             return _plain("This URL names no configured provider.", 404)
         if "wsdl" not in map(str.lower, request.args):
             return _plain("POST a SUSHI ReportRequest to this URL, or add ?wsdl for its description.", 200)
-        edition = _EDITIONS.get(request.args.get("release", "4"))
+        edition = WSDL_EDITIONS.get(request.args.get("release", "4"))
         if not edition:
             return _plain("Expected release=4, release=3 or, for SUSHI 1.0, release=2.", 404)
         # Clients post to this address, so it keeps the profile.

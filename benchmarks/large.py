@@ -1,0 +1,113 @@
+"""One cold report through the HTTP port: each measurement is the first request to a new process."""
+
+import statistics
+import subprocess
+import sys
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from harness import (
+    HERE,
+    Bench,
+    Service,
+    baseline,
+    counts_in,
+    heading,
+    post,
+    provider,
+    require,
+    row,
+    seconds_text,
+    soap_request,
+)
+
+# The words for it, the kind of reply, and the report and release that are asked for.
+KINDS = [
+    ("JR1 from Release 5", "Release 5 JR1", "JR1", "4"),
+    ("JR5", "JR5", "JR5", "4"),
+    ("BR2", "BR2", "BR2", "4"),
+    ("DB1", "DB1", "DB1", "4"),
+    ("JR1 as Release 3", "JR1", "JR1", "3"),
+    ("JR1, every item untidy", "untidy JR1", "JR1", "4"),
+]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    counts: tuple[int, int]
+
+    def __str__(self) -> str:
+        return f"{seconds_text(self.seconds)}, {self.megabytes:,.0f} MB"
+
+
+def cold(starting: AbstractContextManager[Service], request: bytes) -> Cost:
+    with starting as running:
+        seconds, chunks = post(running.url, request)
+        return Cost(seconds, running.peak_megabytes(), counts_in(chunks))
+
+
+def median(costs: list[Cost]) -> Cost:
+    require(len({cost.counts for cost in costs}) == 1 and costs[0].counts[0], "The rounds disagree, or are empty.")
+    return Cost(
+        statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs), costs[0].counts
+    )
+
+
+def against(bench: Bench, name: str, words: str, kind: str, titles: int, request: bytes, rounds: int = 1) -> Cost:
+    """The gateway runs before, between and after the baseline's rounds, since the machine's speed drifts."""
+    with provider(bench.reply(kind, titles)) as api:
+        ours, theirs = [cold(bench.gateway(api.url), request)], []
+        for _ in range(rounds):
+            theirs.append(cold(baseline(name, api.url), request))
+            ours += [cold(bench.gateway(api.url), request) for _ in range(2)]
+    gateway, other = median(ours), median(theirs)
+    require(gateway.counts == other.counts, f"{words}: the gateway and {name} disagree.")
+    ratios = f"{other.seconds / gateway.seconds:.1f}", f"{gateway.megabytes / other.megabytes:.0%}"
+    row(words, f"{titles:,}", gateway, name.replace("_", " "), other, *ratios)
+    return gateway
+
+
+def run(bench: Bench) -> None:
+    titles, jr1 = bench.scaled(100_000), soap_request()
+    heading(
+        "Large reports", "Work", "Titles", "Gateway", "Baseline", "Its cost", "Times as fast", "Share of its memory"
+    )
+    gateway = against(bench, "plain_bridge", "JR1 from Release 5.1", "JR1", titles, jr1, bench.rounds)
+    reading = [sys.executable, HERE / "baselines/nigiri_reading.py", bench.reply("JR1", titles)]
+    runs = [subprocess.check_output(reading, text=True).split() for _ in range(bench.rounds)]
+    require(int(runs[0][1]) == gateway.counts[1], "The gateway and celus-nigiri disagree.")
+    seconds = statistics.median(float(each) for each, _ in runs)
+    row(
+        "The same",
+        f"{titles:,}",
+        gateway,
+        "celus-nigiri, reading",
+        seconds_text(seconds),
+        f"{seconds / gateway.seconds:.1f}",
+        "",
+    )
+    for words, kind, report, release in KINDS:
+        against(bench, "plain_bridge", words, kind, titles, soap_request(report, release))
+    against(bench, "plain_spyne", "JR1", "JR1", bench.scaled(10_000), jr1, bench.rounds)
+    against(bench, "plain_bridge", "JR1", "JR1", bench.scaled(200), jr1, bench.rounds)
+
+
+def run_growth(bench: Bench) -> None:
+    heading(
+        "Growth", "Titles", "JSON", "Cold", "From the store", "From the store, gzipped", "Time against the first row"
+    )
+    first = 0.0
+    for titles in map(bench.scaled, (100_000, 1_000_000)):
+        reply = bench.reply("JR1", titles)
+        with provider(reply) as api:
+            cost = median([cold(bench.gateway(api.url), soap_request()) for _ in range(bench.rounds)])
+            with bench.gateway(api.url) as gateway:
+                _, stored, gzipped = (
+                    post(gateway.url, soap_request(), **{"Accept-Encoding": coding})[0]
+                    for coding in ("gzip", "identity", "gzip")
+                )
+        require(cost.counts[0] == 12 * titles, "Counts are missing.")
+        first = first or cost.seconds
+        size = f"{reply.stat().st_size / 1e6:.0f} MB"
+        row(f"{titles:,}", size, cost, seconds_text(stored), seconds_text(gzipped), f"{cost.seconds / first:.1f}")

@@ -1,0 +1,59 @@
+"""Whole commands, start-up included, and the mock, each on a 12-month JR1 at three sizes."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from urllib.request import urlopen
+
+from harness import COMMAND, Bench, heading, post, provider, require, row, seconds_text, service, soap_request
+from inputs import YEAR
+
+
+def command(*arguments: object, exits: int = 0) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
+    start = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    require(os.waitstatus_to_exitcode(status) == exits, f"{arguments[0]} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def measure(bench: Bench, titles: int) -> Iterator[tuple[str, tuple[float, float]]]:
+    new, old, soap = bench.reply("JR1", titles), bench.reply("Release 5 JR1", titles), bench.folder / "soap.xml"
+    yield "`convert`, Release 5.1", command("convert", new, "--report", "JR1", "-o", soap)
+    yield "`convert`, Release 5", command("convert", old, "--report", "JR1")
+    yield "`compare`, all counts equal", command("compare", soap, new)
+    other = bench.reply("JR1", titles, bench.seed + 1)
+    yield "`compare` to HTML, most counts different", command("compare", soap, other, "--format", "html", exits=1)
+    yield "`validate`, XML", command("validate", soap)
+    yield "`validate`, JSON", command("validate", new)
+    with provider(new) as api, bench.gateway(api.url) as gateway:
+        url = gateway.url.replace("//", "//erm:benchmark@")
+        fetch = ["fetch", url, "--report", "JR1", "--begin", YEAR.first, "--end", YEAR.last, "--customer-id", "demo"]
+        yield "`fetch` to XML", command(*fetch, "--format", "xml")
+        yield "`fetch` to TSV", command(*fetch, "--format", "tsv")
+    with service(*COMMAND, "mock", "--port", 0, "--titles", titles) as mock:
+        post(f"{mock.url}sushi", soap_request("none"))  # the first request compiles the schemas
+        start = time.perf_counter()
+        with urlopen(f"{mock.url}sushi", soap_request()) as response:
+            size = sum(map(len, iter(lambda: response.read(2**20), b"")))
+        yield "The mock, JR1 over SOAP", (time.perf_counter() - start, mock.peak_megabytes())
+        start = time.perf_counter()
+        with urlopen(
+            f"{mock.url}counter/r51/reports/tr?customer_id=demo&begin_date={YEAR.first}&end_date={YEAR.last}"
+        ) as response:
+            size = min(size, sum(map(len, iter(lambda: response.read(2**20), b""))))
+        yield "The mock, a whole TR", (time.perf_counter() - start, mock.peak_megabytes())
+        require(size > 300 * titles, "The mock sent too little.")
+
+
+def run(bench: Bench) -> None:
+    sizes = list(map(bench.scaled, (200, 10_000, 100_000)))
+    heading("Commands and the mock", "Work", *(f"{titles:,} titles" for titles in sizes), "Last against middle")
+    results = [dict(measure(bench, titles)) for titles in sizes]
+    for name in results[0]:
+        cells = (f"{seconds_text(seconds)}, {peak:.0f} MB" for seconds, peak in (each[name] for each in results))
+        row(name, *cells, f"{results[2][name][0] / results[1][name][0]:.1f}")
+    row("`--help`", seconds_text(min(command("--help")[0] for _ in range(3))), "", "", "")
