@@ -87,7 +87,7 @@ class Run:
         for job in jobs:
             provider, member, report = job
             try:
-                body = b"".join(post(f"{self.root}/sushi/{provider}", soap_request(report, "4", member, MAY))[1])
+                body = post(f"{self.root}/sushi/{provider}", soap_request(report, "4", member, MAY))[1]
                 answer = "".join(re.findall(r"<Number>(\d+)<", body[:3000].decode(errors="replace"))) or "report"
             except (OSError, http.client.HTTPException):
                 answer = "no connection"

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -94,27 +96,22 @@ def soap_request(report: str = "JR1", release: str = "4", customer: str = "demo"
     ).encode()
 
 
-def post(url: str, body: bytes, **headers: str) -> tuple[float, list[bytes]]:
-    """The seconds from connecting until the last byte, and the response."""
+def post(url: str, body: bytes, buffer: bytearray | None = None, **headers: str) -> tuple[float, bytes | memoryview]:
+    """The seconds from connecting until the last byte, and the response. A buffer saves the client's own time."""
     address = urlsplit(url)
     start = time.perf_counter()
-    connection = http.client.HTTPConnection(address.netloc)
-    connection.request("POST", address.path, body, _HEADERS | headers)
-    response = connection.getresponse()
-    chunks = list(iter(lambda: response.read(2**20), b""))
-    seconds = time.perf_counter() - start
-    connection.close()
-    return seconds, chunks
+    with closing(http.client.HTTPConnection(address.netloc)) as connection:
+        connection.request("POST", address.path, body, _HEADERS | headers)
+        response = connection.getresponse()
+        fits = buffer and (response.length or len(buffer)) < len(buffer)
+        answer = memoryview(buffer)[: response.readinto(buffer)] if fits else response.read()
+        return time.perf_counter() - start, answer
 
 
-def counts_in(chunks: list[bytes]) -> tuple[int, int]:
+def counts_in(answer: bytes | memoryview) -> tuple[int, int]:
     """How many there are, and their sum."""
-    number, total, rest = 0, 0, b""
-    for chunk in chunks:
-        whole, _, rest = (rest + chunk).rpartition(b"<")
-        counts = re.findall(rb"Count>(\d+)", whole)
-        number, total = number + len(counts), total + sum(map(int, counts))
-    return number, total
+    counts = Counter(map(itemgetter(1), re.finditer(rb"Count>(\d+)", answer)))
+    return counts.total(), sum(int(count) * times for count, times in counts.items())
 
 
 def require(condition: object, failure: str) -> None:

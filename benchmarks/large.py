@@ -41,10 +41,10 @@ class Cost(NamedTuple):
         return f"{seconds_text(self.seconds)}, {self.megabytes:,.0f} MB"
 
 
-def cold(starting: AbstractContextManager[Service], request: bytes) -> Cost:
+def cold(starting: AbstractContextManager[Service], request: bytes, buffer: bytearray) -> Cost:
     with starting as running:
-        seconds, chunks = post(running.url, request)
-        return Cost(seconds, running.peak_megabytes(), counts_in(chunks))
+        seconds, answer = post(running.url, request, buffer)
+        return Cost(seconds, running.peak_megabytes(), counts_in(answer))
 
 
 def median(costs: list[Cost]) -> Cost:
@@ -56,11 +56,12 @@ def median(costs: list[Cost]) -> Cost:
 
 def against(bench: Bench, name: str, words: str, kind: str, titles: int, request: bytes, rounds: int = 1) -> Cost:
     """The gateway runs before, between and after the baseline's rounds, since the machine's speed drifts."""
+    buffer = bytearray(b" ") * (9000 * titles)
     with provider(bench.reply(kind, titles)) as api:
-        ours, theirs = [cold(bench.gateway(api.url), request)], []
+        ours, theirs = [cold(bench.gateway(api.url), request, buffer)], []
         for _ in range(rounds):
-            theirs.append(cold(baseline(name, api.url), request))
-            ours += [cold(bench.gateway(api.url), request) for _ in range(2)]
+            theirs.append(cold(baseline(name, api.url), request, buffer))
+            ours += [cold(bench.gateway(api.url), request, buffer) for _ in range(2)]
     gateway, other = median(ours), median(theirs)
     require(gateway.counts == other.counts, f"{words}: the gateway and {name} disagree.")
     ratios = f"{other.seconds / gateway.seconds:.1f}", f"{gateway.megabytes / other.megabytes:.0%}"
@@ -99,12 +100,12 @@ def run_growth(bench: Bench) -> None:
     )
     first = 0.0
     for titles in map(bench.scaled, (100_000, 1_000_000)):
-        reply = bench.reply("JR1", titles)
+        reply, buffer = bench.reply("JR1", titles), bytearray(b" ") * (3200 * titles)
         with provider(reply) as api:
-            cost = median([cold(bench.gateway(api.url), soap_request()) for _ in range(bench.rounds)])
+            cost = median([cold(bench.gateway(api.url), soap_request(), buffer) for _ in range(bench.rounds)])
             with bench.gateway(api.url) as gateway:
                 _, stored, gzipped = (
-                    post(gateway.url, soap_request(), **{"Accept-Encoding": coding})[0]
+                    post(gateway.url, soap_request(), buffer, **{"Accept-Encoding": coding})[0]
                     for coding in ("gzip", "identity", "gzip")
                 )
         require(cost.counts[0] == 12 * titles, "Counts are missing.")

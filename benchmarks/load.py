@@ -20,8 +20,8 @@ def drive(url: str, customer: Callable[[], str], seconds: float) -> tuple[float,
     def client(_: int) -> list[float]:
         times = []
         while not times or time.perf_counter() < start + seconds:
-            taken, chunks = post(url, soap_request(customer=customer()))
-            require(b"Count>" in chunks[-1] and b"Exception" not in chunks[0][:3000], "A request got no report.")
+            taken, answer = post(url, soap_request(customer=customer()))
+            require(b"Count>" in answer[-1000:] and b"Exception" not in answer[:3000], "A request got no report.")
             times.append(taken)
         return times
 

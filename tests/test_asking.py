@@ -220,10 +220,10 @@ def authority():
 def tls_provider(authority):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
-    transport._tls.cache_clear()
+    transport._client.cache_clear()
     with ScriptedProvider(context) as scripted:
         yield scripted
-    transport._tls.cache_clear()
+    transport._client.cache_clear()
 
 
 def test_an_unknown_certificate_is_1000(start_gateway, tls_provider):

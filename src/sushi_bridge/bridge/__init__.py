@@ -9,8 +9,9 @@ from typing import Self
 
 from sushi_bridge.access.guard import Caller, Guard
 from sushi_bridge.bridge.answering import Answering
+from sushi_bridge.bridge.copying import Copy
 from sushi_bridge.bridge.recorder import Recorder
-from sushi_bridge.bridge.spool import Copy, Spooled, spool
+from sushi_bridge.bridge.spooling import Spooled, spool
 from sushi_bridge.bridge.trail import Trail
 from sushi_bridge.config import Config
 from sushi_bridge.harvest.harvester import Harvester
@@ -107,7 +108,7 @@ class Bridge:
         return Outgoing(trail.id, status, Dialect(soap).content_type, body)
 
     def _send(self, incoming: Incoming, trail: Trail, answer: Answer, chunks: Iterator[bytes]) -> Spooled:
-        copy = Copy(trail.secrets, self.config().console.max_message_mib * 2**20)
+        copy = Copy(trail, self.config().console.max_message_mib * 2**20)
         body = spool(chunks, f"exchange {trail.id}", copy, may_gzip=incoming.takes_gzip)
         trail.note(f"The response is written: {copy.size:,} bytes.")
         self.recorder.add(trail, incoming.caller.origin.party, incoming.body, answer, copy)

@@ -41,7 +41,11 @@ class Gathering:
         self.standings.extend(standings)
         for order, standing in zip(orders, standings, strict=True):
             self.trail.note(f"{order.account}: {_source(standing)}")
-            self.trail.calls += self.harvester.calls_behind(standing)
+            facts = self.harvester.facts_behind(standing)
+            self.trail.calls += [*(facts.calls if facts and not standing.content else ()), *standing.calls]
+            if not order.recipe.by_member:
+                in_report = facts.echoed if facts else order.secrets
+                self.trail.secrets_in_report += [*in_report, *{order.credentials["customer_id"]} & {*order.secrets}]
             if standing.reply and not order.recipe.by_member:
                 self.trail.replies.append((order.account, standing.reply.id))
         return standings

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec.structs import asdict
 
-from sushi_bridge.bridge.spool import Copy
+from sushi_bridge.bridge.copying import Copy
 from sushi_bridge.bridge.trail import Trail
 from sushi_bridge.config import Config
 from sushi_bridge.model import limits

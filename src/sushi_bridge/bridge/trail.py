@@ -17,6 +17,7 @@ class Trail:
     is_fault: bool = False
     is_worth_keeping: bool = True
     secrets: list[str] = field(default_factory=list, repr=False)
+    secrets_in_report: list[str] = field(default_factory=list, repr=False)  # those that its items may hold
     decisions: list[tuple[float, str]] = field(default_factory=list)
     calls: list[ProviderCall] = field(default_factory=list)
     replies: list[tuple[str, str]] = field(default_factory=list)

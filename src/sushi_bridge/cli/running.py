@@ -44,4 +44,6 @@ def start_service(level: int = logging.INFO) -> None:
     logging.basicConfig(handlers=[handler])
     logging.getLogger("sushi_bridge").setLevel(level)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    gc.freeze()  # a large report sets off many collections; they need not walk the libraries too
+    # A large report would set off thousands of collections, though it makes no cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -16,7 +16,6 @@ TOO_DEEP = f"The reply is nested more than {limits.NESTING} levels deep."
 
 # Numbers beyond a float's range become infinity, which spoils one count and not the whole reply.
 _ANY = msgspec.json.Decoder(float_hook=float)
-_key = lru_cache(maxsize=512)(fold)
 
 
 def as_utf8(body: Body) -> Body:
@@ -55,21 +54,29 @@ def listed(value: object) -> list[object]:
     return [] if value is None else [value]
 
 
+@lru_cache(maxsize=512)
+def _keys(names: tuple[str, ...]) -> list[str]:
+    """All at once, as the objects of a report have the same few sets of names."""
+    return list(map(fold, names))
+
+
 def fields(value: object) -> dict[str, object]:
     """An object's fields under folded names. Empty for anything else."""
-    if isinstance(value, list) and len(value) == 1:
+    if type(value) is list and len(value) == 1:
         value = value[0]
-    return {_key(name): field for name, field in value.items()} if isinstance(value, dict) else {}
+    return dict(zip(_keys(tuple(value)), value.values(), strict=True)) if type(value) is dict else {}
 
 
 def text(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, list):
         return " ".join(filter(None, map(text, value)))
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else clean(msgspec.json.encode(value).decode())
+    return clean(msgspec.json.encode(value).decode())
 
 
 def pairs(value: object, name_key: str) -> Iterator[tuple[str, str]]:
@@ -77,6 +84,8 @@ def pairs(value: object, name_key: str) -> Iterator[tuple[str, str]]:
     for element in listed(value):
         found = fields(element)
         if name_key in found:
-            found = {_key(text(found[name_key])): found.get("value")}
+            found = {fold(text(found[name_key])): found.get("value")}
         for name, values in found.items():
-            yield from ((name, each) for each in map(text, listed(values)) if each)
+            for one in listed(values):
+                if each := text(one):
+                    yield name, each

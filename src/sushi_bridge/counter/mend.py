@@ -24,8 +24,9 @@ _ID_FIELDS = {
 _ATTRIBUTE_KEYS = tuple(map(fold, ATTRIBUTES))
 _NO_COUNTS = {"itemid", "publisherid", "performance", "attributeperformance"}
 
-Cell = tuple[str, str, object]  # metric, month and count as sent; "" where the first two cannot be read
-_UNREADABLE: Cell = ("", "", None)
+# A metric, and its months and counts as sent. The first two are "" where they cannot be read.
+Series = tuple[str, Iterable[str], Iterable[object]]
+_UNREADABLE: Series = ("", [""], [None])
 
 
 class _CleanText(dict[str, str]):
@@ -52,17 +53,17 @@ def _id_field(kind: str) -> str | None:
 
 def identified(name: str, publisher: str, platform: str, ids: Iterable[tuple[str, str]], names: Names) -> Item:
     """An item from identifiers that come as (type, clean value)."""
-    kept = set()
+    first: dict[str, str] = {}
+    more: set[tuple[str, str]] = set()
     for kind, value in ids:
         name = name or value
-        field = _id_field(kind)
-        if field and value:
-            value = names.isbn(value) if field == "isbn" else value
-            kept.add((field, value.upper() if field.endswith("issn") else value))
-    first: dict[str, str] = {}
-    more = tuple([(field, value) for field, value in sorted(kept) if first.setdefault(field, value) != value])
+        if value and (field := _id_field(kind)):
+            value = names.isbn(value) if field == "isbn" else value.upper() if field.endswith("issn") else value
+            if (other := first.setdefault(field, value)) != value:  # in one order, however they were listed
+                first[field] = min(other, value)
+                more.add((field, max(other, value)))
     publisher, platform = names.repeated[publisher], names.repeated[platform] or names.platform
-    return Item(name, publisher, platform, more_ids=more, **first)
+    return Item(name, publisher, platform, more_ids=tuple(sorted(more)) if more else (), **first)
 
 
 @lru_cache(maxsize=1024)
@@ -89,30 +90,38 @@ def mend(value: object, names: Names) -> Entry:
 def _row(found: Mapping[str, object], item: Mapping[str, object]) -> Row:
     counts: dict[str, dict[str, int]] = {}
     lost = []
-    for metric, month, sent in _cells(found):
-        count = _count(sent)
-        if metric and month and count is not None:
-            by_month = counts.setdefault(metric, {})
-            by_month[month] = by_month.get(month, 0) + count
-        elif count != 0:
-            lost.append((metric, month))
-    data_type, section, year, access, method = (loose.text(found.get(key) or item.get(key)) for key in _ATTRIBUTE_KEYS)
+    for metric, months, sent in _series(found):
+        by_month = counts.get(metric) or {}
+        for month, each in zip(months, sent, strict=True):
+            count = _count_in_text(each) if type(each) is str else _count(each)
+            if metric and month and count is not None:
+                by_month[month] = by_month[month] + count if month in by_month else count
+            elif count != 0:
+                lost.append((metric, month))
+        if by_month:
+            counts[metric] = by_month
+    data_type, section, year, access, method = [loose.text(found.get(key) or item.get(key)) for key in _ATTRIBUTE_KEYS]
     if lost:
         return DamagedRow(counts, data_type, section, year, access, method, lost)
     return Row(counts, data_type, section, year, access, method)
 
 
-def _cells(row: Mapping[str, object]) -> Iterator[Cell]:
+def _series(row: Mapping[str, object]) -> Iterator[Series]:
     performance = loose.listed(row.get("performance"))
     if not performance and _hides_counts(row):
         yield _UNREADABLE
     for part in performance:
         found = loose.fields(part)
         if "period" in found or "instance" in found:
-            yield from _cells_of_period(found)
+            yield from _series_of_period(found)
         elif found:
             for metric, by_month in found.items():
-                yield from _cells_of_metric(metric, by_month)
+                for each in [None] if by_month is None else loose.listed(by_month):
+                    yield (
+                        (metric, _months(tuple(each)), each.values())
+                        if isinstance(each, dict)
+                        else (metric, [""], [None])
+                    )
         elif part not in ({}, []):
             yield _UNREADABLE
 
@@ -124,30 +133,30 @@ def _hides_counts(row: Mapping[str, object]) -> bool:
     return any(value and loose.is_container(value) for key, value in row.items() if key not in _NO_COUNTS)
 
 
-def _cells_of_period(found: Mapping[str, object]) -> Iterator[Cell]:
+def _series_of_period(found: Mapping[str, object]) -> Iterator[Series]:
     period = loose.fields(found.get("period"))
-    month = month_of_period(loose.text(period.get("begindate")), loose.text(period.get("enddate")))
+    months = [month_of_period(loose.text(period.get("begindate")), loose.text(period.get("enddate")))]
     if found.get("instance") is None:
-        yield "", month, None
+        yield "", months, [None]
     for instance in map(loose.fields, loose.listed(found.get("instance"))):
         metric = instance.get("metrictype")
-        yield metric if isinstance(metric, str) else "", month, instance.get("count")
+        yield metric if isinstance(metric, str) else "", months, [instance.get("count")]
 
 
-def _cells_of_metric(metric: str, by_month: object) -> Iterator[Cell]:
-    for part in [None] if by_month is None else loose.listed(by_month):
-        if not isinstance(part, dict):
-            yield metric, "", None
-            continue
-        for month, count in part.items():
-            if month.lower().startswith("total"):
-                raise Refusal(1000, TOTALS)
-            yield metric, month_of_period(month, month), count
+@lru_cache(maxsize=1024)
+def _months(keys: tuple[str, ...]) -> list[str]:
+    if any(key.lower().startswith("total") for key in keys):
+        raise Refusal(1000, TOTALS)
+    return [month_of_period(key, key) for key in keys]
+
+
+@lru_cache(maxsize=4096)
+def _count_in_text(sent: str) -> int | None:
+    digits = re.fullmatch(r"\s*([0-9]{1,16})(\.0{1,2})?\s*", sent)  # not "12.000": to some it is twelve thousand
+    return _count(int(digits[1])) if digits else None
 
 
 def _count(sent: object) -> int | None:
-    if isinstance(sent, str) and (digits := re.fullmatch(r"\s*([0-9]{1,16})(\.0{1,2})?\s*", sent)):
-        sent = int(digits[1])  # "12.000" is refused: to some it is twelve thousand
-    elif isinstance(sent, float) and sent.is_integer():
+    if type(sent) is float and sent.is_integer():
         sent = int(sent)
     return sent if type(sent) is int and 0 <= sent <= limits.COUNT else None

@@ -2,14 +2,15 @@
 
 import logging
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
+from urllib.parse import urlencode
 
 import httpx
 
@@ -23,6 +24,7 @@ logging.getLogger("httpx").setLevel(logging.WARNING)
 logging.getLogger("httpcore").setLevel(logging.WARNING)
 
 _CONNECT_SECONDS = 20
+_PATROL_SECONDS = 0.2
 _HEADERS = {
     "Accept": "application/json",
     "Accept-Encoding": "gzip, deflate",
@@ -54,28 +56,28 @@ class Received(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _tls(authorities: str) -> ssl.SSLContext:
-    context = httpx.create_ssl_context()
+def _client(authorities: str, proxy: str) -> httpx.Client:
+    tls = httpx.create_ssl_context()
     if authorities:
-        context.load_verify_locations(cadata=authorities)
-    return context
-
-
-def _client(authorities: str = "", proxy: str = "") -> httpx.Client:
-    """A new one for each call, so that one customer's cookies never go out with another's request."""
-    return httpx.Client(headers=_HEADERS, verify=_tls(authorities), proxy=proxy or None)
+        tls.load_verify_locations(cadata=authorities)
+    # No connection is kept: the watchdog learns of each as it is made.
+    pool = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    return httpx.Client(verify=tls, proxy=proxy or None, limits=pool)
 
 
 def prepare() -> None:
     """Load the certificates and httpx's late imports now, and not during the first request."""
-    _client().close()
+    _client("", "")
 
 
 def get(url: str, parameters: Mapping[str, str], bounds: Bounds) -> Received:
     """The last reply in a chain of redirects."""
+    client = copy(_client(bounds.authorities, bounds.proxy))
+    client.cookies = httpx.Cookies()  # so that one customer's never go out with another's request
     try:
-        with _client(bounds.authorities, bounds.proxy) as client, _Watchdog(bounds) as watchdog:
-            request = client.build_request("GET", url, params=parameters, extensions={"trace": watchdog.trace})
+        with _Watchdog(bounds) as watchdog:
+            target = f"{url}?{urlencode(parameters)}".rstrip("?")
+            request = httpx.Request("GET", target, headers=_HEADERS, extensions={"trace": watchdog.trace})
             return _follow(client, request, bounds)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         connecting = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError))
@@ -122,26 +124,38 @@ def _read_body(response: httpx.Response, bounds: Bounds) -> bytearray:
 class _Watchdog:
     """Cuts the connections at the deadline. httpx's time-outs restart with each byte of a trickle."""
 
+    _all: ClassVar[set["_Watchdog"]] = set()
+    _lock = threading.Lock()
+    _patrol: ClassVar[threading.Thread | None] = None  # one for all, as a thread for each call is slow
+
     def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
         self._sockets: list[socket.socket] = []
-        self._timer = threading.Timer(bounds.seconds_left, self._cut)
 
     def trace(self, event: str, info: Mapping[str, Any]) -> None:
         if event == "connection.connect_tcp.complete":
             # A copy, because starting TLS detaches the original.
             self._sockets.append(info["return_value"].get_extra_info("socket").dup())
 
-    def _cut(self) -> None:
-        for connection in self._sockets:
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+    @classmethod
+    def _cut_the_late(cls) -> None:
+        while True:
+            time.sleep(_PATROL_SECONDS)
+            with cls._lock:
+                for connection in (each for dog in cls._all if dog._bounds.seconds_left <= 0 for each in dog._sockets):
+                    with suppress(OSError):
+                        connection.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self) -> Self:
-        self._timer.daemon = True
-        self._timer.start()
+        with self._lock:
+            self._all.add(self)
+            if not _Watchdog._patrol:
+                _Watchdog._patrol = threading.Thread(target=self._cut_the_late, daemon=True)
+                _Watchdog._patrol.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._timer.cancel()
+        with self._lock:
+            self._all.remove(self)
         for connection in self._sockets:
             connection.close()

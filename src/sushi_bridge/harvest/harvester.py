@@ -16,7 +16,6 @@ from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.queueing import Standing
 from sushi_bridge.harvest.visit import Visit
 from sushi_bridge.harvest.workers import TICK_SECONDS, Workers
-from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import RETRIED, Notice, Refusal
 from sushi_bridge.model.times import DAY, Clock, day_of
 from sushi_bridge.store import harvests, replies
@@ -105,10 +104,8 @@ class Harvester:
                 return shelf.unpack(self._database, order, standing.reply)
         raise Refusal(1000, "The gateway could not read the reply from its store. Ask again.")
 
-    def calls_behind(self, standing: Standing) -> Sequence[ProviderCall]:
-        """Those that fetched its reply, and those that failed."""
-        stored = standing.reply and not standing.content and shelf.facts_of(self._database.keys, standing.reply).calls
-        return [*(stored or ()), *standing.calls]
+    def facts_behind(self, standing: Standing) -> shelf.Facts | None:
+        return shelf.facts_of(self._database.keys, standing.reply) if standing.reply else None
 
     def collect(self, standings: Iterable[Standing]) -> None:
         """From now on these replies are fresh for a day at most."""

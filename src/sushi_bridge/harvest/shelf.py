@@ -21,6 +21,7 @@ from sushi_bridge.model.text import SHORT_SECRET, mask, may_occur
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.store import replies
 from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.store.harvests import Harvest
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.replies import StoredReply
 from sushi_bridge.translation.translate import Counted, count
@@ -56,20 +57,21 @@ def awaits_months(content: Content) -> bool:
     return isinstance(content, Counted) and content.awaits_months
 
 
-def pack(
-    keys: Keys, order: Order, fetched: Fetched, calls: Sequence[ProviderCall], now: float
-) -> tuple[StoredReply, bytes]:
-    reply_id, content = secrets.token_hex(16), fetched.content
+def facts_about(fetched: Fetched, order: Order, calls: Sequence[ProviderCall]) -> Facts:
     echoed = [secret for secret in order.secrets if may_occur(secret, fetched.body)]
-    facts = Facts(fetched.status, fetched.plain, fetched.window, calls, echoed)
+    return Facts(fetched.status, fetched.plain, fetched.window, calls, echoed)
+
+
+def pack(keys: Keys, harvest: Harvest, fetched: Fetched, facts: Facts, now: float) -> tuple[StoredReply, bytes]:
+    reply_id, content = secrets.token_hex(16), fetched.content
     sealed = keys.seal(msgspec.json.encode(facts), reply_id)
     body = replies.pack(keys, reply_id, fetched.body)
     reply = StoredReply(
         reply_id,
-        order.scope(keys),
-        str(order.months.first),
-        str(order.months.last),
-        content.month_states if isinstance(content, Counted) else MonthState.USAGE * len(order.months),
+        harvest.scope,
+        harvest.first_month,
+        harvest.last_month,
+        content.month_states if isinstance(content, Counted) else MonthState.USAGE * len(harvest.months),
         fetched_at=now,
         fresh_until=now + (1 if awaits_months(content) else limits.REPLY_DAYS) * DAY,
         collected=False,

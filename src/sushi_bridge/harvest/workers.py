@@ -165,7 +165,7 @@ class Workers:
 
     def _keep(self, harvest: Harvest, visit: Visit, fetched: Fetched) -> Standing:
         now, keys, content = self._clock(), self._database.keys, fetched.content
-        reply, body = shelf.pack(keys, visit.order, fetched, visit.calls, now)
+        reply, body = shelf.pack(keys, harvest, fetched, shelf.facts_about(fetched, visit.order, visit.calls), now)
         allowed = visit.config.harvest.max_store_mib * 2**20
         if reply.size > allowed:
             raise StoreError("it is larger than max_store_mib")

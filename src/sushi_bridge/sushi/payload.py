@@ -66,18 +66,22 @@ class _Heads:
     def of(self, line: Line) -> bytes:
         item = line.item
         # One call escapes all eight: an item's text is clean, so it holds no line break.
-        name, publisher, platform, *ids = escape_clean(
+        name, publisher, platform, print_issn, online_issn, isbn, doi, proprietary = escape_clean(
             f"{item.name}\n{item.publisher}\n{item.platform}\n"
             f"{item.print_issn}\n{item.online_issn}\n{item.isbn}\n{item.doi}\n{item.proprietary}"
         ).split("\n")
-        identifiers = ""
-        for start, value in zip(self._starts, ids, strict=True):
-            if value:
-                identifiers += f"{start}{value}{_END_ID}"
+        as_print, as_online, as_isbn, as_doi, as_proprietary = self._starts
+        identifiers = (  # a loop takes twice as long
+            (print_issn and f"{as_print}{print_issn}{_END_ID}")
+            + (online_issn and f"{as_online}{online_issn}{_END_ID}")
+            + (isbn and f"{as_isbn}{isbn}{_END_ID}")
+            + (doi and f"{as_doi}{doi}{_END_ID}")
+            + (proprietary and f"{as_proprietary}{proprietary}{_END_ID}")
+        )
         for field, value in item.more_ids:
             identifiers += f"{self._start[field]}{escape_clean(value)}{_END_ID}"
         if not identifiers and self._needs_identifier:
-            identifiers = f"{self._start['proprietary']}{name}{_END_ID}"
+            identifiers = f"{as_proprietary}{name}{_END_ID}"
         return (
             f"<ReportItems>{identifiers}<ItemPlatform>{platform}</ItemPlatform>"
             f"<ItemPublisher>{publisher}</ItemPublisher><ItemName>{name}</ItemName>"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, ReportRequest
@@ -93,6 +94,7 @@ NO_SOURCE = {
 }
 
 
+@lru_cache(maxsize=256)
 def report_key(name: str) -> str:
     """One spelling for JR1GOA, "jr1 goa" and JR1-GOA, and for MM1 and MR1."""
     return re.sub(r"^mm(?=\d)", "mr", fold(name).replace("-", ""))

@@ -152,7 +152,8 @@ def _year(text: str) -> str:
 
 def _implied_values(name: str, query: Query, reply: Reply, header: Header) -> frozenset[str]:
     """The values that a row without this attribute can have. Empty where nothing says."""
-    known = folded(attribute_values(reply.release, query.source).get(name, frozenset()))
+    matters = name in query.filters or reply.exceptions  # folding YOP's 9,999 values takes milliseconds
+    known = folded(attribute_values(reply.release, query.source).get(name, frozenset())) if matters else frozenset()
     asked = folded(query.filters.get(name, frozenset())) & known  # no other word was sent
     stated = folded(header.filters.get(name, frozenset()))
     for exception in reply.exceptions:

@@ -30,7 +30,6 @@ def create_app(console: Console) -> Flask:
     app.url_map.merge_slashes = False  # its redirect is an HTML page
     add_console(app, console)
 
-    @app.get("/")
     @app.get("/console")
     def to_console() -> ResponseReturnValue:
         return redirect("console/")

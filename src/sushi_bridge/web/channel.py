@@ -29,6 +29,7 @@ class Terms:
 class Channel(HTTPChannel):
     requests: list[Any]
     requests_lock: threading.Lock
+    _is_writing = False
 
     def __init__(self, terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
         context = terms.tls()
@@ -60,6 +61,19 @@ class Channel(HTTPChannel):
         self._due = self.moved_at = float("inf")
         super().service()
         self._restart_clock()
+
+    def writable(self) -> bool:
+        # While a request's thread sends, the loop could only spin and take the interpreter from it.
+        return not self._is_writing and super().writable()
+
+    def write_soon(self, data: bytes) -> int:
+        self._is_writing = True
+        try:
+            return super().write_soon(data)
+        finally:
+            self._is_writing = False
+            if self.total_outbufs_len or self.will_close:
+                self.server.pull_trigger()
 
     def handle_read(self) -> None:
         if not self._is_tls:

@@ -12,12 +12,32 @@ from wsgiref.types import WSGIApplication
 
 from waitress import wasyncore
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher
 
 from sushi_bridge.model import limits
 from sushi_bridge.web.channel import Channel, Terms
 
 _THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
 _DRAIN_SECONDS = 4  # twice over, inside the ten that a container is given to stop
+
+
+class _Threads(ThreadedTaskDispatcher):
+    """Started as they are needed: hundreds that take turns cost memory, and keep the processor's caches cold."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+        self.set_thread_count(1)
+
+    def add_task(self, task: Any) -> None:
+        with self.lock:
+            started = len(self.threads)
+            all_busy = len(self.queue) >= started - self.active_count
+        if all_busy and 0 < started < self._most:
+            self.set_thread_count(started + 1)
+        with self.lock:
+            self.queue.append(task)
+            self.queue_cv.notify()
 
 
 class Server:
@@ -42,7 +62,7 @@ class Server:
             server_name=name,
             url_scheme=scheme,
             ident="sushi-bridge",
-            threads=threads,
+            _dispatcher=_Threads(threads),
             connection_limit=2 * limits.CONNECTIONS,  # never reached: _close_the_slow makes room
             channel_timeout=2**31,  # likewise
             clear_untrusted_proxy_headers=False,  # access/origin.py must see them
