@@ -36,8 +36,8 @@ def set_up() -> None:
 def main(arguments: list[str]) -> int:
     set_up()
     if arguments == ["lint"]:
-        checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]
-        return max(subprocess.call([PYTHON, "-m", *check], cwd=ROOT) for check in checks)
+        checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]]
+        return max(subprocess.call([PYTHON.with_name(name), *more], cwd=ROOT) for name, *more in checks)
     if arguments[:1] == ["test"]:
         return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
     if arguments[:1] == ["benchmark"]:

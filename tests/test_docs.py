@@ -1,13 +1,29 @@
+"""The manual's examples are run, and its links and names are held against the product."""
+
+import os
 import re
 import runpy
+import shlex
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from support import ROOT
 from sushi_bridge import config
+from sushi_bridge.cli import main
+from sushi_bridge.config import settings
+from sushi_bridge.mock import scenarios
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [text for page in PAGES for text in re.findall(r"(?s)```toml\n(.*?)```", page.read_text(encoding="utf-8"))]
+PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
+MANUAL = "\n".join(PAGES.values())
+
+
+def blocks(language, text=MANUAL):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
 
 
 def test_the_table_of_reports_is_what_the_recipes_generate():
@@ -17,8 +33,85 @@ def test_the_table_of_reports_is_what_the_recipes_generate():
     assert page == script["updated_page"](), "run: python docs/reports_table.py"
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda text: text.split()[0])
+@pytest.mark.parametrize("example", blocks("toml"), ids=lambda text: text.split()[0])
 def test_each_example_of_a_configuration_loads(example, tmp_path):
-    (tmp_path / "c.toml").write_text(f'{example}\n[providers.added]\nurl = "https://a.example"', encoding="utf-8")
-    loaded = config.load(tmp_path / "c.toml")
-    assert len(loaded.providers) + len(loaded.reports) > 1
+    path, added = tmp_path / "c.toml", '\n[providers.added]\nurl = "https://a.example"'
+    if example.startswith("[scenarios"):
+        for name in re.findall(r'"(\w+\.(?:json|xml))"', example):
+            (tmp_path / name).touch()
+        path.write_text(example, encoding="utf-8")
+        assert len(scenarios.load(path)) == example.count("[scenarios.")
+        return
+    path.write_text(added)
+    bare = config.load(path)
+    path.write_text(example + added, encoding="utf-8")
+    assert config.load(path) != bare
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docker/*.toml")), ids=lambda path: path.name)
+def test_the_containers_configurations_load(path, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://sushi@database/sushi")
+    monkeypatch.setenv("CONSOLE_PASSWORD", "long enough")
+    assert list(config.load(path).providers) == ["mock"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return str(listener.getsockname()[1])
+
+
+def test_the_quick_start_works_as_written(tmp_path):
+    ports = {"8080": free_port(), "8081": free_port()}
+    page = re.sub("808[01]", lambda port: ports[port[0]], PAGES[ROOT / "docs/quickstart.md"])
+    (tmp_path / "gateway.toml").write_text(*blocks("toml", page))
+    where = {"cwd": tmp_path, "env": {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}}
+    shown = ""
+    with ExitStack() as stack:
+        for line in "".join(blocks("sh", page)).splitlines():
+            command = shlex.split(line.removesuffix("&"), comments=True)
+            if line.endswith("&"):
+                port = ports["8081" if "mock" in command else "8080"]
+                process = stack.enter_context(
+                    subprocess.Popen([*command, "--port", port], stdout=subprocess.PIPE, **where)
+                )
+                stack.callback(process.kill)
+                assert port.encode() in process.stdout.readline()
+            else:
+                done = subprocess.run(command, capture_output=True, text=True, timeout=60, **where)
+                assert done.returncode == line.endswith("exits with 1"), f"{line}\n{done.stdout}{done.stderr}"
+                shown += done.stdout + done.stderr
+    for words in ("accepts the account", "Marine Ecology", "1010", "catch-all-3030", "sides agree", "left out: TDM"):
+        assert words in shown
+    assert "<svg" in (tmp_path / "result.html").read_text(encoding="utf-8")
+
+
+def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
+    def help_of(*command):
+        with pytest.raises(SystemExit):
+            main([*command, "--help"])
+        return capsys.readouterr().out
+
+    uses = re.findall(r"(?m)^sushi-bridge (config check|\w+)(.*(?:\n +\[?--.*)*)", MANUAL)
+    for command, rest in uses:
+        actions = re.findall(r"FILE (retry|forget)", rest)
+        assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", help_of(*command.split(), *actions)))
+    assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^    (\w+)\b", help_of()))
+
+
+def test_every_setting_is_in_the_manual():
+    tables = (settings.Server, settings.Harvest, settings.Console, settings.Provider, settings.ClientTable)
+    page = PAGES[ROOT / "docs/configuration.md"] + PAGES[ROOT / "docs/access.md"]
+    assert [key for table in tables for key in table.__struct_fields__ if not re.search(rf"[`.]{key}`", page)] == []
+
+
+def test_every_link_leads_somewhere():
+    links = [
+        (page, *link) for page, text in PAGES.items() for link in re.findall(r"\]\((?!http)([^)#]*)#?(.*?)\)", text)
+    ]
+    for page, name, anchor in links:
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), f"{page.name}: {name}"
+        headings = re.findall(r"(?m)^#+ (.*)", PAGES.get(target, ""))
+        anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+        assert not anchor or anchor in anchors, f"{page.name}: {name}#{anchor}"
+    assert len(links) > 40
