@@ -130,7 +130,7 @@ def test_a_state_folder_that_cannot_be_made_does_not_stop_the_gateway(local_site
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_a_database_that_is_away_gives_the_report_directly_and_loses_no_harvest(site, provider, administer):
-    for reply in (exception(1010), GOOD, exception(1011), GOOD):
+    for reply in (exception(1010), GOOD, exception(1020), GOOD):
         provider.reply(reply)
     site.configure(provider.url)
     gateway = site.serve()

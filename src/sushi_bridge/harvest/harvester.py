@@ -16,14 +16,12 @@ from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.queueing import Standing
 from sushi_bridge.harvest.visit import Visit
 from sushi_bridge.harvest.workers import TICK_SECONDS, Workers
-from sushi_bridge.model.notices import RETRIED, Notice, Refusal
+from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.times import DAY, Clock, day_of
 from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.database import Database, StoreError
 from sushi_bridge.store.harvests import FOR_A_CLIENT, Harvest
 from sushi_bridge.translation.translate import Counted
-
-_AWAY = "The gateway's store cannot be used, so nothing is retried; its log has the cause."
 
 
 class Harvester:
@@ -81,7 +79,7 @@ class Harvester:
         lock = self._direct_calls[order.provider]
         seconds = deadline - time.monotonic()
         if seconds <= 0 or not lock.acquire(timeout=seconds):
-            return Standing(notice=Notice(1000, f"{_AWAY} The provider's turn did not come in time."))
+            return Standing(notice=patience.without_store(Notice(1000, "The provider's turn did not come in time.")))
         try:
             visit = Visit(self.workers.acquaintance, order, self._config(), deadline)
             outcome = attempt(visit, day_of(self._clock()))
@@ -89,8 +87,7 @@ class Harvester:
             lock.release()
         if not isinstance(outcome, Notice):
             return Standing(content=outcome.content, calls=visit.calls)
-        notice = patience.not_queued(outcome, _AWAY) if outcome.number in RETRIED else outcome
-        return Standing(notice=notice, calls=visit.calls)
+        return Standing(notice=patience.without_store(outcome), calls=visit.calls)
 
     def open(self, order: Order, standing: Standing) -> Content:
         """Raises the standing's notice where it has no reply."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthState, months_in
-from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice
+from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, RETRIED, Notice
 from sushi_bridge.model.times import DAY, HOUR, name_time
 from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
 
@@ -41,13 +41,13 @@ def after_setback(harvest: Harvest, now: float, notice: Notice, first_retry: flo
         harvest = replace(harvest, busy_since=harvest.busy_since or now)
         if now - harvest.busy_since < BUSY_DAYS * DAY:
             return _noting(harvest, notice)
-        notice = not_queued(notice, f"The gateway gave up after {BUSY_DAYS} days.")
+        notice = _not_queued(notice, f"The gateway gave up after {BUSY_DAYS} days.")
     else:
         harvest = replace(harvest, failures=harvest.failures + 1)
         if notice.number == 1000 and harvest.failures < ATTEMPTS:
             return _noting(harvest, notice)
         if notice.number == 1000:
-            notice = not_queued(notice, f"The gateway gave up after {ATTEMPTS} attempts.")
+            notice = _not_queued(notice, f"The gateway gave up after {ATTEMPTS} attempts.")
     return given_up(harvest, now, notice, max(2 * first_retry, asked_for))
 
 
@@ -62,7 +62,15 @@ def begun_anew(harvest: Harvest, now: float) -> Harvest:
     return replace(harvest, state="waiting", asked_at=now, updated_at=now, due_at=now, **counts)
 
 
-def not_queued(notice: Notice, reason: str) -> Notice:
+def without_store(notice: Notice) -> Notice:
+    """Where the store cannot take the retry that this notice calls for."""
+    if notice.number not in RETRIED:
+        return notice
+    reason = "The gateway's store cannot be used, so nothing is retried; its log has the cause."
+    return Notice(1000, f"{reason} {notice.data}", notice.help_url)
+
+
+def _not_queued(notice: Notice, reason: str) -> Notice:
     """The standard text of 1011 would itself keep pycounter asking."""
     return Notice(1000 if notice.number == 1011 else notice.number, f"{reason} {notice.data}", notice.help_url)
 

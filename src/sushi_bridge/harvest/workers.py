@@ -142,7 +142,7 @@ class Workers:
         if isinstance(outcome, Notice):
             with suppress(StoreError):
                 return self._set_back(harvest, outcome, visit.retry_after)
-            return Standing(notice=patience.not_queued(outcome, "The gateway's store failed."), calls=visit.calls)
+            return Standing(notice=patience.without_store(outcome), calls=visit.calls)
         try:
             return self._keep(harvest, visit, outcome)
         except StoreError as error:
