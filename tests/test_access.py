@@ -88,6 +88,7 @@ KNOWN = {
     "address": {"source": "127.0.1.7"},
     "address, with a login left over": {"source": "127.0.1.7", "auth": ("someone", "else")},
     "address behind the proxy": {**PROXIED, "headers": {"X-Forwarded-For": "192.0.2.1, 127.0.1.7"}},
+    "address with a port": {**PROXIED, "headers": {"X-Forwarded-For": "127.0.1.7:51234"}},
     "address and requestor": {"source": "127.0.2.1"},
     "address and password": {"source": "127.0.3.1", "auth": ("both", "sesame-both")},
 }
@@ -246,6 +247,12 @@ def test_an_account_replaces_the_credentials_and_the_echo_keeps_the_clients(star
 def test_the_key_can_come_from_the_request(start, provider, source, how, key):
     response = ask(start(secret=f'api_key_from = "{source}"'), **how)
     assert response.items and provider.seen[0].query["api_key"] == key and key.encode() not in response.body
+
+
+def test_the_gateways_own_password_is_not_the_key_where_there_is_another(start, provider):
+    gateway = start(CLIENTS, 'api_key_from = "password"')
+    assert ask(gateway, **ADMIN, header=token("library", "theirs")).items
+    assert provider.seen[0].query["api_key"] == "theirs"
 
 
 def test_a_digest_cannot_be_the_key(start, provider):

@@ -86,6 +86,21 @@ def test_another_encoding_matters_only_where_it_is_read():
     assert read(content)["acme"] == {"007": Account("007")}
 
 
+def test_headings_with_a_prefix_are_read_and_other_columns_ignored():
+    content = b"Provider,SUSHI Customer ID,SUSHI API key,Platform name,Requestor Email\nacme,1,k,Acme Online,a@b"
+    assert read(content)["acme"] == {"1": Account("1", api_key="k")}
+
+
+def test_a_damaged_workbook_is_read_or_refused():
+    whole, refused = as_xlsx([HEADINGS, *ROWS]), 0
+    for place in range(2, len(whole), 61):
+        try:
+            assert read(whole[:place] + bytes([whole[place] ^ 85]) + whole[place + 1 :]) == ACCOUNTS
+        except ConfigError:
+            refused += 1
+    assert refused > 20
+
+
 def test_a_consortiums_2500_rows(tmp_path):
     rows = [[f"p{n % 50}", f"{n // 50:04}", f"c{n}", "", f"key{n}", ""] for n in range(2500)]
     (tmp_path / "a.xlsx").write_bytes(as_xlsx([HEADINGS, *rows]))

@@ -102,6 +102,14 @@ def test_auto_remembers_release_5(gateway, provider):
     assert provider.paths == [R51, R5, R5]
 
 
+def test_a_customer_without_usage_in_a_remembered_release_5_is_asked_in_51(gateway, provider):
+    provider.reply(b"", 404)
+    provider.reply(report51(item51()))
+    provider.reply(report5(item5()), path=R5)
+    provider.reply(report5(), path=R5)
+    assert gateway.ask().by_month == gateway.ask(customer="moved").by_month == COUNTS
+
+
 @pytest.mark.parametrize(
     ("body", "status", "number"),
     [(b"", 500, 1000), (b"", 503, 1010), (exception(2020), 401, 2020), (b'{"Report_Header":', 200, 1000)],
@@ -142,7 +150,7 @@ def test_the_window_is_fetched_only_for_an_empty_end_and_is_remembered(gateway, 
     assert provider.seen[-1][:2] == ("/r51/reports", {"customer_id": "other", "requestor_id": "req-1"})
 
 
-@pytest.mark.parametrize("body", [b"", b"[", [7, None], report_list("2025-09", "2024-01"), exception(1010)])
+@pytest.mark.parametrize("body", [b"", b"[", [7, None], report_list("2025-09", "2024-01"), exception(1000)])
 def test_the_calendar_stands_in_for_an_unreadable_window(gateway, provider, body):
     provider.reply(report51(filters={"End_Date": "2025-05-31"}))
     provider.reply(body, path="/r51/reports")

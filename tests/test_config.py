@@ -53,6 +53,7 @@ def test_where_http_is_allowed(tmp_path, url):
         (ACME + 'api_key = { env = "NOT_SET" }', "providers.acme.api_key: expected one line of text in NOT_SET"),
         (ACME + 'api_key = { file = "gone" }', "providers.acme.api_key: gone: No such file"),
         (ACME + 'api_key = "sesame"\napi_key_from = "email"', "not both"),
+        (ACME + '[server]\naccounts_file = "~nobody-here.csv"', "No such file"),
         (ACME + 'reports = ["JR9"]', 'providers.acme.reports: "JR9" cannot be made'),
         (ACME + "acounts = {}", "did you mean accounts?"),
         (ACME + '[providers.acme.accounts.a]\nkey = "sesame"', "providers.acme.accounts.a.key: unknown key"),

@@ -295,3 +295,13 @@ def test_each_member_of_a_consortium_can_be_compared(gateway, provider):
                 f"agree on {counts} "
                 in client.post("compare", data={"id": exchange, "member": member, "csrf": client.csrf()}).text
             )
+
+
+def test_accounts_whose_id_is_a_secret_keep_their_own_rows(gateway, provider):
+    provider.reply(GOOD)
+    provider.reply(exception(2010))
+    for each in ("sesame-1", "sesame-2"):
+        gateway.ask(customer=each, requestor=each)
+    with gateway.console(gateway.token) as client:
+        grid = client.get("harvests").text.partition("<tbody>")[2].partition("<tbody>")[2]
+    assert (grid.count('title="usage"'), grid.count('title="failed"'), grid.count("sesame")) == (3, 3, 0)

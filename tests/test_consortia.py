@@ -1,7 +1,9 @@
+import threading
+
 import pytest
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import eventually
+from support import eventually, held
 
 MEMBERS = [
     {"Customer_ID": "a", "Institution_Name": "Abbey", "Requestor_ID": "sesame-a"},
@@ -114,3 +116,15 @@ def test_a_list_of_members_that_fails(ask, members, number):
 @pytest.mark.parametrize(("report", "like"), [("CR1", "TR1"), ("CR2", "DB1"), ("CR3", "MR1")])
 def test_each_consortium_report_is_its_members_report(mock_gateway, report, like):
     assert mock_gateway.ask(report).cells == mock_gateway.ask(like).cells != {}
+
+
+def test_members_that_are_always_refused_do_not_keep_the_whole_queued(start_gateway, provider):
+    provider.reply(MEMBERS, path="/r51/members")
+    for reply in (exception(2010), exception(1011), report51(item51()), held(threading.Event(), exception(2010))):
+        provider.reply(reply)
+    gateway = start_gateway(provider.url, harvest={"wait_seconds": 1})
+    assert gateway.ask("CR1").error == 1011
+    gateway.next_attempt()
+    gateway.bridge.clock.advance(86_400)
+    response = gateway.ask("CR1")
+    assert (customers(response), response.numbers) == ([("b", "Brook", 15)], [3040]) and "2010" in response.data

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replies import COUNTS, exception, item5, item51, report5, report51, row
+from replies import COUNTS, exception, item5, item51, report5, report51, report_list, row
 from support import ScriptedProvider, eventually, held, http
 from sushi_bridge import config
 from sushi_bridge.harvest import patience
@@ -134,7 +134,7 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
     harvest, failures = NEW, 0
     for count, number in enumerate(numbers):
         now = harvest.due_at
-        harvest = patience.after_setback(harvest, now, Notice(number), first_retry)
+        harvest = patience.after_setback(harvest, now, Notice(number), config.Harvest(25, first_retry))
         failures += number == 1000
         told = patience.telling(harvest, now)
         assert harvest.failures == failures
@@ -151,11 +151,15 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
             <= harvest.due_at - now
             <= min(first_retry * 2**count * 1.25, 4 * HOUR) + 0.01
         )
-    assert 0 < patience.after_setback(NEW, 1e9, Notice(1020), first_retry, retry_after).due_at - 1e9 <= 3 * DAY
+    assert (
+        0
+        < patience.after_setback(NEW, 1e9, Notice(1020), config.Harvest(25, first_retry), retry_after).due_at - 1e9
+        <= 3 * DAY
+    )
 
 
 def test_retries_are_spread_out():
-    assert len({patience.after_setback(NEW, 1e9, Notice(1010), 60).due_at for _ in range(20)}) == 20
+    assert len({patience.after_setback(NEW, 1e9, Notice(1010), config.Harvest()).due_at for _ in range(20)}) == 20
 
 
 def test_calls_go_one_at_a_time_and_keep_their_distance(start_gateway, provider):
@@ -212,3 +216,43 @@ def test_a_full_queue_is_1010_and_promises_nothing(gateway, provider, monkeypatc
     assert gateway.ask().error == 1011
     response = gateway.ask(customer="other")
     assert response.error == 1010 and b"Report Queued" not in response.body
+
+
+def test_a_waiting_harvest_never_uses_a_withdrawn_key(start_gateway, provider):
+    provider.reply(exception(1010))
+    gateway = start_gateway(provider.url, api_key="old")
+    gateway.ask()
+    gateway.bridge.config().providers["p"] = config.Provider(provider.url, api_key="new")
+    assert (gateway.next_attempt().state, len(provider.seen)) == ("failed", 1)
+
+
+def test_a_busy_list_of_months_makes_no_zeros_and_is_then_asked_for_first(gateway, provider):
+    provider.reply(report51(item51(row({"2025-01": 3}))))
+    provider.reply(b"", 429, path="/r51/reports")
+    provider.reply(report_list("2020-01", "2025-01"), path="/r51/reports")
+    assert gateway.ask().error == 1020
+    gateway.next_attempt()
+    response = gateway.ask()
+    assert (response.by_month, response.numbers) == ({"2025-01": 3}, [3031])
+    assert provider.paths == ["/r51/reports/tr", "/r51/reports", "/r51/reports", "/r51/reports/tr"]
+
+
+def test_an_error_that_came_too_late_reaches_the_next_request(gateway, provider):
+    for reply in (exception(1011), exception(3020), exception(1011), GOOD):
+        provider.reply(reply)
+    gateway.ask()
+    gateway.next_attempt()
+    gateway.bridge.clock.advance(DAY)
+    response = gateway.ask()
+    assert response.error == 3020 and "answer of 2025-06-15" in response.data and b"Report Queued" not in response.body
+    gateway.next_attempt()
+    assert gateway.ask().by_month == COUNTS
+
+
+def test_an_outage_does_not_end_the_daily_asking(start_gateway, provider):
+    provider.reply(report5(item5({"2025-01": 3}), exceptions=[exception(3031)]), path="/reports/tr")
+    for reply in [exception(1000)] * 5 + [report5(item5())]:
+        provider.reply(reply, path="/reports/tr")
+    gateway = start_gateway(provider.url, release="5")
+    gateway.ask()
+    assert [gateway.next_attempt().state for _ in range(6)] == ["waiting"] * 5 + ["done"]

@@ -34,6 +34,7 @@ FAILURES = [
     (b"", 302, {"Location": f"http://127.0.0.1:x/?api_key={quote(KEY)}"}),
     (b"", 307, {"Location": f"/r51/reports/tr?api_key={quote(KEY)}"}),
     (lambda out: out.write(f"HTTP/1.1 {quote(KEY)}\r\n\r\n".encode()),),
+    (json.dumps(report51(item51(), exceptions=[exception(7, ECHO)])).encode("utf-16"),),
     (lambda out: None,),
 ]
 TOKEN = b'<e:Header><Security><UsernameToken><Username>erm</Username><Password>%b</Password></UsernameToken></Security><Key v="sesame">sesame</Key></e:Header><e:Body>'  # noqa: E501
@@ -71,6 +72,9 @@ def test_no_secret_is_in_any_response_log_page_metric_or_file(local_site, provid
             begin=f"{2000 + code % 20}-01",
             end=f"{2000 + code % 20}-02",
         )
+    provider.replies["/r51/members"] = [([{"Customer_ID": MEMBER, "Requestor_ID": MEMBER}], 200, {})]
+    send(report51(item51(), exceptions=[exception(7, MEMBER)]), report="CR1")
+    seen[-1] = seen[-1].replace(f"<ID>{MEMBER}</ID><Consortium>", "")  # as a customer's ID, the client needs it
     provider.reply(exception(2020, **TOLD), path="/r51/reports")
     assert sum("***" in each for each in seen) > 15
 
@@ -79,7 +83,7 @@ def test_no_secret_is_in_any_response_log_page_metric_or_file(local_site, provid
         seen.append(client.post("test", data={"provider": "p", "customer": "x", "csrf": client.csrf()}).text)
         seen += [client.get(page).text for page in ("", "harvests", "harvests?state=done", "exchanges", "try")]
         ids = re.findall(r'exchange\?id=(\w+)"', seen[-2])
-        assert len(ids) == len(FAILURES) + 11
+        assert len(ids) == len(FAILURES) + 12
         for each in ids:
             seen.append(re.sub("<[^>]*>", "", client.get(f"exchange?id={each}").text))
             seen += [
@@ -95,7 +99,7 @@ def test_no_secret_is_in_any_response_log_page_metric_or_file(local_site, provid
         records = [exchanges.get(connection, database.keys, each)[1] for each in ids]
     database.close()
     seen += [f"{record!r} {gzip.decompress(record.answer)}" for record in records]
-    assert not "\n".join(re.findall(r".{0,60}sesame.{0,40}", "\n".join(seen)))
+    assert not "\n".join(re.findall(r".{0,60}sesame.{0,40}", "\n".join(seen).replace("\0", "")))
 
 
 @given(

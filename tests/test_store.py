@@ -110,6 +110,21 @@ def test_a_reply_that_nobody_has_collected_is_kept_for_45_days(gateway, provider
     assert gateway.ask().by_month["2025-01"] == 30
 
 
+def test_superseded_figures_do_not_come_back(gateway, provider):
+    for reply in (
+        exception(1011),
+        GOOD,
+        report51(item51(row(COUNTS | {"2025-01": 30, "2025-04": 1}))),
+        exception(1010),
+    ):
+        provider.reply(reply)
+    gateway.ask()
+    gateway.next_attempt()
+    gateway.ask(end="2025-04")
+    gateway.bridge.clock.advance(2 * DAY)
+    assert (gateway.ask().by_month["2025-01"], gateway.ask().numbers) == (30, [2])
+
+
 def test_an_empty_reply_does_not_wait_to_be_collected(gateway, provider):
     for reply in (exception(1011), report51(), GOOD):
         provider.reply(reply)
@@ -159,7 +174,7 @@ def test_the_files_are_private_and_hold_no_secret_and_no_usage(start_gateway, pr
     folder = gateway.bridge.config().state_dir
     assert {stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())} == {0o700, 0o600}
     stored = b"".join(path.read_bytes() for path in folder.iterdir())
-    assert b"JR2" in stored and b"sesame" not in stored
+    assert b"JR2" in stored and b"sesame" not in stored and b"Acta" not in stored
     assert gateway.next_attempt().attempts == 2 and provider.seen[-1].query["api_key"] == "sesame-key"
 
 

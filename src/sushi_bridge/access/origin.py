@@ -1,5 +1,6 @@
 """Where a request comes from."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -17,6 +18,8 @@ _ON_ANOTHERS_BEHALF = (
     *("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Server"),
     *("X-Real-IP", "Via", "Origin"),
 )
+
+_WITH_PORT = re.compile(r"^(?:([\d.]+)|\[(.*)\])(?::\d+)?$")  # as Azure and IIS forward it
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def _names_this_machine(host: str) -> bool:
 
 def _address(text: str) -> Address | None:
     try:
-        address = ip_address(text.strip())
+        address = ip_address(_WITH_PORT.sub(r"\1\2", text.strip()))
     except ValueError:
         return None
     return (address.ipv4_mapped if isinstance(address, IPv6Address) else None) or address

@@ -97,7 +97,9 @@ class Answering:
         """A key is not echoed."""
         request = self.request
         if source == "password":
-            return next((login.password for login in self.caller.logins if not login.is_digest), "")
+            # Of two logins, the one for the gateway itself is not the provider's to see.
+            logins = sorted(self.caller.logins, key=lambda login: login.name in self.config.clients)
+            return logins[0].password if logins and not logins[0].is_digest else ""
         if source == "email":
             key, self.request = request.requestor_email, replace(request, requestor_email=MASK)
         elif source == "name":

@@ -10,6 +10,7 @@ from sushi_bridge.model.text import MASK, SHORT_SECRET
 from sushi_bridge.sushi.escaping import escape
 
 _REQUESTOR = re.compile(rb"<Requestor .*?</Requestor>")
+_CUSTOMER_ID = re.compile(rb"(<(?:ID|Code|cust_ref)>)([^<]+)")
 _TEXT = re.compile(rb">[^<]+<")
 
 
@@ -23,6 +24,7 @@ class Copy:
     def __init__(self, trail: Trail, most_bytes: int) -> None:
         self._in_start = _masks([*trail.secrets, *trail.secrets_in_report])
         self._in_items = _masks(trail.secrets_in_report)
+        self._ids = {escape(each).encode() for each in trail.secret_ids}
         self._most_bytes = most_bytes
         self._compressor = gzip_compressor()
         self._parts: list[bytes] = []
@@ -34,6 +36,10 @@ class Copy:
         if not is_first and self.size > self._most_bytes:
             self.is_whole = False
             return
+        if self._ids:  # looked up, since a consortium may have thousands
+            batch = _CUSTOMER_ID.sub(
+                lambda found: found[1] + MASK.encode() if found[2] in self._ids else found[0], batch
+            )
         start, tag, items = batch.partition(b"<ReportItems>") if is_first else (b"", b"", batch)
         start = _REQUESTOR.sub(lambda echo: _TEXT.sub(f">{MASK}<".encode(), echo[0]), start, count=1)
         self._parts.append(

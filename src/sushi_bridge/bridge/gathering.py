@@ -30,25 +30,34 @@ class Gathering:
     standings: list[Standing] = field(default_factory=list)
 
     def run(self, order: Order, request: ReportRequest) -> Answer:
-        (standing,) = self._ask([order])
+        (standing,) = self._ask([order], are_members=False)
         answer = self._answer(order, standing, request)
         self.harvester.collect(each for each in self.standings if each.content or not self.is_a_look)
         unapplied = read_options(request.options, order.recipe).notices() if answer.report else []
         return replace(answer, notices=[*answer.notices, *unapplied])
 
-    def _ask(self, orders: Sequence[Order]) -> list[Standing]:
-        standings = self.harvester.ask(orders, self.deadline)
+    def _ask(self, orders: Sequence[Order], *, are_members: bool) -> list[Standing]:
+        # Each request asks a refused member anew, and many such would keep the whole queued for ever.
+        standings = [
+            each.or_last_refusal(only_late=not are_members) for each in self.harvester.ask(orders, self.deadline)
+        ]
         self.standings.extend(standings)
         for order, standing in zip(orders, standings, strict=True):
-            self.trail.note(f"{order.account}: {_source(standing)}")
-            facts = self.harvester.facts_behind(standing)
-            self.trail.calls += [*(facts.calls if facts and not standing.content else ()), *standing.calls]
-            if not order.recipe.by_member:
-                in_report = facts.echoed if facts else order.secrets
-                self.trail.secrets_in_report += [*in_report, *{order.credentials["customer_id"]} & {*order.secrets}]
-            if standing.reply and not order.recipe.by_member:
-                self.trail.replies.append((order.account, standing.reply.id))
+            self._note(order, standing)
         return standings
+
+    def _note(self, order: Order, standing: Standing) -> None:
+        trail, customer = self.trail, order.credentials["customer_id"]
+        calls, echoed = self.harvester.behind(standing)
+        trail.note(f"{order.account}: {_source(standing)}")
+        trail.calls += calls
+        if order.recipe.by_member:
+            return
+        trail.secret_ids.update({customer} & {*order.secrets})
+        if standing.reply:
+            trail.replies.append((order.account, standing.reply.id))
+        if standing.reply or standing.content:
+            trail.secrets_in_report.update({*(order.secrets if echoed is None else echoed)} - {customer})
 
     def _answer(self, order: Order, standing: Standing, request: ReportRequest) -> Answer:
         content = self.harvester.open(order, standing)
@@ -69,8 +78,7 @@ class Gathering:
         if not members:
             raise Refusal(2010, "The gateway allows this client none of the consortium's members.")
         orders = {member: own for member in members if (own := order.for_member(member))}
-        self.trail.secrets += [each.requestor_id for each in members if each.requestor_id == each.customer_id]
-        standings = dict(zip(orders, self._ask(list(orders.values())), strict=True))
+        standings = dict(zip(orders, self._ask(list(orders.values()), are_members=True), strict=True))
         lacking = {member: each.notice for member, each in standings.items() if each.notice and not each.reply}
         # The replies that have come stay uncollected, and so are kept, until the whole can be served.
         if queued := {member: notice for member, notice in lacking.items() if notice.queued}:

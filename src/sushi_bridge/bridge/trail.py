@@ -17,7 +17,8 @@ class Trail:
     is_fault: bool = False
     is_worth_keeping: bool = True
     secrets: list[str] = field(default_factory=list, repr=False)
-    secrets_in_report: list[str] = field(default_factory=list, repr=False)  # those that its items may hold
+    secrets_in_report: set[str] = field(default_factory=set, repr=False)  # those that its items may hold
+    secret_ids: set[str] = field(default_factory=set, repr=False)  # customer IDs that are requestor IDs too
     decisions: list[tuple[float, str]] = field(default_factory=list)
     calls: list[ProviderCall] = field(default_factory=list)
     replies: list[tuple[str, str]] = field(default_factory=list)

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NoReturn
 
 from tqdm import tqdm
@@ -25,11 +26,18 @@ _LACKS = {MonthState.NOT_READY: "not ready", MonthState.GONE: "no longer held", 
 
 
 def run(options: Namespace) -> int:
-    settings = load(options.config)()
+    live = load(options.config)
+    settings = live()
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     summary = Counter[str]()
-    with needing_the_store(), Bridge(lambda: settings) as bridge:
+
+    def its_own() -> Config:
+        """It shares the gateway's queue, so it follows the same edits and leaves other providers alone."""
+        wanted = options.provider or [name for name, accounts in settings.accounts.items() if accounts]
+        return replace(live(), providers={name: each for name, each in live().providers.items() if name in wanted})
+
+    with needing_the_store(), live, Bridge(its_own) as bridge:
         last = Month.of(day_of(bridge.clock())).plus(-1)
         orders = list(_orders(settings, options, MonthRange(last.plus(1 - options.months), last)))
         with tqdm(total=len(orders), unit="report", disable=None, leave=False) as progress:

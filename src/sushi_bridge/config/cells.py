@@ -40,7 +40,9 @@ def workbook_sheets(content: bytes) -> Iterator[tuple[str, Rows]]:
                 for each in values
                 if each.sheet_state == "visible"
             ]
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, OSError, SyntaxError):
+    except ConfigError:
+        raise
+    except Exception:  # zipfile, zlib, the XML parser and openpyxl each have several of their own
         raise ConfigError("expected an xlsx workbook, but this is damaged or of another kind") from None
     return ((title, iter(rows)) for title, rows in sheets)
 

@@ -53,9 +53,9 @@ class LiveConfig:
                 not new.tls,
             ):
                 raise ConfigError("a change of state_dir or database_url, or turning TLS on or off, needs a restart")
-        except ConfigError as error:
-            self.problem = str(error)
-            log.error("The configuration stays as it was: %s", error)
+        except Exception as error:  # whatever it is, later edits must still apply
+            self.problem = str(error) if isinstance(error, ConfigError) else f"unexpected {type(error).__name__}"
+            log.error("The configuration stays as it was: %s", self.problem)
         else:
             self._config, self.problem = new, ""
             log.info("The changed configuration is in force.")

@@ -1,5 +1,6 @@
 """The tables of the configuration, and the whole. docs/configuration.md explains each key."""
 
+import os
 import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -128,7 +129,7 @@ class Config:
 
     @property
     def state_dir(self) -> Path:
-        return self.folder / Path(self.server.state_dir).expanduser()
+        return self.folder / os.path.expanduser(self.server.state_dir)  # noqa: PTH111 (as in sources.py)
 
     def provider_named(self, name: str) -> str:
         """A URL may leave out the name where there is only one. "" for a name that is not configured."""

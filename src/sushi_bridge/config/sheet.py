@@ -52,7 +52,7 @@ def _tables(content: bytes) -> Iterator[tuple[str, list[str], Iterator[tuple[int
 
 def _find_headings(rows: Rows) -> list[str] | None:
     with suppress(ConfigError):  # under the wrong separator, quotes make no sense
-        return next((row for row in rows if {"provider", "customerid"} <= set(map(_folded, row))), None)
+        return next((row for row in rows if {"provider", "customerid"} <= set(map(_heading, row))), None)
     return None
 
 
@@ -60,15 +60,21 @@ def _folded(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
+def _heading(text: str) -> str:
+    return re.sub(r"^(sushi|counter)", "", _folded(text))
+
+
 def _columns(place: str, headings: list[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
-    for number, heading in enumerate(map(_folded, headings)):
+    for number, heading in enumerate(map(_heading, headings)):
         if heading in _HEADINGS and columns.setdefault(_HEADINGS[heading], number) != number:
             raise ConfigError(f"{place}column {_letter(number)}: expected only one column for {_HEADINGS[heading]}")
     # Other columns are ignored, so a misspelt one would silently lose its keys.
     absent = [heading for heading, name in _HEADINGS.items() if name not in columns]
-    for number, heading in enumerate(map(_folded, headings)):
-        if heading not in _HEADINGS and (close := difflib.get_close_matches(heading, absent, 1, 0.8)):
+    for number, heading in enumerate(map(_heading, headings)):
+        alike = [each for each in absent if abs(len(each) - len(heading)) < 3]
+        close = difflib.get_close_matches(heading, alike, 1, 0.8) or [*filter(heading.endswith, absent)]
+        if heading not in _HEADINGS and close:
             raise ConfigError(f"{place}column {_letter(number)}: unknown heading; did you mean {_HEADINGS[close[0]]}?")
     return columns
 

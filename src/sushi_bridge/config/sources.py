@@ -14,7 +14,7 @@ Stamp = tuple[int, int, int] | None
 def stamp(path: Path) -> Stamp:
     try:
         status = path.stat()
-    except OSError:
+    except (OSError, ValueError):
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns
 
@@ -26,7 +26,7 @@ class Sources:
         self.stamps: dict[Path, Stamp] = {}  # of each file, from before it was read
 
     def path(self, name: str | Path) -> Path:
-        path = self.folder / Path(name).expanduser()
+        path = self.folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
         self.stamps[path] = stamp(path)
         return path
 

@@ -16,6 +16,10 @@ class Heard(NamedTuple):
     received: Received
     lacks_51: bool = False  # for certain, so that it need not be asked again soon
 
+    @property
+    def has_items(self) -> bool:
+        return bool(self.reply.members) or any(self.reply.entries)
+
 
 def ask_either_release(ask: Callable[[Release], Heard]) -> Heard:
     """5.1 comes first, and its failures stand: a retired Release 5 may look like a year with no usage."""
@@ -24,8 +28,8 @@ def ask_either_release(ask: Callable[[Release], Heard]) -> Heard:
     if not absent and not _may_be_absent(newer.reply):
         return newer
     older = ask("5")
-    has_items = bool(older.reply.members) or any(older.reply.entries)
-    if has_items or (absent and not _is_absent(older.reply)) or _is_busy(older.reply):
+    has_items = older.has_items
+    if has_items or (absent and not _is_absent(older.reply)) or is_busy(older.reply):
         return older._replace(lacks_51=absent and has_items)
     if absent:
         return newer if newer.reply.exceptions else older
@@ -46,5 +50,5 @@ def _may_be_absent(reply: Reply) -> bool:
     return bool(reply.problem) and not reply.broken and reply.status in (200, 400, 401, 403, 405)
 
 
-def _is_busy(reply: Reply) -> bool:
+def is_busy(reply: Reply) -> bool:
     return BY_STATUS.get(reply.status) in BUSY or any(each.code in BUSY for each in reply.exceptions)

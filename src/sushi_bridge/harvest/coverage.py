@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sushi_bridge.config import Config
+from sushi_bridge.harvest.order import account_label
 from sushi_bridge.model.months import MonthRange, MonthState
-from sushi_bridge.model.request import secrets_in
-from sushi_bridge.model.text import mask
 from sushi_bridge.store.harvests import Covered
+from sushi_bridge.store.keys import Keys
 from sushi_bridge.translation.catalogue import report_key
 
 NEVER_ASKED = "never"
@@ -32,7 +32,7 @@ class Row(NamedTuple):
         return list(cells.values())
 
 
-def coverage(config: Config, harvests: Iterable[Covered]) -> list[Row]:
+def coverage(config: Config, keys: Keys, harvests: Iterable[Covered]) -> list[Row]:
     """With a row for each configured account and report too, since one that nobody asks for is a gap."""
     rows = defaultdict[tuple[str, str, str], list[Covered]](list)
     for harvest in harvests:
@@ -41,8 +41,7 @@ def coverage(config: Config, harvests: Iterable[Covered]) -> list[Row]:
     for provider, accounts in config.accounts.items():
         reports = [each for each in config.providers[provider].reports if not report_key(each).startswith("cr")]
         for incoming in accounts:
-            credentials = config.credentials(provider, incoming)
-            account = mask(credentials["customer_id"], secrets_in(credentials))
+            account = account_label(keys, config.credentials(provider, incoming))
             for report in reports:
                 if (provider, account, report_key(report)) not in asked:
                     rows[provider, account, report] = []

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from queue import Empty
 
 from msgspec.structs import replace
@@ -16,12 +17,15 @@ from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.queueing import Standing
 from sushi_bridge.harvest.visit import Visit
 from sushi_bridge.harvest.workers import TICK_SECONDS, Workers
+from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.times import DAY, Clock, day_of
 from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.database import Database, StoreError
 from sushi_bridge.store.harvests import FOR_A_CLIENT, Harvest
 from sushi_bridge.translation.translate import Counted
+
+_BATCH = 100  # harvests in a transaction, which all other writing waits for
 
 
 class Harvester:
@@ -62,16 +66,15 @@ class Harvester:
             return standings | self._submit(wanted[key] for key in active)
 
     def _submit(self, wanted: Iterable[Harvest]) -> dict[str, Standing]:
-        now, standings, missing = self._clock(), {}, []
-        # Apart from the writing, so that a fresh reply waits for no lock and is served from a full disk.
-        for each in wanted:
+        standings, rest = dict[str, Standing](), iter(wanted)
+        while batch := list(islice(rest, _BATCH)):
+            # Apart from the writing, so that a fresh reply waits for no lock and is served from a full disk.
             with self._database.reading() as connection:
-                reply, is_fresh = shelf.choose(connection, each.scope, each.months, now)
-            standings[each.id] = Standing(reply)
-            missing += [] if is_fresh else [each]
-        if missing:
-            with self.workers.then_starting(*{each.provider for each in missing}) as connection:
-                standings |= {each.id: queueing.ask(connection, each, self._clock()) for each in missing}
+                chosen = {each.id: shelf.choose(connection, each.scope, each.months, self._clock()) for each in batch}
+            standings |= {key: Standing(reply) for key, (reply, is_fresh) in chosen.items() if is_fresh}
+            if missing := [each for each in batch if each.id not in standings]:
+                with self.workers.then_starting(*{each.provider for each in missing}) as connection:
+                    standings |= queueing.ask(connection, missing, self._clock())
         return standings
 
     def _ask_directly(self, order: Order, deadline: float) -> Standing:
@@ -101,8 +104,12 @@ class Harvester:
                 return shelf.unpack(self._database, order, standing.reply)
         raise Refusal(1000, "The gateway could not read the reply from its store. Ask again.")
 
-    def facts_behind(self, standing: Standing) -> shelf.Facts | None:
-        return shelf.facts_of(self._database.keys, standing.reply) if standing.reply else None
+    def behind(self, standing: Standing) -> tuple[list[ProviderCall], Sequence[str] | None]:
+        """The calls that fetched its reply and those that failed, and the secrets in the reply if that is known."""
+        keys = self._database.keys if standing.reply or standing.harvest else None
+        facts = shelf.facts_of(keys, standing.reply) if keys and standing.reply else None
+        failed = standing.harvest.last_calls(keys) if keys and standing.harvest else []
+        return [*(facts.calls if facts else standing.calls), *failed], facts.echoed if facts else None
 
     def collect(self, standings: Iterable[Standing]) -> None:
         """From now on these replies are fresh for a day at most."""

@@ -19,7 +19,13 @@ from sushi_bridge.store.keys import Keys
 from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.recipes import Recipe
 
-_Sealed = tuple[dict[str, str], frozenset[str] | None]
+_Sealed = tuple[dict[str, str], frozenset[str] | None, tuple[str, dict[str, str]]]
+
+
+def account_label(keys: Keys, credentials: Mapping[str, str]) -> str:
+    """The customer ID. Where that is a secret too, a mark that tells one such account from another."""
+    shown = mask(credentials["customer_id"], secrets_in(credentials))
+    return shown if shown == credentials["customer_id"] else f"{shown} {keys.name(credentials['customer_id'])[:6]}"
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Order:
     recipe: Recipe
     release: str  # whose definitions the recipe follows
     months: MonthRange  # all of them over
+    configured: tuple[str, Mapping[str, str]] = field(repr=False)  # the client's customer ID, and what is set for it
     members: frozenset[str] | None = None  # of a consortium, the only ones that may be asked for
 
     @classmethod
@@ -41,7 +48,8 @@ class Order:
         own = settings.providers[provider]
         recipe = find_recipe(request, settings.reports, own.archive_until)
         credentials = settings.credentials(provider, request.customer_id, request.requestor_id, api_key)
-        return cls(provider, own, credentials, recipe, "4" if request.release == "4" else "3", months)
+        configured = request.customer_id, settings.credentials(provider, request.customer_id)
+        return cls(provider, own, credentials, recipe, "4" if request.release == "4" else "3", months, configured)
 
     @cached_property
     def query(self) -> Query:
@@ -85,13 +93,13 @@ class Order:
             harvest_id,
             scope,
             self.provider,
-            self.account,
+            account_label(keys, self.credentials),
             self.recipe.name,
             self.release,
             self.recipe.by_member,
             str(self.months.first),
             str(self.months.last),
-            keys.seal(msgspec.json.encode([self.credentials, self.members]), harvest_id),
+            keys.seal(msgspec.json.encode([self.credentials, self.members, self.configured]), harvest_id),
             asked_at=now,
             updated_at=now,
             due_at=now,
@@ -99,12 +107,15 @@ class Order:
 
     @classmethod
     def from_harvest(cls, harvest: Harvest, settings: config.Config, keys: Keys) -> Self | None:
-        """None where the configuration has changed its meaning: its credentials must not go to a new URL."""
+        """None where the configuration has changed its meaning: no key must go to a new URL, nor a withdrawn one."""
+        credentials, members, configured = msgspec.json.decode(keys.open(harvest.credentials, harvest.id), type=_Sealed)
+        request = ReportRequest(harvest.report, harvest.release, customer_id=configured[0])
+        if harvest.provider not in settings.providers:
+            return None
         try:
-            order = cls.of(settings, harvest.provider, ReportRequest(harvest.report, harvest.release), harvest.months)
+            order = cls.of(settings, harvest.provider, request, harvest.months)
         except Refusal:
             return None
-        credentials, members = msgspec.json.decode(keys.open(harvest.credentials, harvest.id), type=_Sealed)
         recipe = replace(order.recipe, by_member=harvest.lists_members)
         order = replace(order, credentials=credentials, members=members, recipe=recipe)
-        return order if order.scope(keys) == harvest.scope else None
+        return order if (order.scope(keys), order.configured) == (harvest.scope, configured) else None

@@ -5,8 +5,10 @@ from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+import msgspec
 from msgspec.structs import replace
 
+from sushi_bridge import config
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthState, months_in
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, RETRIED, Notice
@@ -22,18 +24,38 @@ NOT_READY = 3031
 _JITTER = 1.25
 
 
+class Refused(msgspec.Struct, frozen=True):
+    """A final Error. While the provider is asked anew, it can stand in for a "Report Queued" that would never end."""
+
+    notice: Notice
+    at: float
+    is_late: bool  # it came after the client had stopped waiting
+
+
+def last_refusal(harvest: Harvest, *, only_late: bool) -> Notice | None:
+    refused = msgspec.json.decode(harvest.refusal, type=Refused) if harvest.refusal else None
+    if not refused or (only_late and not refused.is_late):
+        return None
+    words = f"This is the provider's answer of {name_time(refused.at)}; the gateway is asking it again."
+    return Notice(refused.notice.number, f"{words} {refused.notice.data}", refused.notice.help_url)
+
+
 def after_reply(harvest: Harvest, now: float, month_states: str, *, awaits_months: bool) -> Harvest:
     harvest = replace(_ended(harvest, now), setbacks=0, failures=0, busy_since=0, month_states=month_states)
+    harvest = replace(harvest, calls=b"", refusal=b"")
     if not awaits_months:
         return replace(_noting(harvest, Notice(0)), state="done", credentials=b"")
     months = months_in(MonthState.NOT_READY, harvest.months, month_states)
     harvest = _noting(harvest, Notice(NOT_READY, f"Not ready: {months or 'the provider does not say what'}."))
-    if now + DAY - harvest.asked_at > NOT_READY_DAYS * DAY + HOUR:
+    if not _has_days_left(harvest, now):
         return replace(harvest, state="failed", due_at=now)
     return replace(harvest, due_at=now + DAY)
 
 
-def after_setback(harvest: Harvest, now: float, notice: Notice, first_retry: float, retry_after: str = "") -> Harvest:
+def after_setback(
+    harvest: Harvest, now: float, notice: Notice, settings: config.Harvest, retry_after: str = ""
+) -> Harvest:
+    first_retry = settings.first_retry_seconds
     pause = min(first_retry * 2 ** min(harvest.setbacks, 60), LONGEST_PAUSE / _JITTER) * random.uniform(1, _JITTER)
     asked_for = min(_seconds(retry_after, now), BUSY_DAYS * DAY)
     harvest = replace(_ended(harvest, now), setbacks=harvest.setbacks + 1, due_at=now + max(pause, asked_for))
@@ -46,8 +68,14 @@ def after_setback(harvest: Harvest, now: float, notice: Notice, first_retry: flo
         harvest = replace(harvest, failures=harvest.failures + 1)
         if notice.number == 1000 and harvest.failures < ATTEMPTS:
             return _noting(harvest, notice)
+        if notice.number == 1000 and MonthState.NOT_READY in harvest.month_states and _has_days_left(harvest, now):
+            return replace(_noting(harvest, notice), setbacks=0, failures=0, due_at=now + DAY)
         if notice.number == 1000:
             notice = _not_queued(notice, f"The gateway gave up after {ATTEMPTS} attempts.")
+        else:
+            is_late = now - harvest.asked_at > settings.wait_seconds
+            told = Notice(notice.number, notice.data[: limits.DATA_CHARACTERS], notice.help_url)
+            harvest = replace(harvest, refusal=msgspec.json.encode(Refused(told, now, is_late)))
     return given_up(harvest, now, notice, max(2 * first_retry, asked_for))
 
 
@@ -90,6 +118,10 @@ def telling(harvest: Harvest, now: float) -> Notice:
         data = f"The next attempt is at {name_time(harvest.due_at)}. {harvest.data}"
         return Notice(harvest.number, data, harvest.help_url)
     return Notice(1011, f"Report Queued. The next attempt {when}.", queued=True)
+
+
+def _has_days_left(harvest: Harvest, now: float) -> bool:
+    return now + DAY - harvest.asked_at <= NOT_READY_DAYS * DAY + HOUR
 
 
 def _ended(harvest: Harvest, now: float) -> Harvest:

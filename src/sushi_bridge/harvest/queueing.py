@@ -27,24 +27,37 @@ class Standing:
     notice: Notice | None = None
     active: bool = False  # an attempt is due or under way, so waiting may help
     content: Content | None = None  # of a reply that has just come, which saves reading it again
-    calls: Sequence[ProviderCall] = ()
+    calls: Sequence[ProviderCall] = ()  # likewise
+    harvest: Harvest | None = None
+
+    def or_last_refusal(self, *, only_late: bool) -> "Standing":
+        if not (self.harvest and self.notice and self.notice.queued and not self.reply):
+            return self
+        refusal = patience.last_refusal(self.harvest, only_late=only_late)
+        return Standing(notice=refusal, harvest=self.harvest) if refusal else self
 
 
-def ask(connection: Connection, wanted: Harvest, now: float) -> Standing:
-    """Queues `wanted`, unless a reply or a harvest already serves it."""
+def ask(connection: Connection, wanted: Sequence[Harvest], now: float) -> dict[str, Standing]:
+    """Queues each harvest, unless a reply or another harvest already serves it."""
+    providers = {each.provider for each in wanted}
+    full = {name for name in providers if harvests.count_queued(connection, name) >= limits.QUEUED_HARVESTS}
+    return {each.id: _ask(connection, each, now, has_room=each.provider not in full) for each in wanted}
+
+
+def _ask(connection: Connection, wanted: Harvest, now: float, *, has_room: bool) -> Standing:
     reply, is_fresh = shelf.choose(connection, wanted.scope, wanted.months, now)
     if is_fresh:
         return Standing(reply)
     harvest = harvests.get(connection, wanted.id)
     if not harvest:
-        if harvests.count_queued(connection, wanted.provider) >= limits.QUEUED_HARVESTS:
+        if not has_room:
             return Standing(reply, Notice(1010, f"{limits.QUEUED_HARVESTS} harvests already wait for this provider."))
         harvests.add(connection, wanted)
         return standing_of(wanted, reply, now)
     changed = harvest
     if harvest.state == "done" or (harvest.state == "failed" and harvest.due_at <= now):
         changed = replace(patience.begun_anew(harvest, now), credentials=wanted.credentials)
-    elif harvest.state == "waiting" and harvest.number == patience.NOT_READY:  # its reply has made room for others
+    elif harvest.state == "waiting" and not harvest.setbacks:  # on the daily round, with no reply to show meanwhile
         changed = replace(harvest, due_at=min(now, harvest.due_at))
     if changed.state == "waiting" and changed.due_at <= now:
         changed = replace(changed, priority=min(changed.priority, wanted.priority))
@@ -55,9 +68,7 @@ def ask(connection: Connection, wanted: Harvest, now: float) -> Standing:
 
 def standing_of(harvest: Harvest, older: StoredReply | None, now: float) -> Standing:
     notice = patience.telling(harvest, now)
-    return Standing(
-        older if notice.number in RETRIED else None, notice, harvest.is_active(now), calls=harvest.last_calls
-    )
+    return Standing(older if notice.number in RETRIED else None, notice, harvest.is_active(now), harvest=harvest)
 
 
 def take_up(connection: Connection, provider: str, now: float, at_once: int, held: Collection[str]) -> Harvest | None:

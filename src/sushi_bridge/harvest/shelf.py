@@ -41,7 +41,6 @@ class Facts(Struct, frozen=True):
 
 def choose(connection: Connection, scope: str, months: MonthRange, now: float) -> tuple[StoredReply | None, bool]:
     """The reply to serve, and whether it is fresh. One that is not only stands in for a provider that fails."""
-    older = None
     for reply in replies.covering(connection, scope, months):
         states = set(reply.states_of(months))
         # Usage may yet turn up where there was none, so an empty reply does not wait to be collected.
@@ -49,8 +48,8 @@ def choose(connection: Connection, scope: str, months: MonthRange, now: float) -
         if now < fresh_until and (states <= _COMPLETE or reply.months == months):
             return reply, True
         if states <= _COMPLETE and now < reply.fetched_at + limits.REPLY_DAYS * DAY:
-            older = older or reply
-    return older, False
+            return reply, False  # an older one may still be fresh, but its figures are superseded
+    return None, False
 
 
 def awaits_months(content: Content) -> bool:
@@ -58,7 +57,8 @@ def awaits_months(content: Content) -> bool:
 
 
 def facts_about(fetched: Fetched, order: Order, calls: Sequence[ProviderCall]) -> Facts:
-    echoed = [secret for secret in order.secrets if may_occur(secret, fetched.body)]
+    is_searchable = json.detect_encoding(bytes(fetched.body[:4])).startswith("utf-8")
+    echoed = [secret for secret in order.secrets if not is_searchable or may_occur(secret, fetched.body)]
     return Facts(fetched.status, fetched.plain, fetched.window, calls, echoed)
 
 

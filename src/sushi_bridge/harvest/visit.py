@@ -1,5 +1,6 @@
 """The HTTP calls of one attempt: which release to ask, and the provider's window."""
 
+import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from sushi_bridge.config import Config
 from sushi_bridge.counter import transport
 from sushi_bridge.counter.lists import read_members, read_windows
 from sushi_bridge.counter.query import endpoint, report_parameters
-from sushi_bridge.counter.releases import Heard, ask_either_release
+from sushi_bridge.counter.releases import Heard, ask_either_release, is_busy
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.harvest.order import Order
 from sushi_bridge.harvest.pacing import Pacing
@@ -21,9 +22,10 @@ from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import MASK, mask
-from sushi_bridge.model.times import HOUR, Clock
+from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.translation.exceptions import usable_header
 
 
 class Acquaintance:
@@ -34,6 +36,7 @@ class Acquaintance:
         self.clock = clock
         self.only_release_5 = Memory[tuple[str, str], Release](HOUR, clock)
         self.windows = Memory[tuple[str, ...], Mapping[str, MonthRange]](HOUR, clock)
+        self.window_first = Memory[tuple[str, ...], bool](DAY, clock)
         transport.prepare()
 
 
@@ -51,6 +54,10 @@ class Visit:
         return self._ask("members", lambda _: {}, read_members)
 
     def report(self, query: Query) -> Heard:
+        if self.shared.window_first.get(
+            self._account
+        ):  # or a provider that refuses each second call would never answer
+            self._windows()
         parameters = partial(report_parameters, query, full_dates=self.order.settings.full_dates)
         return self._ask(f"reports/{query.source.lower()}", parameters, read_reply)
 
@@ -65,7 +72,11 @@ class Visit:
         settings = self.order.settings
         remembered = self.shared.only_release_5.get((settings.url, path))
         known = self.release or (remembered if settings.release == "auto" else settings.release)
+        is_remembered = known and not self.release and settings.release == "auto"
         heard = ask(known) if known else ask_either_release(ask)
+        if is_remembered and not (heard.has_items or is_busy(heard.reply)):  # 5.1 may have this customer
+            older = heard
+            heard = ask_either_release(lambda release: older if release == "5" else ask(release))
         if heard.lacks_51:
             self.shared.only_release_5.put((settings.url, path), "5")
         self.release = heard.release
@@ -73,19 +84,28 @@ class Visit:
 
     def window(self) -> MonthRange | None:
         """The months that the provider says it holds. Release 5 does not say."""
-        if self.release != "5.1":
-            return None
-        account = (self.order.settings.url, *self.order.credentials.values())
-        windows = self.shared.windows.get(account)
-        if windows is None:
-            try:
-                status, body, _ = self.get("5.1", "reports", {})
-            except Refusal:
-                return None
-            windows = read_windows(body) if status == 200 else {}
-            if windows or status == 404:
-                self.shared.windows.put(account, windows)
-        return windows.get(self.order.recipe.source)
+        return self._windows().get(self.order.recipe.source) if self.release == "5.1" else None
+
+    @property
+    def _account(self) -> tuple[str, ...]:
+        return (self.order.settings.url, *self.order.credentials.values())
+
+    def _windows(self) -> Mapping[str, MonthRange]:
+        """Refuses where the provider is only busy: the calendar might take its unprocessed months for zeros."""
+        windows = self.shared.windows.get(self._account)
+        if windows is not None:
+            return windows
+        try:
+            status, body, self.retry_after = self.get("5.1", "reports", {})
+        except Refusal:
+            return {}
+        windows = read_windows(body) if status == 200 else {}
+        if windows or status == 404:
+            self.shared.windows.put(self._account, windows)
+        elif is_busy(reply := read_reply(body, status)):
+            self.shared.window_first.put(self._account, True)
+            usable_header(reply)
+        return windows
 
     def get(self, release: Release, path: str, parameters: Mapping[str, str]) -> transport.Received:
         order, settings = self.order, self.order.settings
@@ -115,5 +135,6 @@ class Visit:
     def _excerpt(self, body: bytearray) -> str:
         # Cut after masking, with room for the longest secret, so that no half of one is left.
         room = 5 * sum(map(len, self.order.secrets))
-        text = mask(body[: limits.EXCERPT_BYTES + room].decode(errors="replace"), self.order.secrets)
+        start = bytes(body[: limits.EXCERPT_BYTES + room])
+        text = mask(start.decode(json.detect_encoding(start), "replace"), self.order.secrets)
         return text if len(body) <= limits.EXCERPT_BYTES + room else f"{text[: max(0, len(text) - room)]}..."

@@ -1,15 +1,16 @@
 """The queue."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
 
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
+from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import harvests
 
 State = Literal["waiting", "running", "done", "failed"]
@@ -44,15 +45,18 @@ class Harvest(Struct, frozen=True):
     data: str = ""
     help_url: str = ""
     month_states: str = ""  # of the last reply
-    calls: bytes = b"[]"  # of the last attempt, as JSON
+    calls: bytes = b""  # of the last attempt if it failed; sealed, since a cut reply holds usage
+    refusal: bytes = b""  # the last final Error, as patience.py writes it, until a reply comes
 
     @property
     def months(self) -> MonthRange:
         return MonthRange.read(self.first_month, self.last_month)
 
-    @property
-    def last_calls(self) -> list[ProviderCall]:
-        return msgspec.json.decode(self.calls, type=list[ProviderCall])
+    def with_calls(self, keys: Keys, calls: Sequence[ProviderCall]) -> "Harvest":
+        return replace(self, calls=keys.seal(msgspec.json.encode(calls), self.id))
+
+    def last_calls(self, keys: Keys) -> list[ProviderCall]:
+        return msgspec.json.decode(keys.open(self.calls, self.id), type=list[ProviderCall]) if self.calls else []
 
     def is_active(self, now: float) -> bool:
         return self.state == "running" or (self.state == "waiting" and self.due_at <= now)

@@ -46,6 +46,7 @@ harvests = _table(
     help_url=Text,
     month_states=Text,
     calls=LargeBinary,
+    refusal=LargeBinary,
 )
 Index("harvests_queue", harvests.c.state, harvests.c.provider, harvests.c.priority, harvests.c.due_at)
 Index("harvests_updated", harvests.c.updated_at)

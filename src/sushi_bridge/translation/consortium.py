@@ -6,6 +6,7 @@ from dataclasses import replace
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import INCOMPLETE, Notice
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Answer, Member
 
 
@@ -14,7 +15,7 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], wi
     remarks = []
     for member, answer in answers:
         for notice in answer.notices:
-            words = f'Member "{member.name}" ({member.customer_id}): {notice.number} {notice.message}. {notice.data}'
+            words = f"Member {_named(member)}: {notice.number} {notice.message}. {notice.data}"
             if notice.number in INCOMPLETE or not (answer.report or notice.number == 3030):
                 gaps.append(words)
             elif answer.report:
@@ -36,8 +37,12 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], wi
 def still_queued(queued: Mapping[Member, Notice], members: int) -> Notice:
     """A report without these members would be taken for the whole, and never asked for again."""
     first = next(iter(queued.values()))
-    names = ", ".join(f'"{member.name}" ({member.customer_id})' for member in queued)
+    names = ", ".join(map(_named, queued))
     return replace(first, data=f"{first.data} Still to come, {len(queued)} of {members} members: {names}.")
+
+
+def _named(member: Member) -> str:
+    return f'"{member.name}" ({mask(member.customer_id, [member.requestor_id])})'
 
 
 def _packed(sentences: Iterable[str]) -> Iterator[str]:

@@ -40,7 +40,7 @@ def listing() -> str:
                 connection, provider=provider, states=states, limit=limit, offset=offset
             )
         )
-        rows = coverage(bridge().config(), harvests.covering(connection, provider, months))
+        rows = coverage(bridge().config(), bridge().database.keys, harvests.covering(connection, provider, months))
     rows = [row for row in rows if provider in ("", row.provider)]
     return render_template(
         "console/harvests.html",

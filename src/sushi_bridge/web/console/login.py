@@ -4,9 +4,11 @@ import hmac
 import math
 import re
 import secrets
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from flask import Blueprint, Flask, Request, abort, current_app, redirect, render_template, request, session
 from flask.sessions import SecureCookieSessionInterface
@@ -54,7 +56,13 @@ def is_logged_in(app: Flask, headers: Mapping[str, str]) -> bool:
     if "sushi-bridge=" not in headers.get("COOKIE", ""):
         return False
     found = app.session_interface.open_session(app, Request({"HTTP_COOKIE": headers["COOKIE"]}))
-    return bool(found and is_same(found.get("proof", ""), _proof(app)))
+    return bool(found and _is_login(app, found))
+
+
+def _is_login(app: Flask, cookie: Mapping[str, Any]) -> bool:
+    """By its own date: each message for the user signs the cookie anew."""
+    age = time.time() - cookie.get("since", 0)
+    return age < app.permanent_session_lifetime.total_seconds() and is_same(cookie.get("proof", ""), _proof(app))
 
 
 def csrf_token() -> str:
@@ -65,7 +73,7 @@ def require_login() -> ResponseReturnValue | None:
     page = request.path.rpartition("/")[2]
     if page == "" and "token" in request.args and not bridge().config().console.password:
         return _attempt(request.args["token"])
-    if page not in ("login", "style.css") and not is_same(session.get("proof", ""), _proof(current_app)):
+    if page not in ("login", "style.css") and not _is_login(current_app, session):
         wanted = request.full_path.removeprefix("/console/").rstrip("?") if request.method == "GET" else ""
         return redirect(link("login", next=wanted), 303)
     if request.method == "POST" and not is_same(request.form.get("csrf", ""), csrf_token()):
@@ -87,7 +95,7 @@ def _attempt(password: str) -> ResponseReturnValue:
         failures.add(party)
         return _form("That is not right.", 403)
     session.clear()
-    session["proof"] = _proof(current_app)
+    session.update(proof=_proof(current_app), since=time.time())
     wanted = given("next")
     return redirect(wanted if re.fullmatch(r"[a-z]+(\?\S*)?", wanted) else "./", 303)
 

@@ -20,7 +20,7 @@ def upgrade() -> None:
         *(Column(name, Integer, nullable=False) for name in ("attempts", "setbacks", "failures", "interruptions")),
         *(Column(name, Integer, nullable=False) for name in ("priority", "number")),
         *(Column(name, Text, nullable=False) for name in ("data", "help_url", "month_states")),
-        *(Column(name, LargeBinary, nullable=False) for name in ("credentials", "calls")),
+        *(Column(name, LargeBinary, nullable=False) for name in ("credentials", "calls", "refusal")),
     )
     op.create_index("harvests_queue", "harvests", ["state", "provider", "priority", "due_at"])
     op.create_index("harvests_updated", "harvests", ["updated_at"])
