@@ -70,7 +70,7 @@ class Settler:
 
     def _keep(self, harvest: Harvest, visit: Visit, fetched: Fetched) -> Standing:
         now, keys, content = self.shared.clock(), self.database.keys, fetched.content
-        reply, body = shelf.pack(keys, harvest, fetched, shelf.facts_about(fetched, visit.order, visit.calls), now)
+        reply, body = shelf.pack(keys, harvest, fetched, visit.calls, now)
         allowed = visit.config.harvest.max_store_mib * 2**20
         if reply.size > allowed:
             raise StoreError("it is larger than max_store_mib")

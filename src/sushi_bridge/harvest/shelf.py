@@ -17,7 +17,7 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange, MonthState
 from sushi_bridge.model.request import Query
-from sushi_bridge.model.text import SHORT_SECRET, mask, may_occur
+from sushi_bridge.model.text import SHORT_SECRET, mask
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.store import replies
 from sushi_bridge.store.database import Database, StoreError
@@ -56,16 +56,13 @@ def awaits_months(content: Content) -> bool:
     return isinstance(content, Counted) and content.awaits_months
 
 
-def facts_about(fetched: Fetched, order: Order, calls: Sequence[ProviderCall]) -> Facts:
-    is_searchable = json.detect_encoding(bytes(fetched.body[:4])).startswith("utf-8")
-    echoed = [secret for secret in order.secrets if not is_searchable or may_occur(secret, fetched.body)]
-    return Facts(fetched.status, fetched.plain, fetched.window, calls, echoed)
-
-
-def pack(keys: Keys, harvest: Harvest, fetched: Fetched, facts: Facts, now: float) -> tuple[StoredReply, bytes]:
+def pack(
+    keys: Keys, harvest: Harvest, fetched: Fetched, calls: Sequence[ProviderCall], now: float
+) -> tuple[StoredReply, bytes]:
     reply_id, content = secrets.token_hex(16), fetched.content
+    facts = Facts(fetched.packed.status, fetched.plain, fetched.window, calls, fetched.packed.echoed)
     sealed = keys.seal(msgspec.json.encode(facts), reply_id)
-    body = replies.pack(keys, reply_id, fetched.body)
+    body = keys.seal(fetched.packed.compressed, reply_id)
     reply = StoredReply(
         reply_id,
         harvest.scope,

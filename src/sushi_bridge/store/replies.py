@@ -45,9 +45,9 @@ _BODY = select(bodies.c.data).where(bodies.c.id == bindparam("key"))
 _COLLECT = update(replies).where(_column.id == bindparam("key"))
 
 
-def pack(keys: Keys, reply_id: str, body: bytes | bytearray) -> bytes:
-    # ISA-L is several times as fast as zlib, and shrinks a report about tenfold.
-    return keys.seal(len(body).to_bytes(8) + isal_zlib.compress(body, 1), reply_id)
+def compress(body: bytes | bytearray) -> bytes:
+    # ISA-L is several times as fast as zlib, and shrinks a report about eightfold.
+    return len(body).to_bytes(8) + isal_zlib.compress(body, 1)
 
 
 def body(connection: Connection, keys: Keys, reply_id: str) -> bytes | None:
