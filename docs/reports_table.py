@@ -4,27 +4,26 @@ import re
 from pathlib import Path
 
 from sushi_bridge.translation.catalogue import NO_SOURCE, RECIPES
+from sushi_bridge.translation.caveats import BOOK_SESSIONS, CHAPTERS, FEDERATED, OPEN, SAME_VIEWS
 from sushi_bridge.translation.recipes import Part, Recipe
 
 PAGE = Path(__file__).with_name("reports.md")
 
 _NO_FORMATS = "No PDF or HTML counts"
-_SAME_VIEWS = "Result clicks and record views are one figure: never add them"
-_CHAPTERS = "Release 5.1 has no Section_Type and counts a whole-book download once for each chapter"
 DIFFERENCES = {
     "JR1": _NO_FORMATS,
-    "JR1GOA": f"{_NO_FORMATS}. Release 5.1's Open is wider than gold open access",
+    "JR1GOA": f"{_NO_FORMATS}. {OPEN}",
     "JR1a": f"{_NO_FORMATS}. The archive is every known year up to `archive_until`",
     "JR5": "Single years, with 0001 for unknown and 9999 for in press",
-    "BR1": "Counts sessions in which a book was used, whole or by chapter",
-    "BR2": _CHAPTERS,
+    "BR1": BOOK_SESSIONS,
+    "BR2": CHAPTERS,
     "BR7": "The same as BR1",
     "TR1": "As JR1 and BR2",
-    "DB1": _SAME_VIEWS,
-    "PR1": f"{_SAME_VIEWS}. Federated searches are inside search_reg",
+    "DB1": SAME_VIEWS,
+    "PR1": f"{SAME_VIEWS}. {FEDERATED}",
     "MR2": "Release 5 has no media types, so everything is `other` and the rest is left out",
     "CR1": "As JR1 and BR2",
-    "CR2": _SAME_VIEWS,
+    "CR2": SAME_VIEWS,
 }
 
 

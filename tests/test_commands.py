@@ -103,6 +103,15 @@ def test_convert_of_a_saved_exception_exits_1(convert):
     assert said.startswith("Error 2020")
 
 
+def test_convert_does_not_take_a_refused_parameter_for_no_usage(convert):
+    status, response, said = convert(report51(exceptions=[exception(3060)]))
+    assert (status, response.error) == (1, 1000) and "refused a parameter" in said
+
+
+def test_convert_names_its_own_option_for_the_archive(convert):
+    assert "give --archive-until" in convert(report51(item51()), "--report", "JR1a")[2]
+
+
 def test_convert_needs_to_know_that_text_mining_is_not_included(convert):
     reply = report51(item51(row(Access_Method=None)))
     assert convert(reply)[1].error == 3000

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from comparing import ACTA, bare, compared, differences, generated, item, statuses
+from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import REPORTS, SHARED, TODAY, as_bytes, needs_shared, translated
-from sushi_bridge.compare import explain, page, search
+from sushi_bridge.compare import Incomparable, explain, page, search
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.request import Option, ReportRequest
 from sushi_bridge.sushi.requests import Dialect
@@ -232,3 +232,78 @@ def test_items_are_searched_and_paged_with_the_largest_difference_first():
     last = page(comparison, search(comparison, differing=True), 99, size=3)
     assert ([detail.item.item.name for detail in last.details], *last[1:]) == (["T1"], 2, 2, 4)
     assert [comparison.items[each.number].item.name for each in search(comparison, "12340000")] == ["T0"]
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [performance("2025-01", end="2025-03", ft_total=500), performance("2025-01", ft_pdf=500)],
+    ids=["sum", "PDF"],
+)
+def test_an_item_whose_usage_is_all_passed_over_is_a_finding(usage):
+    comparison = compared(bare(item(), item("Beta", {}, usage)), ACTA)
+    assert statuses(comparison) == [("Acta", "agrees"), ("Beta", "not compared")]
+    assert not comparison.agrees and comparison.findings[0].endswith('passed over: 1 item, which is "Beta".')
+
+
+def test_usage_outside_the_chosen_dates_is_no_finding():
+    comparison = compared(bare(item(), item("Beta", {"2025-03": 9})), ACTA, end="2025-02")
+    assert comparison.agrees and statuses(comparison) == [("Acta", "agrees"), ("Beta", "no usage")]
+
+
+def test_a_total_with_a_hole_is_unknown():
+    reply = report51(item51(row(COUNTS | {"2025-02": "many"})), item51(Title="Beta", Item_ID={}))
+    comparison = compared(bare(item(), item("Beta")), reply)
+    assert [total[3:] for total in comparison.totals["ft_total"]] == [(6, 6), (10, "unknown"), (14, 14)]
+
+
+def test_an_unreadable_item_may_be_any_that_the_json_lacks():
+    comparison = compared(bare(item(), item("Beta")), report51("garbage", item51()))
+    (beta,) = search(comparison, "Beta")
+    assert (beta.status, {count.json for count in comparison.counts(beta)}) == ("not compared", {"unknown"})
+    assert {total.json for total in comparison.totals["ft_total"]} == {"unknown"}
+    assert comparison.findings == ["With unreadable counts in the JSON: 1 item."]
+
+
+def warned(number, counts, data=""):
+    said = f"<Exception><Number>{number}</Number><Severity>Warning</Severity><Data>{data}</Data></Exception>"
+    return b"<ReportResponse>%b%b</ReportResponse>" % (said.encode(), bare(item(counts=counts)))
+
+
+@pytest.mark.parametrize(
+    ("number", "month"), [(3031, "2025-03"), (3032, "2025-01"), (3040, "2025-02"), (3031, "2025-02")]
+)
+def test_a_vendors_zeros_under_its_own_warning_are_unknown(number, month):
+    comparison = compared(warned(number, COUNTS | {month: 0}), ACTA)
+    assert [each[:3] for each in comparison.uncompared_months] == [(month, "unknown", COUNTS[month])]
+    assert (comparison.agrees, comparison.differing) == (False, 0)
+    assert comparison.notes[0].startswith("The SOAP side is incomplete") == (number == 3040)
+
+
+def test_a_zero_that_the_warning_does_not_mean_is_known():
+    comparison = compared(warned(3031, {"2025-01": 3, "2025-02": 0, "2025-03": 0}, "2025-03 is not ready"), ACTA)
+    assert differences(comparison) == [("Acta", "2025-02", "ft_total", "", 0, 5)]
+
+
+def test_near_equivalents_that_differ_are_said_to_be_defined_differently():
+    def caveats(old, new):
+        return [note for note in compared(old, new).notes if note.startswith("Defined differently")]
+
+    database = report51(item51(row(metric="Total_Item_Investigations")), Report_ID="DR")
+    clicks = bare(item(counts={}, more=performance("2025-01", result_click=1, record_view=3)), name="DB1")
+    (note,) = caveats(clicks, database)
+    assert "DB1: result_click. " in note and "one figure" in note
+    book, fewer = report51(item51(row(Data_Type="Book"))), bare(item(counts=COUNTS | {"2025-01": 1}), name="BR2")
+    assert "once for each chapter" in caveats(fewer, book)[0]
+    assert caveats(bare(item(), name="BR2"), book) == caveats(fewer, report5(item5(Data_Type="Book"))) == []
+
+
+@pytest.mark.parametrize("code", [3050, 3060, 3061, 3062, 3063])
+def test_an_empty_report_that_refuses_a_parameter_is_zero_only_if_asked_plainly(code):
+    empty = report51(exceptions=[exception(code)])
+    with pytest.raises(Incomparable, match="refused a parameter"):
+        compared(bare(item()), empty)
+    assert statuses(compared(bare(item()), empty, asked_plainly=True)) == [("Acta", "only in SOAP")]
+
+
+def test_a_count_may_have_a_plus_sign():
+    assert compared(bare(item(counts=COUNTS | {"2025-01": "+3"})), ACTA).agrees

@@ -166,6 +166,18 @@ def test_a_pasted_url_gives_the_credentials_and_release_5_is_found(run, provider
     assert provider.seen[1].query.items() >= {"customer_id": "c", "api_key": "k", "begin_date": "2025-01-01"}.items()
 
 
+def test_the_customer_in_a_pasted_url_is_that_sides_own(mock_gateway, provider):
+    provider.reply(ACTA)
+    assert main(["compare", mock_gateway.url, f"{provider.url}?customer_id=new", *DATES, "--customer-id", "demo"]) == 1
+    assert provider.seen[0].query["customer_id"] == "new"
+
+
+def test_an_empty_reply_to_a_plain_request_is_no_usage(run, provider):
+    provider.reply(report51(exceptions=[exception(3050)]))
+    status, out, _ = run(ACTA, provider.url, "--customer-id", "c")
+    assert status == 1 and "With usage only in SOAP: 1 item." in out
+
+
 def test_a_provider_that_refuses_a_parameter_is_asked_plainly(run, provider):
     provider.reply(report51(exceptions=[exception(3062)]))
     provider.reply(ACTA)

@@ -53,12 +53,12 @@ def _compare(options: Namespace) -> Comparison:
     )
     if output.is_url(options.json_side):
         result = _soap(options, choices)
-        status, json = _json_from_api(options, credentials, find_subject(result, choices), choices.secrets)
+        json, choices = _json_from_api(options, credentials, find_subject(result, choices), choices)
     else:
-        status, json = 200, _json_file(Path(options.json_side))  # first, or a mistyped name would cost a long read
+        json = _json_file(Path(options.json_side))  # first, or a mistyped name would cost a long read
         result = _soap(options, choices)
     with progress.waiting("Comparing"):
-        return compare(result, json, replace(choices, status=status))
+        return compare(result, json, choices)
 
 
 def _soap(options: Namespace, choices: Choices) -> Result:
@@ -88,20 +88,22 @@ def _json_file(path: Path) -> bytes:
 
 
 def _credentials(options: Namespace) -> dict[str, str]:
-    """Options come before what a pasted URL holds."""
+    """Options come before what a pasted URL holds, but each of two URLs may know the customer by its own ID."""
+    pasted = dict(parse_qsl(options.json_side.partition("?")[2]))
+    own_id = pasted.get("customer_id") if output.is_url(options.soap_side) else ""
     given = {
-        "customer_id": options.member or options.customer_id,
+        "customer_id": options.member or own_id or options.customer_id,
         "requestor_id": options.requestor_id,
         "api_key": options.api_key or os.environ.get("SUSHI_BRIDGE_API_KEY", ""),
         "platform": options.platform,
     }
-    pasted = dict(parse_qsl(options.json_side.partition("?")[2]))
     return {name: found for name, value in given.items() if (found := value or pasted.get(name))}
 
 
 def _json_from_api(
-    options: Namespace, credentials: dict[str, str], subject: Subject, secrets: Sequence[str]
-) -> tuple[int, bytes | bytearray]:
+    options: Namespace, credentials: dict[str, str], subject: Subject, choices: Choices
+) -> tuple[bytes | bytearray, Choices]:
+    """The body, and the choices with how it came."""
     from sushi_bridge.compare.provider import ask
 
     url = options.json_side.partition("?")[0]
@@ -114,9 +116,10 @@ def _json_from_api(
         raise Unusable("a COUNTER API URL needs --customer-id")
     try:
         with progress.waiting("Asking the COUNTER API"):
-            return ask(url, credentials, subject, options.timeout, allow_http=options.allow_http)
+            sent = ask(url, credentials, subject, options.timeout, allow_http=options.allow_http)
     except Refusal as refusal:
-        raise Unusable(output.printable(mask(refusal.notice.data, secrets))) from None
+        raise Unusable(output.printable(mask(refusal.notice.data, choices.secrets))) from None
+    return sent.body, replace(choices, status=sent.status, asked_plainly=sent.asked_plainly)
 
 
 def _written(

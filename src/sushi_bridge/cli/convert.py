@@ -5,15 +5,14 @@ from datetime import UTC, date, datetime
 from sushi_bridge.cli import Unusable, output, progress
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import Filters, Query, ReportRequest
+from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Answer, Header, Reply
 from sushi_bridge.model.vocabulary import ATTRIBUTES
 from sushi_bridge.sushi.requests import Dialect, plain_release
 from sushi_bridge.sushi.responses import write_response
-from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.translate import translate
+from sushi_bridge.translation.saved import saved_query, saved_recipe, translate_saved
 
 
 def run(options: Namespace) -> int:
@@ -43,7 +42,7 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         customer_name=header.institution,
     )
     try:
-        recipe = find_recipe(request, archive_until=options.archive_until)
+        recipe = saved_recipe(request, options.archive_until)
         if recipe.by_member:
             raise Refusal(3000, f"{recipe.name} needs a report for each member, and a file holds only one.")
         request = replace(request, report=recipe.name)
@@ -51,10 +50,8 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         if not (request.begin and request.end):
             problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
             raise Unusable(f"{options.file}: {problem}; give --begin and --end")
-        months = request.months().ended_before(today)
-        query = Query(recipe.source, months, assumptions(options.assume))
-        # An empty month is judged as it stood when the report was made.
-        return translate(request, recipe, query, reply, min(today, header.created or today))
+        query = saved_query(request, recipe, assumptions(options.assume), today)
+        return translate_saved(request, recipe, query, reply, today)
     except Refusal as refusal:
         return Answer(request, [refusal.notice])
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from sushi_bridge.client.tables import shorten
 from sushi_bridge.compare.counts import ComparedItem, Count, Said, Status, shown
 from sushi_bridge.compare.grid import Grid
-from sushi_bridge.compare.sides import JsonSide, SoapSide
+from sushi_bridge.compare.sides import PARTIAL, JsonSide, SoapSide
 from sushi_bridge.compare.subject import Choices, Incomparable, choose_customer, find_subject
 from sushi_bridge.compare.tables import Tables
 from sushi_bridge.counter.loose import Body
@@ -17,9 +17,11 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.results import Result, read_result
+from sushi_bridge.translation.caveats import CAVEATS
 
 # A saved reply comes without the secrets that it was asked with, but providers quote the URL.
 _QUOTED_SECRET = re.compile(r"(?i)((?:api_?key|requestor_?id|password)(?:=|%3D))[^\s&\"]+")
+_IN_SOAP = "In the SOAP"
 _TRANSLATED = "The JSON, translated"
 
 
@@ -81,13 +83,14 @@ class Comparison:
             return Said("" if number is None else str(number), severity, text)
 
         self.exceptions = {
-            "In the SOAP": [said(e.number, e.severity, e.message, e.data) for e in result.exceptions],
+            _IN_SOAP: [said(e.number, e.severity, e.message, e.data) for e in result.exceptions],
             "In the JSON": [said(e.code, "", e.message, e.data) for e in reply.exceptions],
             _TRANSLATED: [said(notice.number, "", notice.message, notice.data) for notice in json.notices],
         }
 
         self.findings = list(self._findings(result))  # each is a reason why the sides do not agree
-        self.notes = list(self._notes(len({item.owner for item in subject.items}) - 1))
+        other_customers = len({item.owner for item in subject.items}) - 1
+        self.notes = [*self._notes(other_customers), *self._caveats(reply.release)]
 
     @property
     def agrees(self) -> bool:
@@ -107,7 +110,8 @@ class Comparison:
 
     @property
     def has_common_ground(self) -> bool:
-        return any(total.difference is not None for totals in self.totals.values() for total in totals)
+        soap, json = self.tables.soap, self.tables.json
+        return bool(soap.periods & json.periods and soap.metrics & json.metrics)
 
     def _findings(self, result: Result) -> Iterator[str]:
         soap, json = self.tables.soap, self.tables.json
@@ -128,6 +132,11 @@ class Comparison:
         for status in (Status.SOAP_ONLY, Status.JSON_ONLY):
             if self.statuses[status]:
                 yield f"With usage {status}: {_some(self.statuses[status], 'item')}."
+        if names := self.tables.passed_over:
+            yield (
+                f"Not compared, with usage only in SOAP counts that are passed over: {_some(len(names), 'item')}, "
+                f'{"such as" if len(names) > 1 else "which is"} "{shorten(names[0])}".'
+            )
         one_sided = (soap.periods ^ json.periods) | ((soap.metrics ^ json.metrics) & set(self.totals))
         if one_sided:
             yield f"Known to one side only: {', '.join(sorted(one_sided))}."
@@ -139,7 +148,10 @@ class Comparison:
     def _notes(self, other_customers: int) -> Iterator[str]:
         """What a reader must know before trusting the verdict."""
         if self.has_common_ground:
-            yield from (f"The JSON is incomplete. {n.text}" for n in self.exceptions[_TRANSLATED] if n.number == "3040")
+            for name, side in (("The SOAP side", _IN_SOAP), ("The JSON", _TRANSLATED)):
+                yield from (
+                    f"{name} is incomplete. {n.text}" for n in self.exceptions[side] if n.number == str(PARTIAL)
+                )
             if uncompared := [*self.uncompared_months, *self.uncompared_metrics]:
                 yield f"Not compared: {', '.join(each.name for each in uncompared)}."
         if skipped := self.tables.grid.skipped:
@@ -148,6 +160,12 @@ class Comparison:
             yield f"Not compared: {_some(other_customers, 'other customer')} of the SOAP side."
         if by_name := sum(each.pair.matched_by == "name" and bool(each.identifiers) for each in self.items):
             yield f"Matched by name, with no identifier in common: {_some(by_name, 'item')}."
+
+    def _caveats(self, release: str) -> Iterator[str]:
+        for caveat in CAVEATS:
+            metrics = " and ".join(sorted(caveat.metrics & self.tables.differing_metrics))
+            if metrics and self.recipe.name in caveat.reports and release in caveat.releases:
+                yield f"Defined differently in a native {self.recipe.name}: {metrics}. From the JSON: {caveat.text}."
 
     def counts(self, item: ComparedItem) -> list[Count]:
         return self.tables.counts(item.pair)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from sushi_bridge.compare.subject import MAX_JSON_BYTES, Subject
 from sushi_bridge.counter import transport
@@ -13,7 +14,11 @@ from sushi_bridge.model.request import Query
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.translation.exceptions import doubts_parameters
 
-Sent = tuple[int, bytearray]  # status and body
+
+class Sent(NamedTuple):
+    status: int
+    body: bytes | bytearray
+    asked_plainly: bool
 
 
 def ask(url: str, credentials: Mapping[str, str], subject: Subject, seconds: float, *, allow_http: bool) -> Sent:
@@ -28,6 +33,7 @@ def ask(url: str, credentials: Mapping[str, str], subject: Subject, seconds: flo
 
     wide = replace(narrow, filters={"Metric_Type": narrow.filters["Metric_Type"]})
     heard = ask_either_release(lambda release: get(wide, release))
-    if doubts_parameters(heard.reply) and not any(heard.reply.entries):
+    balked = doubts_parameters(heard.reply) and not any(heard.reply.entries)
+    if balked:
         heard = get(Query(narrow.source, narrow.months), heard.release)
-    return heard.received.status, heard.received.body
+    return Sent(heard.received.status, heard.received.body, asked_plainly=balked)

@@ -2,34 +2,41 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+from itertools import chain, compress
 
 from sushi_bridge.compare.grid import Grid, Key
 from sushi_bridge.compare.ledger import Ledger
 from sushi_bridge.compare.subject import Choices, Incomparable, Subject, stated_months
 from sushi_bridge.counter.mend import Names, identified
-from sushi_bridge.model.notices import INCOMPLETE, Refusal
-from sushi_bridge.model.request import Query
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import INCOMPLETE, ProviderException, Refusal
 from sushi_bridge.model.usage import Answer, Customer, Header, Item, Line, Reply
 from sushi_bridge.sushi.received import ReceivedItem
 from sushi_bridge.sushi.results import Result
 from sushi_bridge.translation.exceptions import usable_header
+from sushi_bridge.translation.months import Evidence
 from sushi_bridge.translation.options import read_options
+from sushi_bridge.translation.saved import saved_query, translate_saved
 from sushi_bridge.translation.selection import Selection
-from sushi_bridge.translation.translate import translate
+
+PARTIAL = 3040
 
 _NO_USAGE = 3030
 
 
 class SoapSide:
     def __init__(self, subject: Subject, grid: Grid, result: Result, received: Iterable[ReceivedItem]) -> None:
-        self._keys = grid.keys
+        self._months = subject.months
         self.items = defaultdict[Item, list[ReceivedItem]](list)
         names = Names("")
         for each in received:
             types = ["ISBN" if kind.upper().endswith("ISBN") else kind for kind in each.id_types]
             ids = zip(types, each.id_values, strict=True)
             self.items[identified(each.name, each.publisher, each.platform, ids, names)].append(each)
-        self.periods = {key.month for key in grid.keys.values()}
+        doubted = _doubted_periods(subject, grid, result, chain.from_iterable(self.items.values()))
+        self._keys = {slot: key for slot, key in grid.keys.items() if key.month not in doubted}
+        self.periods = {key.month for key in self._keys.values()}
         self.metrics = {key.metric for key in grid.keys.values()}
         if _omits_only_zeros(subject, result):
             self.periods |= grid.whole_periods(stated_months(result.echo) or ())
@@ -44,6 +51,30 @@ class SoapSide:
                     if key:
                         counts[key] = counts.get(key, 0) + count
         return counts
+
+    def has_usage(self, items: Iterable[Item]) -> bool:
+        """Within the dates, in any metric and over any period."""
+        return any(
+            slot.first <= self._months.last and slot.last >= self._months.first
+            for item in items
+            for each in self.items[item]
+            for slot in compress(each.slots, each.counts)
+        )
+
+
+def _doubted_periods(subject: Subject, grid: Grid, result: Result, received: Iterable[ReceivedItem]) -> set[str]:
+    """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
+    numbers = set(map(str, INCOMPLETE))
+    said = [ProviderException(int(e.number), e.message, e.data) for e in result.exceptions if e.number in numbers]
+    if not said:
+        return set()
+    slots = {slot for each in received for slot in compress(each.slots, each.counts)}
+    used = {month for slot in slots & grid.keys.keys() for month in MonthRange(slot.first, slot.last)}
+    evidence = Evidence(subject.months, date.max, used, exceptions=said)
+    meant = evidence.said_not_ready | evidence.said_gone | evidence.said_missing
+    if not meant or any(each.code == PARTIAL for each in said):  # it may then mean any month
+        meant = set(subject.months)
+    return {grid.period_of[str(month)] for month in subject.months if month in meant - used}
 
 
 def _omits_only_zeros(subject: Subject, result: Result) -> bool:
@@ -61,12 +92,18 @@ class JsonSide:
     def __init__(self, subject: Subject, grid: Grid, reply: Reply, choices: Choices, *, soap_failed: bool) -> None:
         self._grid = grid
         recipe, header = subject.recipe, reply.header or Header()
-        query = Query(recipe.source, subject.months.ended_before(choices.today), choices.filters)
+        query = saved_query(subject.request, recipe, choices.filters, choices.today)
         selection: Selection | None = Selection(recipe, query, reply, header)
-        # As in `convert`, an empty month is judged as it stood when the report was made.
-        today = min(choices.today, header.created or choices.today)
         try:
-            answer = translate(subject.request, recipe, query, reply, today, lambda: choices.window)
+            answer = translate_saved(
+                subject.request,
+                recipe,
+                query,
+                reply,
+                choices.today,
+                lambda: choices.window,
+                asked_plainly=choices.asked_plainly,
+            )
         except Refusal as refusal:
             if not soap_failed and not _is_failure(reply):
                 hint = " If you know its value, give it (--assume)." if "depends on" in refusal.notice.data else ""
@@ -83,6 +120,9 @@ class JsonSide:
         for line in usage.lines:
             self.lines[line.item].append(line)
         self.ledger = Ledger(subject, reply.entries, selection, usage.months or query.months, self.lines)
+        self.all_holes = self._holes(self.ledger.holes)
+        self._nameless_holes = self._holes(item for item in self.ledger.holes if not item.name)
+        self._by_platform = recipe.by_platform
 
     def counts(self, items: Iterable[Item], soap_keys: Collection[Key]) -> dict[Key, int]:
         counts: dict[Key, int] = {}
@@ -99,8 +139,15 @@ class JsonSide:
             self._keys[year] = [Key(*cell, year) if cell[0] in self.periods else None for cell in self._cells]
         return self._keys[year]
 
-    def holes(self, items: Iterable[Item]) -> set[tuple[str, str]]:
-        """The periods and metrics in which these items lost a count."""
+    def holes(self, items: Collection[Item]) -> set[tuple[str, str]]:
+        """The periods and metrics in which these items lost a count.
+
+        An item that lost its name too may be any that the JSON seems to lack, or part of any platform's sum.
+        """
+        own = self._holes(items)
+        return own | self._nameless_holes if self._by_platform or not items else own
+
+    def _holes(self, items: Iterable[Item]) -> set[tuple[str, str]]:
         return {
             (period, metric)
             for item in items

@@ -12,8 +12,9 @@ from sushi_bridge.model.usage import Header
 from sushi_bridge.sushi.received import Owner, ReceivedItem
 from sushi_bridge.sushi.requests import plain_release
 from sushi_bridge.sushi.results import Result
-from sushi_bridge.translation.catalogue import find_recipe, report_key
+from sushi_bridge.translation.catalogue import report_key
 from sushi_bridge.translation.recipes import Recipe
+from sushi_bridge.translation.saved import saved_recipe
 
 MAX_JSON_BYTES = 2**30
 _MEMBERS_NAMED = 20
@@ -35,6 +36,7 @@ class Choices:
     archive_until: int = 0
     own_recipes: Sequence[Recipe] = ()
     filters: Filters = field(default_factory=dict)  # those that the JSON was asked with, or is assumed to have
+    asked_plainly: bool = False  # with dates and credentials only, so that no refused parameter can have emptied it
     window: MonthRange | None = None
     status: int = 200  # the HTTP status that came with the JSON
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
@@ -59,7 +61,7 @@ def find_subject(result: Result, choices: Choices) -> Subject:
             raise Incomparable("The SOAP side names no months. Give the first and the last (--begin, --end).")
         return Subject(request, recipe, request.months(), items)
     except Refusal as refusal:
-        raise Incomparable(refusal.notice.data.replace("set archive_until", "give --archive-until")) from None
+        raise Incomparable(refusal.notice.data) from None
 
 
 def _items_of_one_report(items: Sequence[ReceivedItem], chosen: str) -> Sequence[ReceivedItem]:
@@ -77,7 +79,7 @@ def _report(result: Result, choices: Choices) -> tuple[ReportRequest, Recipe]:
     refusals = []
     for request in _readings(result, choices):
         try:
-            return request, find_recipe(request, choices.own_recipes, choices.archive_until)
+            return request, saved_recipe(request, choices.archive_until, choices.own_recipes)
         except Refusal as refusal:
             refusals.append(refusal)
     raise (

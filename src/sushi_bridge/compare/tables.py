@@ -22,6 +22,8 @@ class Tables:
         self.grid, self.soap, self.json = grid, soap, json
         self._soap_totals, self._json_totals = Counter[Key](), Counter[Key]()
         self.compared = 0  # counts that both sides know
+        self.differing_metrics: set[str] = set()
+        self.passed_over: list[str] = []  # the names of SOAP items whose usage is all in counts that fit no cell
         left_out = [item for item in json.ledger.left_out if item not in json.lines]
         pairs = match(soap.items, json.lines, left_out, by_platform=subject.recipe.by_platform)
         self.items = sorted(map(self._judge, pairs), key=lambda each: (_ORDER[each.status], -each.gap, -each.left_out))
@@ -44,7 +46,13 @@ class Tables:
         differences = [each for cell in cells if (each := cell.difference) is not None]
         self.compared += len(differences)
         gaps = [abs(each) for each in differences if each]
-        return ComparedItem(pair, _status(pair, cells, damaged=bool(holes)), len(gaps), sum(gaps), left_out)
+        if gaps:
+            self.differing_metrics.update(cell.metric for cell in cells if cell.difference)
+        status = _status(pair, cells, damaged=bool(holes))
+        if status is Status.NO_USAGE and self.soap.has_usage(pair.soap):
+            status = Status.NOT_COMPARED
+            self.passed_over.append(pair.soap[0].name)
+        return ComparedItem(pair, status, len(gaps), sum(gaps), left_out)
 
     def counts(self, pair: Pair, *also: Key) -> list[Count]:
         """The cells of the report's metrics that either side lists, and any others that are asked for."""
@@ -63,11 +71,12 @@ class Tables:
                 yield Count(*key, old, json.get(key, omitted) if is_known else Missing.UNKNOWN)
 
     def _totals(self, keys: Sequence[Key]) -> Iterator[Value]:
-        """For each side, the sum over those of the cells that it knows."""
+        """For each side, the sum over those of the cells that it knows. A sum with a hole in it is unknown."""
         sides: list[SoapSide | JsonSide] = [self.soap, self.json]
-        for side, sums in zip(sides, self._sums, strict=True):
-            known = [sums[key] for key in keys if _knows(side, key)]
-            yield sum(known) if known else Missing.UNKNOWN
+        for side, sums, holes in zip(sides, self._sums, (set(), self.json.all_holes), strict=True):
+            known = [key for key in keys if _knows(side, key)]
+            is_whole = known and holes.isdisjoint(key[:2] for key in known)
+            yield sum(sums[key] for key in known) if is_whole else Missing.UNKNOWN
 
     def totals(self) -> dict[str, list[Count]]:
         keys = {metric: [Key(period, metric, "") for period in self.grid.periods] for metric in self.grid.metrics}

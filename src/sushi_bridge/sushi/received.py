@@ -108,7 +108,7 @@ def _cells_2004(item: Element) -> Iterator[Cell]:
 
 
 def _cell(node: Element, slot: Slot | None) -> Cell:
-    digits = (node.text or "").strip()
+    digits = (node.text or "").strip().removeprefix("+")
     if not (slot and digits.isdecimal() and len(digits) <= _DIGITS) or len(node):
         raise Unreadable(f"Line {node.sourceline}: expected a date, a MetricType and a whole Count.")
     return slot, int(digits)

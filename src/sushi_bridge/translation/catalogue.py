@@ -100,7 +100,9 @@ def report_key(name: str) -> str:
     return re.sub(r"^mm(?=\d)", "mr", fold(name).replace("-", ""))
 
 
-def find_recipe(request: ReportRequest, own: Sequence[Recipe] = (), archive_until: int = 0) -> Recipe:
+def find_recipe(
+    request: ReportRequest, own: Sequence[Recipe] = (), archive_until: int = 0, archive_hint: str = "set archive_until"
+) -> Recipe:
     """A site's own recipes are Release 4, and come before the built-in ones."""
     key = report_key(request.report)
     offered = [*(("4", recipe) for recipe in own), *RECIPES]
@@ -111,7 +113,7 @@ def find_recipe(request: ReportRequest, own: Sequence[Recipe] = (), archive_unti
         raise Refusal(3000, f'"{request.report}" cannot be made. {reason or f"The reports offered are {names}."}')
     for releases, recipe in named:
         if _definitions(request, recipe) in releases:
-            return _for_archive(recipe, archive_until) if recipe.archive_only else recipe
+            return _for_archive(recipe, archive_until, archive_hint) if recipe.archive_only else recipe
     ask_for = " or ".join(dict.fromkeys(release for releases, _ in named for release in releases))
     raise Refusal(3010, f'{named[0][1].name} is not offered in Release "{request.release}"; ask for {ask_for}.')
 
@@ -126,8 +128,8 @@ def _definitions(request: ReportRequest, recipe: Recipe) -> str:
     return "3" if request.release == "2" or request.before_sushi_16 or recipe.name.startswith("BR") else ""
 
 
-def _for_archive(recipe: Recipe, until: int) -> Recipe:
+def _for_archive(recipe: Recipe, until: int, hint: str) -> Recipe:
     if not until:
-        raise Refusal(3000, f"{recipe.name} needs the last year of the provider's archive: set archive_until.")
+        raise Refusal(3000, f"{recipe.name} needs the last year of the provider's archive: {hint}.")
     years = frozenset(expand_years([f"2-{until}"]))  # 0001 is an unknown year, not an old one
     return replace(recipe, parts=tuple(replace(p, filters={**p.filters, "YOP": years}) for p in recipe.parts))

@@ -1,4 +1,4 @@
-"""One reply to one answer. The gateway and `convert` both run this."""
+"""One reply to one answer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -83,9 +83,8 @@ def count(recipe: Recipe, query: Query, reply: Reply, today: date, window: Windo
     if not evidence.used:
         if tally.has_stray_usage():
             raise Refusal(1000, f"The provider sent usage only for other months than {query.months}.")
-        if exceptions.doubts_parameters(reply) and (query.filters or not reply.header):
-            said = " ".join(map(str, reply.exceptions))
-            raise AskPlainly(1000, f"The provider refused a parameter and sent no usage. {said}")
+        if query.filters or not reply.header:
+            refuse_if_balked(reply)
     if evidence.has_empty_end:
         evidence = replace(evidence, window=window())
 
@@ -97,6 +96,12 @@ def count(recipe: Recipe, query: Query, reply: Reply, today: date, window: Windo
     if tally.dropped:
         gaps.append(f"Left out as unreadable or not a whole number from 0 up: {tally.dropped} of its counts.")
     return Counted(recipe, reply.release, tally, evidence, gaps)
+
+
+def refuse_if_balked(empty: Reply) -> None:
+    if exceptions.doubts_parameters(empty):
+        said = " ".join(map(str, empty.exceptions))
+        raise AskPlainly(1000, f"The provider refused a parameter and sent no usage. {said}")
 
 
 def answer_from(counted: Counted, request: ReportRequest) -> Answer:
