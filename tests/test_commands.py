@@ -12,6 +12,7 @@ import httpx
 import pytest
 from flask import Flask
 
+from comparing import bare, item, performance
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import ROOT, Gateway, Response, as_bytes, http
 from sushi_bridge.cli import main
@@ -177,6 +178,21 @@ def test_fetch_saves_tsv_with_inert_cells_and_blanks_for_unknown_months(gateway,
     assert (line["Item"], line["Print_ISSN"]) == ('\'=SUM("A")', "1234-567X")
     assert [line[month] for month in COUNTS] == ["0", "5", ""]
     assert "Warning 3031" in capsys.readouterr().err
+
+
+def test_fetch_gives_a_longer_period_its_own_column(serve, capsys):
+    quarter = performance("2025-01", end="2025-03", ft_total=15)
+    halves = performance("2025-01", end="2025-02", ft_total=8) + performance("2025-02", end="2025-03", ft_total=12)
+    report = bare(item("Alone", {}, quarter), item("Beside", COUNTS, quarter), item("Overlap", {}, halves))
+    app = Flask(__name__)
+    app.post("/")(lambda: b"<ReportResponse>%b</ReportResponse>" % report)
+    assert fetch(serve(app), "--format", "tsv") == 0
+    assert [line.split("\t")[4:] for line in capsys.readouterr().out.splitlines()] == [
+        ["Total", *COUNTS, "2025-01 to 2025-02", "2025-01 to 2025-03", "2025-02 to 2025-03"],
+        ["15", "", "", "", "", "15", ""],
+        ["15", "3", "5", "7", "", "15", ""],
+        ["", "", "", "", "8", "", "12"],
+    ]
 
 
 def test_fetch_saves_xml(gateway, provider, tmp_path):

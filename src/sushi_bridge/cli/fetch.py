@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sushi_bridge.cli import Unusable, output, progress
 from sushi_bridge.client import tables
+from sushi_bridge.client.series import series_of
 from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
@@ -83,7 +84,9 @@ def fetch(
     if form == "xml":
         (output.write_failure if result.failed else output.write)(kept, path)
     elif form == "tsv" and not result.failed:
-        output.write(output.for_spreadsheet([tables.tsv(result.series, months)], path), path)
+        output.write(output.for_spreadsheet([tables.tsv(series_of(result.received), months)], path), path)
     elif not result.failed:
-        output.write((f"{output.printable(row)}\n".encode() for row in tables.table(result.series, months)), path)
+        output.write(
+            (f"{output.printable(row)}\n".encode() for row in tables.table(series_of(result.received), months)), path
+        )
     return int(result.failed)

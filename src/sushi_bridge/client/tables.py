@@ -5,14 +5,16 @@ import io
 import unicodedata
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.sushi.results import Series
+from sushi_bridge.client.series import Period, Series
+from sushi_bridge.model.months import MonthRange
 
 _NAME_WIDTH = 44
 
 
-def _months(series: Sequence[Series], asked: MonthRange) -> list[Month]:
-    return sorted({*asked}.union(*(each.counts for each in series)))
+def _periods(series: Sequence[Series], asked: MonthRange) -> list[Period]:
+    """The months, and then any longer periods."""
+    periods = {(month, month) for month in asked}.union(*(each.counts for each in series))
+    return sorted(periods, key=lambda period: (period[0] != period[1], period))
 
 
 def _labels(series: Sequence[Series]) -> dict[str, list[str]]:
@@ -25,9 +27,12 @@ def _labels(series: Sequence[Series]) -> dict[str, list[str]]:
     return labels | {"Metric": [each.metric for each in series]}
 
 
-def _counts(series: Sequence[Series], months: Sequence[Month]) -> dict[str, list[str]]:
-    by_month = {str(month): [str(each.counts.get(month, "")) for each in series] for month in months}
-    return {"Total": [str(sum(each.counts.values())) for each in series], **by_month}
+def _counts(series: Sequence[Series], asked: MonthRange) -> dict[str, list[str]]:
+    by_period = {
+        str(MonthRange(*period)): [str(each.counts.get(period, "")) for each in series]
+        for period in _periods(series, asked)
+    }
+    return {"Total": ["" if (total := each.total) is None else str(total) for each in series], **by_period}
 
 
 def tsv(series: Sequence[Series], asked: MonthRange) -> str:
@@ -39,7 +44,7 @@ def tsv(series: Sequence[Series], asked: MonthRange) -> str:
         **{kind: [each.identifiers.get(kind, "") for each in series] for kind in kinds},
         **_labels(series),
     }
-    columns = [[name, *cells] for name, cells in (text | _counts(series, _months(series, asked))).items()]
+    columns = [[name, *cells] for name, cells in (text | _counts(series, asked)).items()]
     return tsv_rows(zip(*columns, strict=True))
 
 
@@ -56,7 +61,7 @@ def _inert(cell: str | int) -> str | int:
 
 def table(series: Sequence[Series], asked: MonthRange) -> Iterator[str]:
     text = {"Item": [shorten(each.name) for each in series], **_labels(series)}
-    counts = _counts(series, _months(series, asked))
+    counts = _counts(series, asked)
     return aligned([[name, *cells] for name, cells in (text | counts).items()], range(len(text), len(text | counts)))
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from io import BytesIO
 from itertools import chain
 from typing import IO, NamedTuple
 
 from lxml import etree
 
-from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.sushi.namespaces import VERSIONED_SUSHI
 from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, text
@@ -31,19 +30,6 @@ class ReceivedException(NamedTuple):
     data: str
 
 
-class Series(NamedTuple):
-    """One metric of one item. A month that the response leaves out is not in `counts`."""
-
-    customer: str
-    name: str
-    publisher: str
-    platform: str
-    identifiers: dict[str, str]
-    year: str
-    metric: str
-    counts: dict[Month, int]
-
-
 @dataclass
 class Result:
     exceptions: list[ReceivedException] = field(default_factory=list)
@@ -55,10 +41,6 @@ class Result:
     @property
     def failed(self) -> bool:
         return not self.items or any(each.severity in ("Error", "Fatal") for each in self.exceptions)
-
-    @cached_property
-    def series(self) -> list[Series]:
-        return [series for item in self.received for series in _series(item)]
 
 
 def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> Result:
@@ -147,15 +129,3 @@ def _owner(parent: Element | None) -> Owner:
     if (header := find(report, "header", "customer")) is not None:
         return Owner("", text(header, "cust_ref"), text(header, "cust_name"))
     return Owner(attribute(report, "Name"), text(parent, "ID"), text(parent, "Name"))
-
-
-def _series(item: ReceivedItem) -> Iterator[Series]:
-    identifiers: dict[str, str] = {}
-    for kind, value in zip(item.id_types, item.id_values, strict=True):
-        identifiers[kind] = f"{identifiers[kind]}; {value}" if kind in identifiers else value
-    counts: dict[tuple[str, str], dict[Month, int]] = {}
-    for slot, count in zip(item.slots, item.counts, strict=True):
-        by_month = counts.setdefault((slot.year, slot.metric), {})
-        by_month[slot.first] = by_month.get(slot.first, 0) + count
-    for (year, metric), by_month in counts.items():
-        yield Series(item.owner.id, item.name, item.publisher, item.platform, identifiers, year, metric, by_month)
