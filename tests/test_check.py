@@ -2,6 +2,7 @@ import json
 import socket
 
 import pytest
+from flask import Flask
 from lxml import etree
 
 from support import TODAY, http
@@ -10,6 +11,7 @@ from sushi_bridge.check.calls import Target
 from sushi_bridge.check.findings import RULES
 from sushi_bridge.check.service import check_service
 from sushi_bridge.cli import main
+from sushi_bridge.model.months import Month
 from sushi_bridge.testing import mock_server
 
 SOAP, JSON = ["4"], ["5.1", "5"]
@@ -137,6 +139,32 @@ def test_a_refusal_is_not_a_pass_and_ends_the_requests(mock, release):
     assert len(mock.journal()) <= 3
 
 
+@pytest.mark.parametrize("release", SOAP + JSON)
+def test_a_service_that_shows_no_item_is_not_judged(mock, release):
+    outcome = check_service(Target(url_of(mock, release), "demo", pause=0), TODAY, release, month=Month(2020, 4))
+    assert (outcome.verdict, [each.unchecked for each in outcome.checks if each.unchecked]) == (
+        "unusable",
+        ["No item came."],
+    )
+
+
+@pytest.mark.parametrize("release", ["", "4", "5.1"])
+def test_a_mistyped_url_is_no_finding(serve, release):
+    outcome = check(f"{serve(Flask(__name__))}/sushy", release=release)
+    assert outcome.exit_status == 2 and "check the URL" in outcome.checks[-1].unchecked
+
+
+def test_release_5_is_tried_for_a_customer_without_release_51(mock):
+    outcome = check(mock.counter_url, "only-release-5")
+    assert (outcome.subject.rpartition(", ")[2], outcome.verdict) == ("Release 5", "conforms")
+    assert check(mock.counter_url, "only-release-5", "5.1").verdict == "unusable"
+
+
+def test_release_1_is_checked_with_a_book_report(mock):
+    outcome = check(mock.soap_url, release="1")
+    assert outcome.verdict == "conforms" and outcome.checks[1].name.startswith("BR1 for")
+
+
 def run(capsys, url, customer, *more):
     status = main(["check", url, "--customer-id", customer, "--pause", "0", *more])
     return status, "".join(capsys.readouterr())
@@ -145,11 +173,11 @@ def run(capsys, url, customer, *more):
 def test_the_three_formats(sushi_mock, capsys):
     status, text = run(capsys, sushi_mock.counter_url, "empty-catch-all")
     assert status == 1 and "error catch-all-3030: Asked for TR, 2000-01-01" in text
-    assert text.endswith("Does not conform: 8 passed, 2 failed.\n")
+    assert text.endswith("Does not conform: 7 passed, 2 failed, 1 unchecked.\n")
     document = json.loads(run(capsys, sushi_mock.counter_url, "empty-catch-all", "--format", "json")[1])
     (finding,) = document["checks"][-1]["findings"]
     assert (document["verdict"], finding["severity"], finding["hint"]) == ("findings", *RULES["catch-all-3030"])
-    for customer, counts in (("demo", "0 0"), ("empty-catch-all", "2 0"), ("nobody", "0 7")):
+    for customer, counts in (("demo", "0 0"), ("empty-catch-all", "2 1"), ("nobody", "0 7")):
         suite = etree.fromstring(run(capsys, sushi_mock.soap_url, customer, "--format", "junit")[1].encode())[0]
         assert f"{suite.get('failures')} {suite.get('errors')}" == counts
         assert f"{len(suite.findall('*/failure'))} {len(suite.findall('*/error'))}" == counts

@@ -14,10 +14,14 @@ from flask import Flask, render_template_string
 from lxml import html
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import TODAY, as_bytes, translated
+from support import TODAY, as_bytes, http, translated
 from sushi_bridge.cli import main
+from sushi_bridge.client.soap import get_report
 from sushi_bridge.compare import Choices, compare, explain, page
 from sushi_bridge.compare.html import HELPERS, LOADER
+from sushi_bridge.mock.examples import Examples
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.request import ReportRequest
 
 MARKUP = "<b id=\"x\">'&amp;</b><script>document.title='ran'</script>"
 ACTA = report51(item51())
@@ -157,6 +161,12 @@ def test_both_sides_can_be_urls(mock_gateway, mock_url, capsys):
     assert main(["compare", mock_gateway.url, mock_url, *DATES, "--customer-id", "demo"]) == 0
     assert "left out: TDM" in capsys.readouterr().out
     assert main(["compare", mock_gateway.url, mock_url, "--customer-id", "demo"]) == 2
+
+
+def test_the_mocks_example_of_json_can_be_compared(run, sushi_mock):
+    examples = Examples(sushi_mock.url, MonthRange.read("2015-01", "2025-04"))
+    _, native = get_report(sushi_mock.soap_url, ReportRequest("JR1", "4", "2025-01", "2025-03", "demo"))
+    assert run(native, http.get(examples.json("demo")).content)[0] == 0
 
 
 def test_a_pasted_url_gives_the_credentials_and_release_5_is_found(run, provider):

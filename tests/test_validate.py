@@ -1,4 +1,5 @@
 import json
+import re
 from copy import deepcopy
 from functools import cache
 from io import BytesIO
@@ -249,3 +250,18 @@ def test_the_command(tmp_path, capsys):
     assert "a ReportResponse of SUSHI 1.7 with COUNTER 4.1, with 12 items" in capsys.readouterr().out
     assert main(["validate", str(tmp_path / "gone.xml")]) == 2
     assert "No such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "place"),
+    [
+        ("reports/tr", rb'(?<="End_Date":")2025-02-28', b"2025-02-39", "Period.End_Date"),
+        ("reports/tr", rb'(?<="Value":")2025-02-28', b"2025-02-30", "End_Date is no date"),
+        ("reports/tr", rb'(?<="Name":")Begin_Date', b"Platform", "Begin_Date is missing"),
+        ("r51/reports/tr", rb"2025-02-28", b"2025-02-39", "Report_Filters.End_Date"),
+        ("r51/reports/tr", rb'(?<="Created":")[^"]+', b"yesterday", "Report_Header.Created"),
+    ],
+)
+def test_dates_must_be_there_and_be_real(path, old, new, place):
+    status, (finding,) = judged(re.sub(old, new, from_mock(path), count=1))
+    assert status == 1 and finding.startswith("schema") and place in finding

@@ -65,6 +65,11 @@ class Reply(NamedTuple):
     def is_busy(self) -> bool:
         return not self.message.codes.isdisjoint(BUSY) or self.status in _BUSY_STATUSES
 
+    @property
+    def is_not_found(self) -> bool:
+        """The web server's own 404, and not a service's."""
+        return self.status == 404 and self.message.kind == "other"
+
 
 class Caller:
     def __init__(self, target: Target) -> None:

@@ -93,7 +93,7 @@ class _Reading:
             if name == "Report_Header":
                 self.header_came_late = bool(self.message.items and not self.header)
                 self.header = loose.fields(parts[name])
-                self._convert(parts[name], json_types.header(self._release), "$.Report_Header")
+                self._check_header(parts[name])
         self.message.exceptions += [*find_exceptions(loose.fields(parts)), *find_exceptions(self.header)]
         if parts.keys() & {"Report_Header", "Report_Items"}:
             self._finish_report(parts)
@@ -103,6 +103,12 @@ class _Reading:
             self._convert(parts, json_types.exception(release), "$")
         else:
             self._note("$", f"expected Report_Header and Report_Items, or Code; it has {', '.join(parts) or 'nothing'}")
+
+    def _check_header(self, value: object) -> None:
+        header = self._convert(value, json_types.header(self._release), "$.Report_Header")
+        if header and self._release == "5":
+            for reason in json_types.check_dates(header.Report_Filters):
+                self._note("$.Report_Header.Report_Filters", reason)
 
     def _members(self) -> Iterator[str]:
         for number, name in enumerate(self._stream.members()):
@@ -163,4 +169,4 @@ class _Reading:
         for row in getattr(item, "Attribute_Performance", ()):
             self.message.dates.update(*row.Performance.values())
         for each in getattr(item, "Performance", ()):
-            self.message.dates.update((each.Period.Begin_Date, each.Period.End_Date))
+            self.message.dates.update((each.Period.Begin_Date.isoformat(), each.Period.End_Date.isoformat()))

@@ -1,6 +1,8 @@
 """The shapes of COUNTER JSON, from the Code's tables. Elements that are not named here are not looked at."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
 from functools import cache, reduce
 from operator import or_
 from typing import Annotated, Any, Literal
@@ -8,6 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, defstruct
 
 from sushi_bridge.check import standard
+from sushi_bridge.model.months import read_day
 from sushi_bridge.model.vocabulary import Release
 
 Type = Any  # made at run time
@@ -39,8 +42,7 @@ def _texts(names: str) -> dict[str, Type]:
 
 _COUNT = Annotated[int, Meta(ge=0)]
 _MONTH = _like("[0-9]{4}-(0[1-9]|1[0-2])")
-_DAY = _like("[0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9]")
-_PERIOD = {"Begin_Date": _DAY, "End_Date": _DAY}
+_PERIOD = {"Begin_Date": date, "End_Date": date}
 _ISSN = _like("[0-9]{4}-[0-9]{3}[0-9X]")
 _IDS = {
     "Online_ISSN": _ISSN,
@@ -68,7 +70,8 @@ def header(release: Release) -> Type:
     required = {
         "Report_ID": _one_of(standard.KINDS[release]),
         "Release": _one_of([release]),
-        **_texts("Report_Name Institution_Name Created Created_By"),
+        "Created": datetime,
+        **_texts("Report_Name Institution_Name Created_By"),
     }
     optional = {"Exceptions": _list(exception(release), int(release == "5.1"))}
     if release == "5":
@@ -77,6 +80,16 @@ def header(release: Release) -> Type:
         )
     required |= {"Report_Filters": _object(_PERIOD), "Institution_ID": _filled(str, _list(str)), "Registry_Record": str}
     return _object(required, optional | {"Report_Attributes": dict})
+
+
+def check_dates(filters: Iterable[Any]) -> Iterator[str]:
+    """What is wrong with the dates among Release 5's filters, which no type can demand of a list."""
+    values = {each.Name: each.Value for each in filters}
+    for name in _PERIOD:
+        if name not in values:
+            yield f"{name} is missing"
+        elif not (re.fullmatch("[0-9]{4}(-[0-9]{2}){1,2}", values[name]) and read_day(values[name])):
+            yield f"{name} is no date; expected yyyy-mm-dd or yyyy-mm"
 
 
 @cache

@@ -82,7 +82,8 @@ def judge_report(reply: Reply, request: ReportRequest) -> list[Check]:
     findings += judge_months(message, request.months())
     if not message.items:
         findings.append(Finding("no-usage", f"No items, and {quote(message.exceptions)}"))
-    return [Check(name, findings), Check("echo of the request", list(_judge_echo(reply, request)))]
+    unchecked = "" if message.items else "No item came."
+    return [Check(name, findings, unchecked), Check("echo of the request", list(_judge_echo(reply, request)))]
 
 
 def _judge_echo(reply: Reply, request: ReportRequest) -> Iterator[Finding]:

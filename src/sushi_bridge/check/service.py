@@ -1,6 +1,6 @@
 """Checking a live service, from finding its protocol to the last probe."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import cast
 
@@ -41,6 +41,7 @@ class _Session:
     def __init__(self, target: Target, release: str) -> None:
         self._target, self._caller = target, Caller(target)
         self.release = release or ("5.1" if "/r51/" in f"{target.base}/" else "")
+        self._is_chosen = bool(self.release)
 
     @property
     def is_json(self) -> bool:
@@ -52,17 +53,19 @@ class _Session:
             yield Check("reachable", unchecked=first.findings[0].evidence)
             return
         yield Check("reachable")
-        if self.is_json:
-            yield _judge_list("/status", first, "serviceactive")
-            listing = self._ask_json(self.release, "reports", self._target.customer_id)
-            yield _judge_list("/reports", listing, "reportid")
-            offered = [loose.text(entry.get("reportid")).upper() for entry in listing.message.listed]
-            report = report.upper() or next((each for each in standard.SUBJECTS if each in offered), "TR")
-
+        lists = self._lists(first) if self.is_json else []
         target = self._target
-        good = ReportRequest(report or "JR1", self.release, "", "", target.customer_id, "", target.requestor_id)
+        report = (report.upper() if self.is_json else report) or self._usual_report(lists)
+        good = ReportRequest(report, self.release, "", "", target.customer_id, "", target.requestor_id)
         good = for_month(good, month)
-        checks = judge_report(self._ask(good), good)
+        reply = self._ask(good)
+        if all(each.is_not_found for each in (*lists, reply)):
+            yield Check("a service at the URL", unchecked="The server answers HTTP 404; check the URL.")
+            return
+        if lists:
+            yield _judge_list("/status", lists[0], "serviceactive")
+            yield _judge_list("/reports", lists[1], "reportid")
+        checks = judge_report(reply, good)
         yield from checks
         for probe in probes(good, today, is_json=self.is_json):
             if checks[-1].unchecked:  # a refusal of these would prove nothing
@@ -78,13 +81,26 @@ class _Session:
             reply = self._status(release)
             if not reply.status:
                 return reply
-            if reply.status != 404 and (
-                reply.message.is_json and (reply.message.kind != "other" or reply.status == 200)
-            ):
+            if _is_api(reply):
                 self.release = release
                 return reply
         self.release = "4"
         return reply
+
+    def _lists(self, status: Reply) -> list[Reply]:
+        """/status and /reports. Release 5.1's /status is public, so only /reports shows that a customer lacks 5.1."""
+        listing = self._ask_json(self.release, "reports", self._target.customer_id)
+        may_be_older = self.release == "5.1" and not self._is_chosen and 3010 in listing.message.codes
+        if may_be_older and _is_api(older := self._status("5")):
+            self.release = "5"
+            return self._lists(older)
+        return [status, listing]
+
+    def _usual_report(self, lists: Sequence[Reply]) -> str:
+        if not lists:
+            return "BR1" if self.release == "1" else "JR1"  # in SUSHI 1.6, Release 1 is the books' Code
+        offered = [loose.text(entry.get("reportid")).upper() for entry in lists[-1].message.listed]
+        return next((each for each in standard.SUBJECTS if each in offered), "TR")
 
     def _status(self, release: str) -> Reply:
         if release == "5.1":  # public
@@ -107,6 +123,10 @@ class _Session:
             **dates,
         }
         return self._caller.ask_json(cast(Release, release), path, parameters)
+
+
+def _is_api(status: Reply) -> bool:
+    return status.status != 404 and status.message.is_json and (status.message.kind != "other" or status.status == 200)
 
 
 def _judge_list(path: str, reply: Reply, key: str) -> Check:

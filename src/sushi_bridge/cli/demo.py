@@ -61,7 +61,8 @@ def _directions(url: str, api: str, begin: str, end: str) -> str:
     return (
         f"\nSOAP endpoint   {url}/sushi/demo   (from Release 5: {url}/sushi/demo-r5)\n"
         f"Its WSDL        {url}/sushi/demo?wsdl\n"
-        f"The JSON behind {api}/r51/reports/tr?customer_id=demo&begin_date={begin}&end_date={end}\n"
+        f"The JSON behind {api}/r51/reports/tr?customer_id=demo&begin_date={begin}&end_date={end}"
+        "&attributes_to_show=Access_Method\n"
         f"\nTry, in another terminal (in a checkout, `python3 run.py` stands for `sushi-bridge`):\n"
         f"  {ask} --report DB1 --customer-id demo\n"
         f"  {ask} --report JR1 --customer-id exception-2010\n"

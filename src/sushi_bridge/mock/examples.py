@@ -19,6 +19,7 @@ class Examples:
 
     def json(self, customer: str, path: str = "counter/r51") -> str:
         query = {"customer_id": customer, "begin_date": self._months.first, "end_date": self._months.last}
+        query["attributes_to_show"] = "Access_Method"  # `convert` and `compare` must tell text mining apart
         return f"{self.root}/{path}/reports/tr?{urlencode(query)}"
 
     def fetch(self, customer: str) -> str:

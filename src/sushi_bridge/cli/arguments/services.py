@@ -33,7 +33,7 @@ def add_commands(command: NewCommand) -> None:
     check.add_argument("--api-key", default="", help="for a COUNTER API")
     check.add_argument("--platform", default="", help="for a COUNTER API")
     check.add_argument("--release", choices=["1", "2", "3", "4", "5", "5.1"], help="default: the first of 5.1, 5 and 4")
-    check.add_argument("--report", default="", help="default: JR1, or the first of TR, DR, PR and IR that is offered")
+    check.add_argument("--report", default="", help="default: JR1, BR1 in Release 1, or an API's first report")
     check.add_argument("--month", default="", metavar="YYYY-MM", help="one with usage (default: the one before last)")
     check.add_argument("--pause", type=_seconds, default=1, metavar="SECONDS", help="between requests (default: 1)")
     check.add_argument("--timeout", type=_seconds, default=120, metavar="SECONDS", help="default: %(default)s")
