@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from support import SHARED, SOAP_12, TODAY, Gateway, Response, http, needs_shared, soap
-from sushi_bridge.check.standard import KINDS
+from sushi_bridge.counter.standard import KINDS
 from sushi_bridge.mock import names
 from sushi_bridge.mock.legacy import ARCHIVE_UNTIL
 from sushi_bridge.mock.provider import Provider

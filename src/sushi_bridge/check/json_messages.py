@@ -5,10 +5,10 @@ from typing import IO, Any
 
 import msgspec
 
-from sushi_bridge.check import json_types, standard
+from sushi_bridge.check import json_types
 from sushi_bridge.check.json_stream import JsonStream
 from sushi_bridge.check.messages import Message
-from sushi_bridge.counter import loose
+from sushi_bridge.counter import loose, standard
 from sushi_bridge.counter.header import find_exceptions
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.contract.validation import PROBLEMS, Problem, TooLarge

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, defstruct
 
-from sushi_bridge.check import standard
+from sushi_bridge.counter import standard
 from sushi_bridge.model.months import read_day
 from sushi_bridge.model.vocabulary import Release
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from sushi_bridge.check import standard
 from sushi_bridge.check.calls import Reply
 from sushi_bridge.check.findings import Check, Finding
 from sushi_bridge.check.rules import judge_content, judge_form, judge_months, quote
+from sushi_bridge.counter import standard
 from sushi_bridge.model.months import Month, read_day
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold

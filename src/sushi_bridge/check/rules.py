@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from sushi_bridge.check import standard
 from sushi_bridge.check.findings import Finding
 from sushi_bridge.check.messages import Message
+from sushi_bridge.counter import standard
 from sushi_bridge.model.months import Month, MonthRange, name_months
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.sushi.contract.validation import PROBLEMS

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import cast
 
-from sushi_bridge.check import standard
 from sushi_bridge.check.calls import Caller, Reply, Target
 from sushi_bridge.check.findings import Check, Finding, Outcome
 from sushi_bridge.check.probes import for_month, judge_probe, judge_reply, judge_report, probes, refusal
-from sushi_bridge.counter import loose
+from sushi_bridge.counter import loose, standard
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.vocabulary import Release

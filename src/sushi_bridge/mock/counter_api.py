@@ -6,7 +6,7 @@ from itertools import dropwhile
 from flask import Blueprint, Response, g, request
 from msgspec.json import encode
 
-from sushi_bridge.check import standard
+from sushi_bridge.counter import standard
 from sushi_bridge.mock import exchange, shapes
 from sushi_bridge.mock.journal import Visit
 from sushi_bridge.mock.provider import Provider, refuse_if_staged

@@ -10,8 +10,8 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from sushi_bridge.check import standard
 from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.counter import standard
 from sushi_bridge.mock import legacy, shapes
 from sushi_bridge.mock.credentials import check_credentials
 from sushi_bridge.mock.journal import Journal, Visit

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from sushi_bridge.check import standard
+from sushi_bridge.counter import standard
 from sushi_bridge.mock.names import PLATFORM
 from sushi_bridge.mock.reports import Order
 from sushi_bridge.model.months import Month, MonthRange

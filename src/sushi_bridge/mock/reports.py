@@ -9,7 +9,7 @@ from itertools import chain, groupby
 
 from msgspec.json import encode
 
-from sushi_bridge.check import standard
+from sushi_bridge.counter import standard
 from sushi_bridge.mock.draws import add_all
 from sushi_bridge.mock.names import VENDOR
 from sushi_bridge.mock.usage import Record, Usage

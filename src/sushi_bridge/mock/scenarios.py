@@ -10,8 +10,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, structs
 
-from sushi_bridge.check import standard
 from sushi_bridge.config.tables import ConfigError, Flag, Text, as_table, check_keys, read_settings
+from sushi_bridge.counter import standard
 from sushi_bridge.mock import shapes
 from sushi_bridge.mock.usage import MOST_TITLES
 
