@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import IO, Any, Literal
 
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.sushi.contract.validation import Problem, validate
 from sushi_bridge.sushi.parsing import Element, attribute, find, local_name, text
-from sushi_bridge.sushi.results import CHUNK_BYTES
+from sushi_bridge.sushi.results import fault_reason, in_chunks, read_exception
 
 
 @dataclass
@@ -45,18 +44,16 @@ def read_xml(file: IO[bytes]) -> Message:
         if local_name(item) != "ReportItems":
             message.dates.update([each.get("start", "") for each in item])
 
-    root, schema, message.problems = validate(iter(partial(file.read, CHUNK_BYTES), b""), note_item)
+    root, schema, message.problems = validate(in_chunks(file), note_item)
     name = local_name(root)
     message.is_reconstructed = schema.is_reconstructed
     message.description = f"a {name} of {schema.name}"
     message.kind = "request" if name == "ReportRequest" else "report"
     if name == "Fault":
         message.kind, message.description = "fault", "a SOAP Fault"
-        message.exceptions.append(ProviderException(None, text(root, "faultstring") or text(root, "Reason")))
-    for each in root.iterchildren("{*}Exception"):
-        number = text(each, "Number").removeprefix("+")
-        if number.isdecimal() and len(number) < 10:
-            message.exceptions.append(ProviderException(int(number), text(each, "Message"), text(each, "Data")))
+        message.exceptions.append(ProviderException(None, fault_reason(root)))
+    message.exceptions += filter(None, (read_exception(each).numbered for each in root.iterchildren("{*}Exception")))
+    # Strictly and as written: the reader of requests would forgive what a check must find.
     definition = find(root, "ReportDefinition")
     message.echo = {
         "requestor": text(root, "Requestor", "ID"),

@@ -10,7 +10,7 @@ from sushi_bridge.compare.ledger import Ledger
 from sushi_bridge.compare.subject import Choices, Incomparable, Subject, stated_months
 from sushi_bridge.counter.mend import Names, identified
 from sushi_bridge.model.months import MonthRange
-from sushi_bridge.model.notices import INCOMPLETE, ProviderException, Refusal
+from sushi_bridge.model.notices import INCOMPLETE, Refusal
 from sushi_bridge.model.usage import Answer, Customer, Header, Item, Line, Reply
 from sushi_bridge.sushi.received import ReceivedItem
 from sushi_bridge.sushi.results import Result
@@ -64,8 +64,7 @@ class SoapSide:
 
 def _doubted_periods(subject: Subject, grid: Grid, result: Result, received: Iterable[ReceivedItem]) -> set[str]:
     """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
-    numbers = set(map(str, INCOMPLETE))
-    said = [ProviderException(int(e.number), e.message, e.data) for e in result.exceptions if e.number in numbers]
+    said = [found for each in result.exceptions if (found := each.numbered) and found.code in INCOMPLETE]
     if not said:
         return set()
     slots = {slot for each in received for slot in compress(each.slots, each.counts)}

@@ -1,11 +1,16 @@
 """Reading XML by local name, since clients and services put elements in the wrong namespace."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from lxml import etree
 
 from sushi_bridge.model.text import clean
 from sushi_bridge.sushi.namespaces import SOAP_11
 
 Element = etree._Element
+
+_SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True}
 
 
 class Unreadable(Exception):
@@ -16,20 +21,35 @@ class Unreadable(Exception):
         self.soap = soap
 
 
+class Malformed(Unreadable):
+    """Without libxml2's own message, which quotes the text, and that may be a password."""
+
+    def __init__(self, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> None:
+        self.cause = next((each.type_name for each in log.filter_from_errors()), "it ends too soon")
+        self.line, column = error.position
+        super().__init__(f"The message is not well-formed XML: {self.cause} at line {self.line}, column {column}.")
+
+
 def parse(body: bytes) -> Element:
     if not body.strip():
         raise Unreadable("The message is empty.")
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+    parser = etree.XMLParser(**_SAFELY)
     try:
         root = etree.fromstring(body.lstrip(), parser)
     except etree.XMLSyntaxError as error:
-        # libxml2's own message quotes the text, which may be a password.
-        cause = parser.error_log[0].type_name if parser.error_log else "unknown"
-        line, column = error.position
-        raise Unreadable(f"The message is not well-formed XML: {cause} at line {line}, column {column}.") from None
-    if root.getroottree().docinfo.doctype:
-        raise Unreadable("SOAP forbids a DOCTYPE.")
+        raise Malformed(error, parser.error_log) from None
+    refuse_doctype(root)
     return root
+
+
+def pull_parser(names: Iterable[str]) -> "etree.XMLPullParser[Element]":
+    """For a message of any size. It gives each element of these names as it ends."""
+    return etree.XMLPullParser(tag=[f"{{*}}{name}" for name in names], **_SAFELY)
+
+
+def refuse_doctype(element: Element) -> None:
+    if element.getroottree().docinfo.doctype:
+        raise Unreadable("SOAP forbids a DOCTYPE.")
 
 
 def local_name(element: Element) -> str:

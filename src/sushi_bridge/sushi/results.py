@@ -9,9 +9,21 @@ from typing import IO, NamedTuple
 
 from lxml import etree
 
+from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.sushi.namespaces import VERSIONED_SUSHI
-from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace, text
+from sushi_bridge.sushi.parsing import (
+    Element,
+    Malformed,
+    Unreadable,
+    attribute,
+    find,
+    local_name,
+    namespace,
+    pull_parser,
+    refuse_doctype,
+    text,
+)
 from sushi_bridge.sushi.received import Owner, ReceivedItem, read_item, read_item_2004
 from sushi_bridge.sushi.requests import plain_release, read_request
 
@@ -19,7 +31,7 @@ CHUNK_BYTES = 2**16
 
 _KINDS_2004 = {"journal_report": "JR", "database_report": "DB"}
 _ITEMS = ("ReportItems", "journal", "database", "totals")
-_TAGS = [f"{{*}}{name}" for name in (*_ITEMS, *_KINDS_2004, "Exception", "Fault", "Report", "ReportResponse")]
+_NAMES = (*_ITEMS, *_KINDS_2004, "Exception", "Fault", "Report", "ReportResponse")
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and space, in UTF-8 or UTF-16
 
 
@@ -28,6 +40,14 @@ class ReceivedException(NamedTuple):
     number: str
     message: str
     data: str
+
+    @property
+    def numbered(self) -> ProviderException | None:
+        """None where its Number is no number."""
+        digits = self.number.removeprefix("+")
+        return (
+            ProviderException(int(digits), self.message, self.data) if digits.isdecimal() and len(digits) < 10 else None
+        )
 
 
 @dataclass
@@ -58,10 +78,9 @@ def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare
                 result.received.append(read(element, owner(element.getparent())))
             _discard(element)
         elif name == "Exception":
-            parts = (text(element, part) for part in ("Severity", "Number", "Message", "Data"))
-            result.exceptions.append(ReceivedException(*parts))
+            result.exceptions.append(read_exception(element))
         elif name == "Fault":
-            raise Unreadable(f"SOAP Fault: {text(element, 'faultstring') or text(element, 'Reason')}")
+            raise Unreadable(f"SOAP Fault: {fault_reason(element)}")
         elif name == "ReportResponse":
             is_old = any(namespace(each) in VERSIONED_SUSHI for each in (element, *element))
             result.echo = read_request(element, before_sushi_16=is_old)
@@ -70,6 +89,14 @@ def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare
     if not (result.echo or (bare and (result.reports or result.items))):
         raise Unreadable(f"The response holds no ReportResponse{' and no COUNTER report' if bare else ''}.")
     return result
+
+
+def read_exception(exception: Element) -> ReceivedException:
+    return ReceivedException(*(text(exception, part) for part in ("Severity", "Number", "Message", "Data")))
+
+
+def fault_reason(fault: Element) -> str:
+    return text(fault, "faultstring") or text(fault, "Reason")
 
 
 def in_chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -83,7 +110,7 @@ def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
         raise Unreadable("The response is empty.")
     if first.lstrip(_BEFORE_TEXT).startswith((b"{", b"[")):
         raise Unreadable("The response is JSON, not XML.")
-    parser = etree.XMLPullParser(tag=_TAGS, resolve_entities=False, remove_comments=True, remove_pis=True)
+    parser = pull_parser(_NAMES)
     try:
         for chunk in chain([first], chunks):
             parser.feed(chunk)
@@ -91,16 +118,13 @@ def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
         parser.close()
         yield from _ended(parser)
     except etree.XMLSyntaxError as error:
-        # libxml2's own message quotes the text, which may be a password.
-        errors = parser.feed_error_log.filter_from_errors()
-        cause = f" ({errors[0].type_name})" if errors else ""
-        raise Unreadable(f"The response is not well-formed XML, at line {error.lineno}{cause}.") from None
+        raise Malformed(error, parser.feed_error_log) from None
 
 
 def _ended(parser: "etree.XMLPullParser[Element]") -> list[Element]:
     ended = [element for _, element in parser.read_events()]
-    if ended and ended[0].getroottree().docinfo.doctype:
-        raise Unreadable("SOAP forbids a DOCTYPE.")
+    if ended:
+        refuse_doctype(ended[0])
     return ended
 
 

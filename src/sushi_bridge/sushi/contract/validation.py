@@ -12,7 +12,17 @@ from lxml import etree
 from sushi_bridge.sushi import namespaces as ns
 from sushi_bridge.sushi.contract.models import Edition
 from sushi_bridge.sushi.contract.schemas import Schema, schema_for
-from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, find, local_name, namespace
+from sushi_bridge.sushi.parsing import (
+    Element,
+    Malformed,
+    Unreadable,
+    attribute,
+    find,
+    local_name,
+    namespace,
+    pull_parser,
+    refuse_doctype,
+)
 from sushi_bridge.sushi.requests import plain_release
 
 PROBLEMS = 50
@@ -47,18 +57,14 @@ class Validated(NamedTuple):
 
 def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambda _: None) -> Validated:
     """Raises Unreadable for what is not XML, or holds no SUSHI message."""
-    tags = [f"{{*}}{name}" for name in _PARENTS]
-    parser = etree.XMLPullParser(
-        tag=tags, resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
-    )
+    parser = pull_parser(_PARENTS)
     validator = _Validator()
     held = 0
     try:
         for chunk in chunks:
             parser.feed(chunk)
             held += len(chunk)
-            for _, part in parser.read_events():
-                element = cast(Element, part)
+            for _, element in parser.read_events():
                 if local_name(element) in _ITEMS:
                     on_item(element)
                 if validator.drop_previous(element):
@@ -67,12 +73,12 @@ def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambd
                 raise TooLarge(f"One item, or what stands outside the items, is over {PART_BYTES // 2**20} MiB.")
         return validator.finish(parser.close())
     except etree.XMLSyntaxError as error:
-        # libxml2's own message quotes the text, which may be a password.
-        cause = next((each.type_name for each in parser.feed_error_log), "it ends too soon")
-        line, column = error.position
-        if cause == "ERR_RESOURCE_LIMIT":
-            raise TooLarge(f"The message is nested too deeply, or a text is too long, at line {line}.") from None
-        raise Unreadable(f"The message is not well-formed XML: {cause} at line {line}, column {column}.") from None
+        malformed = Malformed(error, parser.feed_error_log)
+        if malformed.cause == "ERR_RESOURCE_LIMIT":
+            raise TooLarge(
+                f"The message is nested too deeply, or a text is too long, at line {malformed.line}."
+            ) from None
+        raise malformed from None
 
 
 class _Validator:
@@ -132,8 +138,7 @@ class _Validator:
 
 
 def _find_message(root: Element) -> Element:
-    if root.getroottree().docinfo.doctype:
-        raise Unreadable("SOAP forbids a DOCTYPE.")
+    refuse_doctype(root)
     message: Element | None = root
     if local_name(root) == "Envelope":
         message = find(root, "Body", "*")
