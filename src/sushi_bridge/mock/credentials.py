@@ -1,8 +1,5 @@
 """Each kind of credential check."""
 
-import hashlib
-from base64 import b64decode
-
 from sushi_bridge.mock.journal import Visit
 from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.login import Login
@@ -37,12 +34,4 @@ def check_credentials(scenario: Scenario, visit: Visit) -> None:
 
 def _opens(login: Login | None, user: str, password: str) -> bool:
     """Unlike the gateway, it takes a digest of any age and any number of times, so that recorded requests work."""
-    if not login or login.name != user:
-        return False
-    if not login.is_digest:
-        return login.password == password
-    try:
-        digest, nonce = b64decode(login.password), b64decode(login.nonce)
-    except ValueError:
-        return False
-    return digest == hashlib.sha1(nonce + f"{login.created}{password}".encode()).digest()
+    return login is not None and login.name == user and login.proves(password)

@@ -1,26 +1,26 @@
 """What the mock remembers of its clients: their place in a sequence or a queue, and their last request."""
 
+import math
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 
 from sushi_bridge.mock.journal import Visit
+from sushi_bridge.model.memory import Memory
 
 REMEMBERED = 10_000
 
 
 class Pacing:
     def __init__(self) -> None:
-        self._values = OrderedDict[int, float]()
         self._lock = threading.Lock()
+        self.clear()
 
     def _update(self, key: tuple[str, ...], change: Callable[[float | None], float]) -> float:
         hashed = hash(key)  # of fixed size, and holds no credential
         with self._lock:
-            value = self._values[hashed] = change(self._values.pop(hashed, None))
-            if len(self._values) > REMEMBERED:
-                self._values.popitem(last=False)
+            value = change(self._values.get(hashed))
+            self._values.put(hashed, value)
         return value
 
     def times_asked_before(self, visit: Visit) -> int:
@@ -45,7 +45,7 @@ class Pacing:
 
     def clear(self) -> None:
         with self._lock:
-            self._values.clear()
+            self._values = Memory[int, float](math.inf, time.monotonic, REMEMBERED)
 
 
 def _client(visit: Visit) -> tuple[str, ...]:

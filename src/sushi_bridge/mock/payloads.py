@@ -22,7 +22,7 @@ from sushi_bridge.sushi import payload_2004
 from sushi_bridge.sushi.escaping import element, escape
 from sushi_bridge.sushi.namespaces import COUNTER
 from sushi_bridge.sushi.requests import Call
-from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.sushi.responses import stamp, write_envelope, write_response
 
 NIL_REPORT = re.compile(rb'(<Report(?: xmlns="[^"]*")?) xmlns:xsi="[^"]*" xsi:nil="true"/>')
 
@@ -37,10 +37,7 @@ def write_empty(call: Call, notices: Sequence[Notice], now: datetime) -> bytes:
 
 
 def write_full(call: Call, notices: Sequence[Notice], payload: Iterable[str], now: datetime) -> Iterator[bytes]:
-    head, start, tail = NIL_REPORT.split(write_empty(call, notices, now))
-    yield re.sub(rb"<Severity>\w+<", b"<Severity>Warning<", head) + start + b">"
-    yield from map(str.encode, payload)
-    yield b"</Report>" + tail
+    return write_envelope(Answer(call.request, notices), map(str.encode, payload), call.dialect, now)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Payload:
     now: datetime
 
     def write(self, customers: Iterable[Customer], consortium: str) -> Iterator[str]:
-        created = self.now.strftime("%Y-%m-%dT%H:%M:%S.000Z")
+        created = stamp(self.now)
         if payload_2004.applies_to(self.request):
             return self._report_2004(*next(iter(customers)), created)
         return self._report(customers, consortium, created)

@@ -17,13 +17,12 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import Option
 from sushi_bridge.model.text import fold
-from sushi_bridge.sushi.contract.documents import wsdl
-from sushi_bridge.sushi.contract.models import WSDL_EDITIONS
+from sushi_bridge.sushi.contract.describing import description
 from sushi_bridge.sushi.contract.validation import validate
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
-from sushi_bridge.sushi.responses import write_fault
+from sushi_bridge.sushi.responses import fault_status, write_fault
 
 _ACTION = "SushiService:GetReportIn"
 _FILTERS = {"platform": "Platform", "itemidentifier": "Item_ID"}
@@ -35,11 +34,8 @@ def soap_service(provider: Provider) -> Blueprint:
     @service.get("/sushi", strict_slashes=False)
     def describe() -> Response:
         exchange.start_visit("SOAP")
-        if "wsdl" not in map(str.lower, request.args):
-            return Response("POST a SUSHI ReportRequest here, or add ?wsdl.\n", mimetype="text/plain")
-        if not (edition := WSDL_EDITIONS.get(request.args.get("release", "4"))):
-            return Response("Expected release=4, 3 or 2.\n", 404, mimetype="text/plain")
-        return Response(wsdl(request.base_url, edition), content_type=Dialect().content_type)
+        body, status, content_type = description(request.args, request.base_url)
+        return Response(body, status, content_type=content_type)
 
     @service.post("/sushi", strict_slashes=False)
     def get_report() -> Response:
@@ -48,7 +44,7 @@ def soap_service(provider: Provider) -> Blueprint:
             call = _read(visit)
         except Unreadable as error:
             visit.problems.append(str(error))
-            fault, status = write_fault(str(error), error.soap), 500 if error.soap == SOAP_11 else 400
+            fault, status = write_fault(str(error), error.soap), fault_status(error.soap)
             return Response(fault, status, content_type=Dialect(error.soap).content_type)
         scenario = Scenario()
         try:

@@ -1,5 +1,8 @@
 """A client's user name and password."""
 
+import hashlib
+import hmac
+from base64 import b64decode
 from dataclasses import dataclass, field
 
 
@@ -10,3 +13,13 @@ class Login:
     is_digest: bool = False
     nonce: str = ""  # in base64
     created: str = ""
+
+    def proves(self, password: str) -> bool:
+        """In constant time. Whether a digest is fresh and unused is for the caller to judge."""
+        if not self.is_digest:
+            return hmac.compare_digest(self.password.encode(errors="replace"), password.encode())
+        try:
+            digest, nonce = b64decode(self.password), b64decode(self.nonce)
+        except ValueError:
+            return False
+        return hmac.compare_digest(digest, hashlib.sha1(nonce + f"{self.created}{password}".encode()).digest())

@@ -6,7 +6,7 @@ plain dates, and timestamps that end in .000Z.
 
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
 
 from sushi_bridge.model import limits
@@ -34,26 +34,38 @@ def _start_envelope(soap: str) -> str:
 
 
 def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[bytes]:
-    request = answer.request
-    created = _stamp(now)
-    response_id = request.id or str(uuid.uuid4())
-    exceptions = "".join(_exception(n, _severity(n, answer), created, dialect.sushi) for n in answer.notices)
+    request, report = answer.request, answer.report
+    response_id = _id_for(request)
+    if not report:
+        return write_envelope(answer, None, dialect, now, response_id)
+    created = stamp(datetime.fromtimestamp(report.fetched_at, UTC) if report.fetched_at else now)
+    if payload_2004.applies_to(request):
+        written = payload_2004.write_report(report, request, response_id, created)
+    else:
+        written = payload.write_report(report, request, response_id, created, answer.profiles)
+    return write_envelope(answer, written, dialect, now, response_id)
+
+
+def write_envelope(
+    answer: Answer, report: Iterable[bytes] | None, dialect: Dialect, now: datetime, response_id: str = ""
+) -> Iterator[bytes]:
+    """The answer's exceptions and echo, around a report that is already written."""
+    request, created = answer.request, stamp(now)
+    exceptions = "".join(
+        _exception(notice, _severity(notice, answer) if report is None else "Warning", created, dialect.sushi)
+        for notice in answer.notices
+    )
     # No space around the wrapper's child: PHP takes it as the result only if it is the only node.
     start_rpc, end_rpc = (f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>") if dialect.rpc else ("", "")
     yield (
         f"{_start_envelope(dialect.soap)}{start_rpc}"
-        f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id)}">\n'
+        f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id or _id_for(request))}">\n'
         f"{exceptions}{_echo(request, dialect.sushi)}"
     ).encode()
     start_report = f'<Report xmlns="{dialect.sushi}"' if request.before_sushi_16 else "<Report"
-    if answer.report:
+    if report is not None:
         yield f"{start_report}>".encode()
-        if answer.report.fetched_at:
-            created = _stamp(datetime.fromtimestamp(answer.report.fetched_at, UTC))
-        if payload_2004.applies_to(request):
-            yield from payload_2004.write_report(answer.report, request, response_id, created)
-        else:
-            yield from payload.write_report(answer.report, request, response_id, created, answer.profiles)
+        yield from report
         yield b"</Report>"
     else:
         yield f'{start_report} xmlns:xsi="{XSI}" xsi:nil="true"/>'.encode()
@@ -70,13 +82,15 @@ def with_comment(start: bytes, comment: str) -> bytes:
     return start.replace(b"?>\n", f"?>\n<!-- {comment} -->\n".encode(), 1)
 
 
-def _stamp(moment: datetime) -> str:
+def _id_for(request: ReportRequest) -> str:
+    return request.id or str(uuid.uuid4())
+
+
+def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
 
 
 def _severity(notice: Notice, answer: Answer) -> str:
-    if answer.report:
-        return "Warning"
     return _STANDARD_SEVERITIES.get(notice.number, "Error") if Profile.STANDARD in answer.profiles else "Error"
 
 
@@ -111,6 +125,11 @@ def _echo(request: ReportRequest, sushi: str) -> str:
         f"<Filters><UsageDateRange><Begin>{request.first_day or date.min}</Begin>"
         f"<End>{request.last_day or date.min}</End></UsageDateRange>{options}</Filters></ReportDefinition>\n"
     )
+
+
+def fault_status(soap: str) -> int:
+    """For the client's fault, as each version's HTTP binding demands."""
+    return 500 if soap == SOAP_11 else 400
 
 
 def write_fault(reason: str, soap: str, *, by_client: bool = True) -> bytes:
