@@ -239,3 +239,10 @@ def test_the_wheel_holds_the_contract_and_runs_by_itself(tmp_path):
     assert (tmp_path / "sushi_bridge/wsdl/counter4.wsdl").is_file()
     assert (tmp_path / "sushi_bridge/xsd/counter4/counter_sushi.xsd").is_file()
     subprocess.run([sys.executable, "-m", "sushi_bridge", "demo", "--once"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("url", ["sushi", "http://", "http://user:sesame@127.0.0.1:port/"])
+def test_fetch_exits_2_on_what_is_no_url(capsys, url):
+    assert fetch(url) == 2
+    said = capsys.readouterr().err
+    assert "starts with http" in said and "sesame" not in said

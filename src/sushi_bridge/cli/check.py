@@ -1,14 +1,13 @@
 from argparse import Namespace
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
 from sushi_bridge.check.calls import Target
 from sushi_bridge.check.service import check_service
 from sushi_bridge.cli import Unusable
-from sushi_bridge.cli.validate import show
-from sushi_bridge.counter.addresses import exposes_credentials
+from sushi_bridge.cli.inputs import check_url
+from sushi_bridge.cli.outcomes import show
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import clean
 
@@ -22,8 +21,10 @@ def run(options: Namespace) -> int:
         raise Unusable("--timeout: expected a number of seconds above 0")
     if not clean(options.customer_id):
         raise Unusable("--customer-id: expected the ID that the provider issued")
+    url = options.url.strip()
+    check_url(url, "URL", allow_http=options.allow_http)
     target = Target(
-        _url(options.url.strip(), allow_http=options.allow_http),
+        url,
         customer_id=clean(options.customer_id),
         requestor_id=clean(options.requestor_id),
         api_key=clean(options.api_key),
@@ -38,15 +39,3 @@ def run(options: Namespace) -> int:
             target, today, options.release or "", clean(options.report), month, lambda _: bar.update()
         )
     return show(outcome, options)
-
-
-def _url(url: str, *, allow_http: bool) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError
-    except ValueError:
-        raise Unusable("URL: expected one that starts with http:// or https://, and has a host") from None
-    if exposes_credentials(url) and not allow_http:
-        raise Unusable("URL: http would send the credentials unencrypted. Use https, or add --allow-http")
-    return url

@@ -8,14 +8,13 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from sushi_bridge.cli import Unusable, output, progress
-from sushi_bridge.cli.convert import assumptions
+from sushi_bridge.cli.inputs import assumptions, check_url, is_url
 from sushi_bridge.compare import Choices, Comparison, Incomparable, compare, search
 from sushi_bridge.compare.comparison import read_soap
 from sushi_bridge.compare.counts import ComparedItem
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.subject import MAX_JSON_BYTES, Subject, find_subject
 from sushi_bridge.compare.text import Line, as_text
-from sushi_bridge.counter.addresses import exposes_credentials
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import mask
 from sushi_bridge.sushi.results import Result, in_chunks
@@ -43,7 +42,7 @@ def run(options: Namespace) -> int:
 
 def _compare(options: Namespace) -> Comparison:
     for name in (options.soap_side, options.json_side):
-        if not output.is_url(name):
+        if not is_url(name):
             output.keep_input(Path(name), options.output)
     credentials = _credentials(options)
     choices = Choices(
@@ -51,7 +50,7 @@ def _compare(options: Namespace) -> Comparison:
         filters=assumptions(options.assume),
         secrets=[options.requestor_id, *(credentials.get(name, "") for name in ("api_key", "requestor_id"))],
     )
-    if output.is_url(options.json_side):
+    if is_url(options.json_side):
         result = _soap(options, choices)
         json, choices = _json_from_api(options, credentials, find_subject(result, choices), choices)
     else:
@@ -62,8 +61,8 @@ def _compare(options: Namespace) -> Comparison:
 
 
 def _soap(options: Namespace, choices: Choices) -> Result:
-    if output.is_url(options.soap_side):
-        from sushi_bridge.cli.fetch import call, request_of  # zeep takes longer to load than a small file to compare
+    if is_url(options.soap_side):
+        from sushi_bridge.cli.fetching import call, request_of  # zeep loads slower than a small file compares
 
         if not (options.report and options.begin and options.end and options.customer_id):
             raise Unusable("a SOAP URL needs --report, --begin, --end and --customer-id")
@@ -90,7 +89,7 @@ def _json_file(path: Path) -> bytes:
 def _credentials(options: Namespace) -> dict[str, str]:
     """Options come before what a pasted URL holds, but each of two URLs may know the customer by its own ID."""
     pasted = dict(parse_qsl(options.json_side.partition("?")[2]))
-    own_id = pasted.get("customer_id") if output.is_url(options.soap_side) else ""
+    own_id = pasted.get("customer_id") if is_url(options.soap_side) else ""
     given = {
         "customer_id": options.member or own_id or options.customer_id,
         "requestor_id": options.requestor_id,
@@ -107,11 +106,7 @@ def _json_from_api(
     from sushi_bridge.compare.provider import ask
 
     url = options.json_side.partition("?")[0]
-    try:
-        if exposes_credentials(url) and not options.allow_http:
-            raise Unusable("JSON: expected https, since credentials travel in the URL; --allow-http permits http")
-    except ValueError:
-        raise Unusable("JSON: the URL cannot be read") from None
+    check_url(url, "JSON URL", allow_http=options.allow_http)
     if "customer_id" not in credentials:
         raise Unusable("a COUNTER API URL needs --customer-id")
     try:

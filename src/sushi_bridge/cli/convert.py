@@ -3,12 +3,11 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 from sushi_bridge.cli import Unusable, output, progress
+from sushi_bridge.cli.inputs import assumptions
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import Filters, ReportRequest
-from sushi_bridge.model.text import fold
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
-from sushi_bridge.model.vocabulary import ATTRIBUTES
 from sushi_bridge.sushi.requests import Dialect, plain_release
 from sushi_bridge.sushi.responses import write_response
 from sushi_bridge.translation.exceptions import usable_header
@@ -54,11 +53,3 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         return translate_saved(request, recipe, query, reply, today)
     except Refusal as refusal:
         return Answer(request, [refusal.notice])
-
-
-def assumptions(given: list[str]) -> Filters:
-    names = {fold(name): name for name in ATTRIBUTES}
-    pairs = [text.partition("=") for text in given]
-    if any(fold(name) not in names or not value for name, _, value in pairs):
-        raise Unusable(f"--assume: expected NAME=VALUE, where NAME is one of {', '.join(ATTRIBUTES)}")
-    return {names[fold(name)]: frozenset([value]) for name, _, value in pairs}

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
-from sushi_bridge.cli.fetch import fetch
+from sushi_bridge.cli.fetching import fetch
 from sushi_bridge.cli.running import start_service
 from sushi_bridge.cli.serve import console_link, gateway
 from sushi_bridge.client.soap import get_report

@@ -10,10 +10,6 @@ from pathlib import Path
 from sushi_bridge.cli import Unusable, progress
 
 
-def is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
-
-
 def format_of(options: Namespace, endings: Sequence[str], otherwise: str) -> str:
     ending = options.output.suffix.lower().lstrip(".") if options.output else ""
     return str(options.format or (ending if ending in endings else otherwise))

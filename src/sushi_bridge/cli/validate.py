@@ -3,10 +3,9 @@ from typing import IO, cast
 
 from tqdm import tqdm
 
-from sushi_bridge.check import formats
 from sushi_bridge.check.files import validate_file
-from sushi_bridge.check.findings import Outcome
-from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli import Unusable
+from sushi_bridge.cli.outcomes import show
 
 
 def run(options: Namespace) -> int:
@@ -20,12 +19,3 @@ def run(options: Namespace) -> int:
     except OSError as error:
         raise Unusable(f"{path}: {error.strerror or 'expected a file, not a pipe'}") from None
     return show(outcome, options)
-
-
-def show(outcome: Outcome, options: Namespace) -> int:
-    if options.format == "text":
-        chunks = [f"{output.printable(line)}\n".encode() for line in formats.as_lines(outcome)]
-    else:
-        chunks = [formats.as_json(outcome) if options.format == "json" else formats.as_junit(outcome)]
-    output.write(chunks, options.output)
-    return outcome.exit_status
