@@ -3,7 +3,6 @@
 The envelope is the gateway's. The payloads are written here, since the gateway's have no PDF, HTML or sessions.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,8 +22,6 @@ from sushi_bridge.sushi.escaping import element, escape
 from sushi_bridge.sushi.namespaces import COUNTER
 from sushi_bridge.sushi.requests import Call
 from sushi_bridge.sushi.responses import stamp, write_envelope, write_response
-
-NIL_REPORT = re.compile(rb'(<Report(?: xmlns="[^"]*")?) xmlns:xsi="[^"]*" xsi:nil="true"/>')
 
 Customer = tuple[str, str, Iterable[Line]]
 """ID, name and lines."""

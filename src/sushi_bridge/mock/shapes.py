@@ -8,7 +8,6 @@ from typing import Any
 from flask import Response
 from msgspec.json import decode, encode
 
-from sushi_bridge.mock.payloads import NIL_REPORT
 from sushi_bridge.mock.reports import Order
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12
@@ -18,6 +17,7 @@ MOST_TITLES = 1000  # a reshaped reply is held in memory
 
 _Change = Callable[[Any], Any]
 _PAGE = "<!DOCTYPE html>\n<html><head><title>Access denied</title></head><body><p>Access denied.<br></body></html>"
+_NIL_REPORT = re.compile(rb'<Report [^>]*xsi:nil="true"/>')
 _ROW_FIELDS = ("Publisher", "Item_ID", "Customer_ID")
 
 
@@ -132,7 +132,7 @@ _ENVELOPES: dict[str, Callable[[bytes], bytes]] = {
     "fault": lambda body: write_fault(
         "The mock was told to fail.", SOAP_12 if SOAP_12.encode() in body[:200] else SOAP_11, by_client=False
     ),
-    "missing-report": lambda body: re.sub(rb"(?s)<Report[ >].*</Report>", b"", NIL_REPORT.sub(b"", body)),
+    "missing-report": lambda body: re.sub(rb"(?s)<Report[ >].*</Report>", b"", _NIL_REPORT.sub(b"", body)),
     "no-items": lambda body: re.sub(rb"(?s)<ReportItems>.*</ReportItems>", b"", body),
     "reports-wrapper": lambda body: re.sub(
         rb"(?s)<Report>(.*)</Report>", rb"<Report><Reports>\1</Reports></Report>", body

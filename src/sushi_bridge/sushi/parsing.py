@@ -33,7 +33,7 @@ class Malformed(Unreadable):
 def parse(body: bytes) -> Element:
     if not body.strip():
         raise Unreadable("The message is empty.")
-    parser = etree.XMLParser(**_SAFELY)
+    parser: etree.XMLParser[Element] = etree.XMLParser(**_SAFELY)
     try:
         root = etree.fromstring(body.lstrip(), parser)
     except etree.XMLSyntaxError as error:

@@ -51,6 +51,7 @@ def write_envelope(
 ) -> Iterator[bytes]:
     """The answer's exceptions and echo, around a report that is already written."""
     request, created = answer.request, stamp(now)
+    response_id = response_id or _id_for(request)
     exceptions = "".join(
         _exception(notice, _severity(notice, answer) if report is None else "Warning", created, dialect.sushi)
         for notice in answer.notices
@@ -59,7 +60,7 @@ def write_envelope(
     start_rpc, end_rpc = (f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>") if dialect.rpc else ("", "")
     yield (
         f"{_start_envelope(dialect.soap)}{start_rpc}"
-        f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id or _id_for(request))}">\n'
+        f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id)}">\n'
         f"{exceptions}{_echo(request, dialect.sushi)}"
     ).encode()
     start_report = f'<Report xmlns="{dialect.sushi}"' if request.before_sushi_16 else "<Report"
