@@ -307,3 +307,9 @@ def test_an_empty_report_that_refuses_a_parameter_is_zero_only_if_asked_plainly(
 
 def test_a_count_may_have_a_plus_sign():
     assert compared(bare(item(counts=COUNTS | {"2025-01": "+3"})), ACTA).agrees
+
+
+@pytest.mark.parametrize("count", [255, 256, 10**15])
+def test_small_and_large_counts_are_kept_exactly(count):
+    comparison = compared(bare(item(counts=COUNTS | {"2025-01": count})), ACTA)
+    assert differences(comparison) == [("Acta", "2025-01", "ft_total", "", count, 3)]

@@ -1,7 +1,7 @@
 """Reading one item of any service's report, in the vocabulary of Releases 3 and 4 or in that of 2004."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -41,7 +41,7 @@ class ReceivedItem(Struct, gc=False):
     id_types: tuple[str, ...]
     id_values: tuple[str, ...]
     slots: tuple[Slot, ...]
-    counts: tuple[int, ...]
+    counts: Sequence[int]
 
 
 Cell = tuple[Slot, int]
@@ -63,8 +63,9 @@ def _item(owner: Owner, names: list[str], ids: list[tuple[str, str]], cells: Ite
     name, publisher, platform = names
     types, values = zip(*ids, strict=True) if ids else ((), ())
     slots, counts = tuple(zip(*cells, strict=True)) or ((), ())
+    packed = bytes(counts) if max(counts, default=0) < 256 else counts  # most items: an eighth of the memory for each
     return ReceivedItem(
-        owner, name, sys.intern(publisher), sys.intern(platform), _shared(types), values, _shared(slots), counts
+        owner, name, sys.intern(publisher), sys.intern(platform), _shared(types), values, _shared(slots), packed
     )
 
 
