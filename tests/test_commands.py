@@ -12,6 +12,7 @@ import httpx
 import pytest
 from flask import Flask
 
+from comparing import bare, item, performance
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import ROOT, Gateway, Response, as_bytes, http
 from sushi_bridge.cli import main
@@ -103,6 +104,15 @@ def test_convert_of_a_saved_exception_exits_1(convert):
     assert said.startswith("Error 2020")
 
 
+def test_convert_does_not_take_a_refused_parameter_for_no_usage(convert):
+    status, response, said = convert(report51(exceptions=[exception(3060)]))
+    assert (status, response.error) == (1, 1000) and "refused a parameter" in said
+
+
+def test_convert_names_its_own_option_for_the_archive(convert):
+    assert "give --archive-until" in convert(report51(item51()), "--report", "JR1a")[2]
+
+
 def test_convert_needs_to_know_that_text_mining_is_not_included(convert):
     reply = report51(item51(row(Access_Method=None)))
     assert convert(reply)[1].error == 3000
@@ -170,6 +180,21 @@ def test_fetch_saves_tsv_with_inert_cells_and_blanks_for_unknown_months(gateway,
     assert "Warning 3031" in capsys.readouterr().err
 
 
+def test_fetch_gives_a_longer_period_its_own_column(serve, capsys):
+    quarter = performance("2025-01", end="2025-03", ft_total=15)
+    halves = performance("2025-01", end="2025-02", ft_total=8) + performance("2025-02", end="2025-03", ft_total=12)
+    report = bare(item("Alone", {}, quarter), item("Beside", COUNTS, quarter), item("Overlap", {}, halves))
+    app = Flask(__name__)
+    app.post("/")(lambda: b"<ReportResponse>%b</ReportResponse>" % report)
+    assert fetch(serve(app), "--format", "tsv") == 0
+    assert [line.split("\t")[4:] for line in capsys.readouterr().out.splitlines()] == [
+        ["Total", *COUNTS, "2025-01 to 2025-02", "2025-01 to 2025-03", "2025-02 to 2025-03"],
+        ["15", "", "", "", "", "15", ""],
+        ["15", "3", "5", "7", "", "15", ""],
+        ["", "", "", "", "8", "", "12"],
+    ]
+
+
 def test_fetch_saves_xml(gateway, provider, tmp_path):
     provider.reply(report51(item51()))
     assert fetch(gateway.url, "-o", str(tmp_path / "out.xml")) == 0
@@ -214,3 +239,10 @@ def test_the_wheel_holds_the_contract_and_runs_by_itself(tmp_path):
     assert (tmp_path / "sushi_bridge/wsdl/counter4.wsdl").is_file()
     assert (tmp_path / "sushi_bridge/xsd/counter4/counter_sushi.xsd").is_file()
     subprocess.run([sys.executable, "-m", "sushi_bridge", "demo", "--once"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("url", ["sushi", "http://", "http://user:sesame@127.0.0.1:port/"])
+def test_fetch_exits_2_on_what_is_no_url(capsys, url):
+    assert fetch(url) == 2
+    said = capsys.readouterr().err
+    assert "starts with http" in said and "sesame" not in said

@@ -14,10 +14,14 @@ from flask import Flask, render_template_string
 from lxml import html
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import TODAY, as_bytes, translated
+from support import TODAY, as_bytes, http, translated
 from sushi_bridge.cli import main
+from sushi_bridge.client.soap import get_report
 from sushi_bridge.compare import Choices, compare, explain, page
 from sushi_bridge.compare.html import HELPERS, LOADER
+from sushi_bridge.mock.examples import Examples
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.request import ReportRequest
 
 MARKUP = "<b id=\"x\">'&amp;</b><script>document.title='ran'</script>"
 ACTA = report51(item51())
@@ -159,11 +163,29 @@ def test_both_sides_can_be_urls(mock_gateway, mock_url, capsys):
     assert main(["compare", mock_gateway.url, mock_url, "--customer-id", "demo"]) == 2
 
 
+def test_the_mocks_example_of_json_can_be_compared(run, sushi_mock):
+    examples = Examples(sushi_mock.url, MonthRange.read("2015-01", "2025-04"))
+    _, native = get_report(sushi_mock.soap_url, ReportRequest("JR1", "4", "2025-01", "2025-03", "demo"))
+    assert run(native, http.get(examples.json("demo")).content)[0] == 0
+
+
 def test_a_pasted_url_gives_the_credentials_and_release_5_is_found(run, provider):
     provider.reply(report5(item5()), path="/reports/tr")
     assert run(ACTA, f"{provider.url}/r51/reports/tr?customer_id=c&api_key=k&begin_date=1999-01")[0] == 0
     assert provider.paths == ["/r51/reports/tr", "/reports/tr"]
     assert provider.seen[1].query.items() >= {"customer_id": "c", "api_key": "k", "begin_date": "2025-01-01"}.items()
+
+
+def test_the_customer_in_a_pasted_url_is_that_sides_own(mock_gateway, provider):
+    provider.reply(ACTA)
+    assert main(["compare", mock_gateway.url, f"{provider.url}?customer_id=new", *DATES, "--customer-id", "demo"]) == 1
+    assert provider.seen[0].query["customer_id"] == "new"
+
+
+def test_an_empty_reply_to_a_plain_request_is_no_usage(run, provider):
+    provider.reply(report51(exceptions=[exception(3050)]))
+    status, out, _ = run(ACTA, provider.url, "--customer-id", "c")
+    assert status == 1 and "With usage only in SOAP: 1 item." in out
 
 
 def test_a_provider_that_refuses_a_parameter_is_asked_plainly(run, provider):

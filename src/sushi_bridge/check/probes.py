@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from sushi_bridge.check import standard
 from sushi_bridge.check.calls import Reply
 from sushi_bridge.check.findings import Check, Finding
 from sushi_bridge.check.rules import judge_content, judge_form, judge_months, quote
+from sushi_bridge.counter import standard
 from sushi_bridge.model.months import Month, read_day
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
@@ -82,7 +82,8 @@ def judge_report(reply: Reply, request: ReportRequest) -> list[Check]:
     findings += judge_months(message, request.months())
     if not message.items:
         findings.append(Finding("no-usage", f"No items, and {quote(message.exceptions)}"))
-    return [Check(name, findings), Check("echo of the request", list(_judge_echo(reply, request)))]
+    unchecked = "" if message.items else "No item came."
+    return [Check(name, findings, unchecked), Check("echo of the request", list(_judge_echo(reply, request)))]
 
 
 def _judge_echo(reply: Reply, request: ReportRequest) -> Iterator[Finding]:

@@ -8,14 +8,13 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 from sushi_bridge.cli import Unusable, output, progress
-from sushi_bridge.cli.convert import assumptions
+from sushi_bridge.cli.inputs import assumptions, check_url, is_url
 from sushi_bridge.compare import Choices, Comparison, Incomparable, compare, search
 from sushi_bridge.compare.comparison import read_soap
 from sushi_bridge.compare.counts import ComparedItem
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.subject import MAX_JSON_BYTES, Subject, find_subject
 from sushi_bridge.compare.text import Line, as_text
-from sushi_bridge.counter.addresses import exposes_credentials
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import mask
 from sushi_bridge.sushi.results import Result, in_chunks
@@ -43,7 +42,7 @@ def run(options: Namespace) -> int:
 
 def _compare(options: Namespace) -> Comparison:
     for name in (options.soap_side, options.json_side):
-        if not output.is_url(name):
+        if not is_url(name):
             output.keep_input(Path(name), options.output)
     credentials = _credentials(options)
     choices = Choices(
@@ -51,19 +50,19 @@ def _compare(options: Namespace) -> Comparison:
         filters=assumptions(options.assume),
         secrets=[options.requestor_id, *(credentials.get(name, "") for name in ("api_key", "requestor_id"))],
     )
-    if output.is_url(options.json_side):
+    if is_url(options.json_side):
         result = _soap(options, choices)
-        status, json = _json_from_api(options, credentials, find_subject(result, choices), choices.secrets)
+        json, choices = _json_from_api(options, credentials, find_subject(result, choices), choices)
     else:
-        status, json = 200, _json_file(Path(options.json_side))  # first, or a mistyped name would cost a long read
+        json = _json_file(Path(options.json_side))  # first, or a mistyped name would cost a long read
         result = _soap(options, choices)
     with progress.waiting("Comparing"):
-        return compare(result, json, replace(choices, status=status))
+        return compare(result, json, choices)
 
 
 def _soap(options: Namespace, choices: Choices) -> Result:
-    if output.is_url(options.soap_side):
-        from sushi_bridge.cli.fetch import call, request_of  # zeep takes longer to load than a small file to compare
+    if is_url(options.soap_side):
+        from sushi_bridge.cli.fetching import call, request_of  # zeep loads slower than a small file compares
 
         if not (options.report and options.begin and options.end and options.customer_id):
             raise Unusable("a SOAP URL needs --report, --begin, --end and --customer-id")
@@ -88,35 +87,34 @@ def _json_file(path: Path) -> bytes:
 
 
 def _credentials(options: Namespace) -> dict[str, str]:
-    """Options come before what a pasted URL holds."""
+    """Options come before what a pasted URL holds, but each of two URLs may know the customer by its own ID."""
+    pasted = dict(parse_qsl(options.json_side.partition("?")[2]))
+    own_id = pasted.get("customer_id") if is_url(options.soap_side) else ""
     given = {
-        "customer_id": options.member or options.customer_id,
+        "customer_id": options.member or own_id or options.customer_id,
         "requestor_id": options.requestor_id,
         "api_key": options.api_key or os.environ.get("SUSHI_BRIDGE_API_KEY", ""),
         "platform": options.platform,
     }
-    pasted = dict(parse_qsl(options.json_side.partition("?")[2]))
     return {name: found for name, value in given.items() if (found := value or pasted.get(name))}
 
 
 def _json_from_api(
-    options: Namespace, credentials: dict[str, str], subject: Subject, secrets: Sequence[str]
-) -> tuple[int, bytes | bytearray]:
+    options: Namespace, credentials: dict[str, str], subject: Subject, choices: Choices
+) -> tuple[bytes | bytearray, Choices]:
+    """The body, and the choices with how it came."""
     from sushi_bridge.compare.provider import ask
 
     url = options.json_side.partition("?")[0]
-    try:
-        if exposes_credentials(url) and not options.allow_http:
-            raise Unusable("JSON: expected https, since credentials travel in the URL; --allow-http permits http")
-    except ValueError:
-        raise Unusable("JSON: the URL cannot be read") from None
+    check_url(url, "JSON URL", allow_http=options.allow_http)
     if "customer_id" not in credentials:
         raise Unusable("a COUNTER API URL needs --customer-id")
     try:
         with progress.waiting("Asking the COUNTER API"):
-            return ask(url, credentials, subject, options.timeout, allow_http=options.allow_http)
+            sent = ask(url, credentials, subject, options.timeout, allow_http=options.allow_http)
     except Refusal as refusal:
-        raise Unusable(output.printable(mask(refusal.notice.data, secrets))) from None
+        raise Unusable(output.printable(mask(refusal.notice.data, choices.secrets))) from None
+    return sent.body, replace(choices, status=sent.status, asked_plainly=sent.asked_plainly)
 
 
 def _written(
