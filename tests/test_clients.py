@@ -13,8 +13,8 @@ import suds.client
 import zeep
 from celus_pycounter import exceptions, sushi
 
-from replies import item51, report51, row
-from support import SHARED, SOAP_12, Response, needs_shared, soap
+from replies import exception, item51, report51, row
+from support import SHARED, SOAP_12, Response, held, needs_shared, soap
 
 NISO_WSDL = pytest.param(str(SHARED / "standards/niso-4.1/counter_sushi4_1.wsdl"), marks=needs_shared, id="NISO")
 
@@ -150,6 +150,21 @@ def test_pycounter(mock_gateway, report):
 def test_pycounter_sees_a_failure(mock_gateway):
     with pytest.raises(exceptions.SushiException):
         pycounter_report(mock_gateway, customer="exception-3030")
+
+
+@pytest.mark.parametrize("busy_seconds", [3600, 10**6])
+def test_pycounter_asks_again_until_the_report_comes_or_the_gateway_gives_up(
+    gateway, provider, monkeypatch, busy_seconds
+):
+    clock, free_at = gateway.bridge.clock, gateway.bridge.clock() + busy_seconds
+    provider.reply(lambda out: held(None, report51(item51()) if clock() > free_at else exception(1011))(out))
+    monkeypatch.setattr(sushi, "time", SimpleNamespace(sleep=lambda _: clock.advance(4 * 3600)))
+    if busy_seconds == 3600:
+        assert [count for _, _, count in pycounter_report(gateway, "JR1").pubs[0]] == [3, 5, 7]
+    else:
+        with pytest.raises(exceptions.SushiException, match="report not found"):
+            pycounter_report(gateway, "JR1")
+        assert gateway.harvests()[0].state == "failed"
 
 
 def exchange(gateway, *parts):

@@ -305,3 +305,13 @@ def test_accounts_whose_id_is_a_secret_keep_their_own_rows(gateway, provider):
     with gateway.console(gateway.token) as client:
         grid = client.get("harvests").text.partition("<tbody>")[2].partition("<tbody>")[2]
     assert (grid.count('title="usage"'), grid.count('title="failed"'), grid.count("sesame")) == (3, 3, 0)
+
+
+def test_an_empty_reply_to_the_plain_request_is_compared_as_no_usage(gateway, provider):
+    provider.reply(report51(exceptions=[exception(3060)]))
+    exchange = gateway.post(soap()).headers["X-Exchange-ID"]
+    with gateway.console(gateway.token) as client:
+        assert (
+            "Both sides say that there was no usage"
+            in client.post("compare", data={"id": exchange, "csrf": client.csrf()}).text
+        )

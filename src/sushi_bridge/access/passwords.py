@@ -1,6 +1,5 @@
 """Checking a password, or its WS-Security digest."""
 
-import hashlib
 import hmac
 import threading
 from base64 import b64decode
@@ -24,17 +23,17 @@ class Passwords:
         self._used = Memory[bytes, bool](2 * DIGEST_SECONDS, clock, entries=100_000)
 
     def accepts(self, login: Login, password: str) -> bool:
-        if not login.is_digest:
-            return is_same(login.password, password)
+        return login.proves(password) and (not login.is_digest or self._is_new(login))
+
+    def _is_new(self, login: Login) -> bool:
         try:
-            digest, nonce = b64decode(login.password), b64decode(login.nonce)
             created = datetime.fromisoformat(login.created)
             age = self._clock() - created.replace(tzinfo=created.tzinfo or UTC).timestamp()
         except ValueError:
             return False
-        expected = hashlib.sha1(nonce + login.created.encode() + password.encode()).digest()
+        digest = b64decode(login.password)  # the same bytes have many spellings
         with self._lock:
-            if abs(age) > DIGEST_SECONDS or not hmac.compare_digest(digest, expected) or self._used.get(digest):
+            if abs(age) > DIGEST_SECONDS or self._used.get(digest):
                 return False
             self._used.put(digest, True)
             return True

@@ -22,10 +22,9 @@ from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.store.database import Database, StoreError, WrongStore
 from sushi_bridge.sushi.contract.service import Dispatcher
-from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect
-from sushi_bridge.sushi.responses import write_fault, write_response
+from sushi_bridge.sushi.responses import fault_status, write_fault, write_response
 
 log = logging.getLogger(__name__)
 
@@ -104,8 +103,7 @@ class Bridge:
         trail.is_worth_keeping = self._guard.is_within_rate(config, incoming.caller.origin)
         answer = Answer(ReportRequest(), [Notice(0, str(unreadable), own_message="SOAP Fault")])
         body = self._send(incoming, trail, answer, iter([write_fault(str(unreadable), soap)]))
-        status = 500 if soap == SOAP_11 else 400  # as each version's HTTP binding demands
-        return Outgoing(trail.id, status, Dialect(soap).content_type, body)
+        return Outgoing(trail.id, fault_status(soap), Dialect(soap).content_type, body)
 
     def _send(self, incoming: Incoming, trail: Trail, answer: Answer, chunks: Iterator[bytes]) -> Spooled:
         copy = Copy(trail, self.config().console.max_message_mib * 2**20)

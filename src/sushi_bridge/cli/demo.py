@@ -8,7 +8,7 @@ from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
 from sushi_bridge.cli.fetching import fetch
 from sushi_bridge.cli.running import start_service
-from sushi_bridge.cli.serve import console_link, gateway
+from sushi_bridge.cli.serving import console_link, gateway
 from sushi_bridge.client.soap import get_report
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month

@@ -1,5 +1,7 @@
 """Checking what several commands take."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from sushi_bridge.cli import Unusable
@@ -31,3 +33,11 @@ def assumptions(given: list[str]) -> Filters:
     if any(fold(name) not in names or not value for name, _, value in pairs):
         raise Unusable(f"--assume: expected NAME=VALUE, where NAME is one of {', '.join(ATTRIBUTES)}")
     return {names[fold(name)]: frozenset([value]) for name, _, value in pairs}
+
+
+@contextmanager
+def listening(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unusable(f"cannot listen on {host}, port {port}: {error.strerror}") from None

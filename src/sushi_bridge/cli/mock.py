@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 
 from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli.inputs import listening
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.mock.app import create_app
 from sushi_bridge.mock.examples import Examples
@@ -14,11 +15,10 @@ from sushi_bridge.web.server import Server
 def run(options: Namespace) -> int:
     try:
         provider = Provider(options.titles, options.members, options.seed, options.scenarios)
-        server = Server(create_app(provider), options.host, options.port, threads=64)
     except ConfigError as error:
         raise Unusable(output.printable(str(error))) from None
-    except OSError as error:
-        raise Unusable(f"cannot listen on {options.host}, port {options.port}: {error.strerror}") from None
+    with listening(options.host, options.port):
+        server = Server(create_app(provider), options.host, options.port, threads=64)
     examples = Examples(server.url, provider.window())
     logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns of each reply that is cut on purpose
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

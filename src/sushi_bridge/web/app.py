@@ -12,8 +12,7 @@ from werkzeug.wsgi import wrap_file
 from sushi_bridge.bridge import Incoming, Outgoing
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED
-from sushi_bridge.sushi.contract.documents import wsdl
-from sushi_bridge.sushi.contract.models import WSDL_EDITIONS
+from sushi_bridge.sushi.contract.describing import description
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_fault
@@ -47,15 +46,11 @@ def create_app(console: Console) -> Flask:
     def describe(name: str) -> Response:
         if not bridge.config().provider_named(name):
             return _plain("This URL names no configured provider.", 404)
-        if "wsdl" not in map(str.lower, request.args):
-            return _plain("POST a SUSHI ReportRequest to this URL, or add ?wsdl for its description.", 200)
-        edition = WSDL_EDITIONS.get(request.args.get("release", "4"))
-        if not edition:
-            return _plain("Expected release=4, release=3 or, for SUSHI 1.0, release=2.", 404)
         # Clients post to this address, so it keeps the profile.
         query = f"?{urlencode({'profile': _profile()})}" if _profile() else ""
         address = incoming.root_url(bridge.config()) + f"/sushi/{name}".rstrip("/") + query
-        return Response(wsdl(address, edition), content_type="text/xml; charset=utf-8")
+        body, status, content_type = description(request.args, address)
+        return Response(body, status, content_type=content_type)
 
     @app.post("/", defaults={"path": ""})
     @app.post("/<path:path>")

@@ -87,7 +87,7 @@ def _of_exchange(record: Record) -> Comparison:
     result = read_soap(record.answer_chunks(), choices)
     asked = {} if facts.plain else find_subject(result, choices).recipe.query(record.reply.months).filters
     body = shelf.masked(body, [secret for secret in facts.echoed if len(secret) >= SHORT_SECRET])
-    return compare(result, body, replace(choices, filters=asked))
+    return compare(result, body, replace(choices, filters=asked, asked_plainly=facts.plain))
 
 
 def _comparison() -> Comparison:
