@@ -3,22 +3,18 @@
 import argparse
 import tempfile
 from pathlib import Path
+from pkgutil import resolve_name
 
-import console
-import consortium
-import large
-import load
-import tools
 from harness import Bench
 
-# The tools come first: a child's peak memory starts from this process's.
+# Each is loaded in its turn and the tools come first, since a child's peak memory starts from this process's.
 PARTS = {
-    "tools": tools.run,
-    "large": large.run,
-    "growth": large.run_growth,
-    "load": load.run,
-    "console": console.run,
-    "consortium": consortium.run,
+    "tools": "tools:run",
+    "large": "large:run",
+    "growth": "large:run_growth",
+    "load": "load:run",
+    "console": "console:run",
+    "consortium": "consortium:run",
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -30,6 +26,6 @@ options = parser.parse_args()
 if unknown := set(options.parts) - PARTS.keys():
     parser.error(f"{min(unknown)}: expected one of {', '.join(PARTS)}")
 with tempfile.TemporaryDirectory() as folder:
-    for name, run in PARTS.items():
+    for name, function in PARTS.items():
         if name in options.parts or not options.parts:
-            run(Bench(Path(folder), options.seed, options.scale, options.rounds))
+            resolve_name(function)(Bench(Path(folder), options.seed, options.scale, options.rounds))

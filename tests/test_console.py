@@ -260,12 +260,13 @@ def test_a_large_answer_is_shortened_and_the_record_stays_within_its_size_and_ag
     gateway = start_toml(
         f'[providers.p]\nurl = "{provider.url}"\n[console]\nmax_message_mib = 1\nmax_exchanges_mib = 1'
     )
-    ids = [gateway.post(soap()).headers["X-Exchange-ID"] for _ in range(100)]
+    ids = [(whole := gateway.post(soap())).headers["X-Exchange-ID"] for _ in range(100)]
     with gateway.console(gateway.token) as client:
         page = client.get("exchange", params={"id": ids[-1]}).text
         assert len(page) < 400_000 and "Only its start is kept" in page and "Compare the answer" not in page
         answer, reply = (client.get("download", params={"id": ids[-1], "part": part}) for part in ("answer", "reply"))
-        assert len(answer.content) < 1.01 * 2**20 and "-start.xml" in answer.headers["Content-Disposition"]
+        assert 2**19 < len(answer.content) < 2**20 and "-start.xml" in answer.headers["Content-Disposition"]
+        assert whole.content.partition(b"<ReportItems>")[2].startswith(answer.content.partition(b"<ReportItems>")[2])
         assert len(reply.json()["Report_Items"]) == 3000
         assert client.get("exchange", params={"id": ids[0]}).status_code == 404
         gateway.bridge.clock.advance(31 * DAY)

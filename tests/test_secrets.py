@@ -1,6 +1,5 @@
 """Secrets are planted everywhere, and looked for everywhere."""
 
-import gzip
 import html
 import json
 import re
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 
 from replies import exception, item51, report51
 from support import as_bytes, http, soap
+from sushi_bridge.bridge.copying import inflate
 from sushi_bridge.harvest import shelf
 from sushi_bridge.model.text import mask
 from sushi_bridge.store import exchanges
@@ -98,7 +98,7 @@ def test_no_secret_is_in_any_response_log_page_metric_or_file(local_site, provid
     with database.reading() as connection:  # the record is masked under its encryption too
         records = [exchanges.get(connection, database.keys, each)[1] for each in ids]
     database.close()
-    seen += [f"{record!r} {gzip.decompress(record.answer)}" for record in records]
+    seen += [f"{record!r} {list(map(inflate, record.answer))}" for record in records]
     assert not "\n".join(re.findall(r".{0,60}sesame.{0,40}", "\n".join(seen).replace("\0", "")))
 
 

@@ -58,7 +58,7 @@ class Recorder:
             trail.calls,
             trail.replies,
             masked_request(body, trail.secrets),
-            copy.finish(),
+            copy.blocks,
             copy.size,
             copy.is_whole,
         )

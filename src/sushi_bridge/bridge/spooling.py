@@ -10,12 +10,12 @@ from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import IO, cast
 
-from isal import igzip
+from isal import igzip, isal_zlib
 
-from sushi_bridge.bridge.copying import Copy, gzip_compressor
+from sushi_bridge.bridge.copying import Copy
 from sushi_bridge.sushi.responses import with_comment
 
-_CHUNKS_IN_BATCH = 50
+_CHUNKS_IN_BATCH = 100
 _IN_MEMORY_BYTES = 2**20
 _WORTH_GZIP_BYTES = 2**13
 _PIECE_BYTES = 2**18
@@ -39,12 +39,18 @@ def spool(chunks: Iterator[bytes], comment: str, copy: Copy, *, may_gzip: bool) 
     else:
         return Spooled(io.BytesIO(b"".join(start)), length, False)
 
-    compressor = gzip_compressor()
+    compressor = isal_zlib.compressobj(1, wbits=16 + isal_zlib.MAX_WBITS)
     file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (the server closes it)
-    file.writelines(map(compressor.compress, start))
+
+    def pack(batch: bytes) -> bytes:
+        # A full flush lets the block stand alone, so the copy need not compress it again.
+        block = compressor.compress(batch) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
+        file.write(block)
+        return block
+
+    pack(b"".join(start))
     for batch in batches:
-        copy.write(batch)
-        file.write(compressor.compress(batch))
+        copy.write(batch, pack(batch))
     file.write(compressor.flush())
     packed = file.tell()
     file.seek(0)

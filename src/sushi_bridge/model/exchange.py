@@ -41,6 +41,6 @@ class Details(Struct, frozen=True):
     calls: Sequence[ProviderCall]
     replies: Sequence[tuple[str, str]]  # the account and ID of each stored reply that was used
     request: bytes
-    answer: bytes  # gzipped
+    answer: Sequence[bytes]  # as bridge/copying.py packs it
     answer_size: int
     answer_is_whole: bool

@@ -23,7 +23,7 @@ else:
     MonthKey = Literal[tuple(f"{year}-{month:02}" for year in range(2000, 2100) for month in range(1, 13))]
 
 
-class Item(Struct, frozen=True, gc=False):
+class Item(Struct, frozen=True, gc=False, cache_hash=True):
     """A title, database or platform. Equal items are one item; all its text is clean."""
 
     name: str

@@ -1,11 +1,10 @@
-import gzip
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from flask import Blueprint, Response, abort, render_template
 
+from sushi_bridge.bridge.copying import inflate
 from sushi_bridge.harvest import shelf
 from sushi_bridge.model.exchange import OUTCOMES, Details, Exchange
 from sushi_bridge.store import exchanges, replies
@@ -24,7 +23,7 @@ class Record:
     reply: StoredReply | None  # None where there was none, or it has left the store
 
     def answer_chunks(self) -> Iterator[bytes]:
-        return iter(partial(gzip.GzipFile(fileobj=io.BytesIO(self.details.answer)).read, 2**18), b"")
+        return map(inflate, self.details.answer)
 
 
 def record_given() -> Record:
