@@ -1,4 +1,5 @@
 import codecs
+import gc
 import secrets
 import threading
 from collections.abc import Callable
@@ -19,7 +20,8 @@ from sushi_bridge.sushi.results import in_chunks
 from sushi_bridge.web.console.exchanges import Record, record_given
 from sushi_bridge.web.console.pages import bridge, download, given, link, number_given
 
-_KEPT = 2  # a large one takes hundreds of megabytes
+_KEPT = 5
+_LARGE_ITEMS = 10_000  # one with more is dropped for the next, since it may take hundreds of megabytes
 
 views = Blueprint("comparing", __name__)
 _one_at_a_time = threading.Lock()
@@ -46,8 +48,10 @@ def start() -> ResponseReturnValue:
 def _keep(make: Callable[[], Comparison]) -> ResponseReturnValue:
     key, kept = secrets.token_hex(8), _kept()
     with _one_at_a_time:
-        for old in list(kept)[: 1 - _KEPT]:
+        large = [old for old, each in kept.copy().items() if len(each.items) > _LARGE_ITEMS]
+        for old in [*large, *list(kept)[: 1 - _KEPT]]:
             kept.pop(old, None)
+        gc.collect()
         kept[key] = make()
     forgetting = threading.Timer(HOUR, kept.pop, [key, None])
     forgetting.daemon = True
@@ -91,7 +95,7 @@ def _of_exchange(record: Record) -> Comparison:
 
 
 def _comparison() -> Comparison:
-    return _kept().get(given("key")) or abort(404, f"Only the last {_KEPT} comparisons are kept, for an hour.")
+    return _kept().get(given("key")) or abort(404, "That comparison is no longer kept. Make it again.")
 
 
 @views.get("/comparison")
