@@ -4,19 +4,23 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from support import ROOT
+from support import ROOT, Response
 from sushi_bridge import config
 from sushi_bridge.cli import main
+from sushi_bridge.client.soap import get_report
 from sushi_bridge.config import settings
 from sushi_bridge.mock import scenarios
+from sushi_bridge.model.request import ReportRequest
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 MANUAL = "\n".join(PAGES.values())
@@ -60,6 +64,19 @@ def free_port():
         return str(listener.getsockname()[1])
 
 
+def test_the_example_for_pytest_passes(sushi_mock):
+    def my_harvester(url, customer_id):
+        request = ReportRequest("JR1", "4", "2025-01", "2025-03", customer_id)
+        bodies = (get_report(url, request)[1] for _ in range(3))
+        return +Counter(Response(next(body for body in bodies if b"<Exception" not in body)).cells)
+
+    names = {"pytest": pytest, "my_harvester": my_harvester}
+    exec(*blocks("python"), names)
+    names["test_harvest"](sushi_mock)
+    assert len(sushi_mock.journal()) == 3
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_quick_start_works_as_written(tmp_path):
     ports = {"8080": free_port(), "8081": free_port()}
     page = re.sub("808[01]", lambda port: ports[port[0]], PAGES[ROOT / "docs/quickstart.md"])
