@@ -48,7 +48,8 @@ def mock_server(
     """On a free port of this machine. `today` fixes the last month that has usage."""
     # Here, so that pytest starts no slower for having the plugin.
     from sushi_bridge.mock.app import create_app
-    from sushi_bridge.mock.provider import Provider, utc_today
+    from sushi_bridge.mock.provider import Provider
+    from sushi_bridge.model.times import utc_today
     from sushi_bridge.web.server import Server
 
     provider = Provider(titles, members, seed, Path(scenarios) if scenarios else None, lambda: today or utc_today())

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sushi_bridge.access.origin import Origin
-from sushi_bridge.access.passwords import DIGEST_SECONDS, Passwords, is_same
+from sushi_bridge.access.passwords import DIGEST_SECONDS, Passwords
 from sushi_bridge.access.throttles import Failures, Rate
 from sushi_bridge.config import Client, Config
 from sushi_bridge.config.settings import ANY
-from sushi_bridge.model.login import Login
+from sushi_bridge.model.login import Login, is_same
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import Clock

@@ -1,19 +1,14 @@
 """Checking a password, or its WS-Security digest."""
 
-import hmac
 import threading
 from base64 import b64decode
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sushi_bridge.model.login import Login
 from sushi_bridge.model.memory import Memory
-from sushi_bridge.model.times import Clock
+from sushi_bridge.model.times import Clock, moment_of
 
 DIGEST_SECONDS = 300  # as the UsernameToken Profile recommends
-
-
-def is_same(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
 
 
 class Passwords:
@@ -27,8 +22,7 @@ class Passwords:
 
     def _is_new(self, login: Login) -> bool:
         try:
-            created = datetime.fromisoformat(login.created)
-            age = self._clock() - created.replace(tzinfo=created.tzinfo or UTC).timestamp()
+            age = self._clock() - moment_of(datetime.fromisoformat(login.created))
         except ValueError:
             return False
         digest = b64decode(login.password)  # the same bytes have many spellings

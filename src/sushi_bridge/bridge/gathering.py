@@ -121,5 +121,5 @@ def _dated(answer: Answer, standing: Standing) -> Answer:
         if report:
             notices.append(Notice(2, data, own_message="Stored Report"))
         else:
-            notices[0] = replace(notices[0], data=f"{data} {notices[0].data}")
+            notices[0] = notices[0].led_by(data)
     return replace(answer, notices=notices, report=report)

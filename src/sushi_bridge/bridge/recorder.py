@@ -51,24 +51,14 @@ class Recorder:
         exchange = _summary(trail, answer, "fault" if trail.is_fault else _outcome(answer))
         said = [f"{notice.number} {notice.data}"[: limits.DATA_CHARACTERS] for notice in answer.notices[:10]]
         log.info({"event": "exchange", **asdict(exchange), "address": address, "exceptions": said})
-        details = Details(
-            address,
-            [(seconds, mask(text, trail.secrets)[: limits.DATA_CHARACTERS]) for seconds, text in trail.decisions],
-            answer.notices,
-            trail.calls,
-            trail.replies,
-            masked_request(body, trail.secrets),
-            copy.blocks,
-            copy.size,
-            copy.is_whole,
-        )
+        details = _details(trail, address, body, answer, copy) if trail.is_worth_keeping else None
         number = exchange.number if exchange.number >= 1000 else 0  # a provider's own numbers are without end
         bucket = DURATIONS[bisect_left(DURATIONS, exchange.seconds)]
         with self._lock:
             self._amounts["exchanges", exchange.provider, f"{exchange.outcome} {number}"] += 1
             self._amounts["durations", exchange.provider, str(bucket)] += 1
             self._amounts["seconds", exchange.provider, ""] += exchange.seconds
-            if trail.is_worth_keeping and len(self._records) < _BACKLOG:
+            if details and len(self._records) < _BACKLOG:
                 self._records.append((exchange, details))
 
     def _run(self) -> None:
@@ -93,6 +83,20 @@ class Recorder:
                         self._amounts[key] -= amount
                         if not self._amounts[key]:
                             del self._amounts[key]
+
+
+def _details(trail: Trail, address: str, body: bytes, answer: Answer, copy: Copy) -> Details:
+    return Details(
+        address,
+        [(seconds, mask(text, trail.secrets)[: limits.DATA_CHARACTERS]) for seconds, text in trail.decisions],
+        answer.notices,
+        trail.calls,
+        trail.replies,
+        masked_request(body, trail.secrets),
+        copy.blocks,
+        copy.size,
+        copy.is_whole,
+    )
 
 
 def _outcome(answer: Answer) -> Outcome:

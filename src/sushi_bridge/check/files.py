@@ -1,12 +1,12 @@
 """Checking a saved message."""
 
-import json
 from typing import IO
 
 from sushi_bridge.check.findings import Check, Finding, Outcome
 from sushi_bridge.check.json_messages import read_json
 from sushi_bridge.check.messages import read_xml
 from sushi_bridge.check.rules import judge_content, judge_form, judge_months, quote
+from sushi_bridge.model.text import as_text
 from sushi_bridge.sushi.contract.validation import TooLarge
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.results import CHUNK_BYTES
@@ -15,7 +15,7 @@ from sushi_bridge.sushi.results import CHUNK_BYTES
 def validate_file(file: IO[bytes], name: str) -> Outcome:
     start = file.read(CHUNK_BYTES)
     file.seek(0)
-    first = start.decode(json.detect_encoding(start), "replace").lstrip()[:1]
+    first = as_text(start).lstrip()[:1]
     if first not in ("<", "{", "[", '"'):
         return Outcome(name, [Check("form", unchecked="It is neither XML nor JSON." if first else "It is empty.")])
     try:

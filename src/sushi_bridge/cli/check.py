@@ -1,5 +1,4 @@
 from argparse import Namespace
-from datetime import UTC, datetime
 
 from tqdm import tqdm
 
@@ -10,10 +9,11 @@ from sushi_bridge.cli.inputs import check_url
 from sushi_bridge.cli.outcomes import show
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import clean
+from sushi_bridge.model.times import utc_today
 
 
 def run(options: Namespace) -> int:
-    today = datetime.now(UTC).date()
+    today = utc_today()
     month = Month.read(options.month)
     if options.month and not (month and Month(2002, 1) <= month < Month.of(today)):
         raise Unusable("--month: expected yyyy-mm, from 2002 on, of a month that has ended")

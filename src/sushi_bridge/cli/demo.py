@@ -1,7 +1,6 @@
 import time
 from argparse import Namespace
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from tempfile import TemporaryDirectory
 
 from sushi_bridge import config
@@ -13,6 +12,7 @@ from sushi_bridge.client.soap import get_report
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import utc_today
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
 
@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
         console = Console(stack.enter_context(Bridge(lambda: settings)))
         url = stack.enter_context(gateway(console, "127.0.0.1", options.port, threads=16).in_background())
 
-        last = Month.of(datetime.now(UTC).date()).plus(-1)
+        last = Month.of(utc_today()).plus(-1)
         begin, end = str(last.plus(-3)), str(last.plus(-1))
         print(f"JR1 for {begin} to {end}: zeep asks the gateway in SOAP, which asks a mock COUNTER 5.1 API.\n")
         status = fetch(f"{url}/sushi/demo", ReportRequest("JR1", "4", begin, end, "demo"))

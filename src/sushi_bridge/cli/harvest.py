@@ -81,7 +81,7 @@ def _with_members(bridge: Bridge, orders: list[Order], progress: "tqdm[NoReturn]
 
 def _outcome(order: Order, standing: Standing) -> tuple[str, str]:
     if notice := standing.notice:
-        return f"{notice.number} {notice.message}", f"{notice.number} {notice.message}. {notice.data}"
+        return f"{notice.number} {notice.message}", str(notice)
     states = standing.reply.states_of(order.months) if standing.reply else ""
     for state, words in _LACKS.items():
         if months := months_in(state, order.months, states):

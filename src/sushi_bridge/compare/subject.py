@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import date
 
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, ReportRequest
+from sushi_bridge.model.times import utc_today
 from sushi_bridge.model.usage import Header
 from sushi_bridge.sushi.received import Owner, ReceivedItem
 from sushi_bridge.sushi.requests import plain_release
@@ -39,7 +40,7 @@ class Choices:
     asked_plainly: bool = False  # with dates and credentials only, so that no refused parameter can have emptied it
     window: MonthRange | None = None
     status: int = 200  # the HTTP status that came with the JSON
-    today: date = field(default_factory=lambda: datetime.now(UTC).date())
+    today: date = field(default_factory=utc_today)
     secrets: Sequence[str] = field(default=(), repr=False)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import warnings
 import zipfile
@@ -11,6 +10,7 @@ from typing import Any
 
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.model import limits
+from sushi_bridge.model.text import as_text
 
 Rows = Iterator[list[str]]
 
@@ -77,7 +77,7 @@ def _text(cell: Any, is_formula: bool) -> str:
 
 def separated_rows(content: bytes, separator: str) -> Rows:
     # Bytes of another encoding are common in columns that are not read, and spoil only their own cell.
-    text = content.decode(json.detect_encoding(content), "replace")
+    text = as_text(content)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for number, row in enumerate(reader):

@@ -3,7 +3,6 @@
 from sqlalchemy import Connection
 
 from sushi_bridge.harvest import patience
-from sushi_bridge.model.notices import Notice
 from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.harvests import Harvest
 
@@ -24,4 +23,4 @@ def forget(connection: Connection, harvest: Harvest) -> None:
 
 
 def reason(harvest: Harvest) -> str:
-    return f"{harvest.number} {Notice(harvest.number).message}. {harvest.data}" if harvest.number else ""
+    return str(harvest.notice) if harvest.number else ""

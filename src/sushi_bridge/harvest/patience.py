@@ -2,7 +2,6 @@
 
 import random
 from contextlib import suppress
-from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 import msgspec
@@ -12,7 +11,7 @@ from sushi_bridge import config
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthState, months_in
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, RETRIED, Notice
-from sushi_bridge.model.times import DAY, HOUR, name_time
+from sushi_bridge.model.times import DAY, HOUR, moment_of, name_time
 from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
 
 LONGEST_PAUSE = 4 * HOUR
@@ -37,7 +36,7 @@ def last_refusal(harvest: Harvest, *, only_late: bool) -> Notice | None:
     if not refused or (only_late and not refused.is_late):
         return None
     words = f"This is the provider's answer of {name_time(refused.at)}; the gateway is asking it again."
-    return Notice(refused.notice.number, f"{words} {refused.notice.data}", refused.notice.help_url)
+    return refused.notice.led_by(words)
 
 
 def after_reply(harvest: Harvest, now: float, month_states: str, *, awaits_months: bool) -> Harvest:
@@ -59,24 +58,22 @@ def after_setback(
     pause = min(first_retry * 2 ** min(harvest.setbacks, 60), LONGEST_PAUSE / _JITTER) * random.uniform(1, _JITTER)
     asked_for = min(_seconds(retry_after, now), BUSY_DAYS * DAY)
     harvest = replace(_ended(harvest, now), setbacks=harvest.setbacks + 1, due_at=now + max(pause, asked_for))
+    hold = max(2 * first_retry, asked_for)
     if notice.number in BUSY:
         harvest = replace(harvest, busy_since=harvest.busy_since or now)
         if now - harvest.busy_since < BUSY_DAYS * DAY:
             return _noting(harvest, notice)
-        notice = _not_queued(notice, f"The gateway gave up after {BUSY_DAYS} days.")
-    else:
-        harvest = replace(harvest, failures=harvest.failures + 1)
-        if notice.number == 1000 and harvest.failures < ATTEMPTS:
-            return _noting(harvest, notice)
-        if notice.number == 1000 and MonthState.NOT_READY in harvest.month_states and _has_days_left(harvest, now):
-            return replace(_noting(harvest, notice), setbacks=0, failures=0, due_at=now + DAY)
-        if notice.number == 1000:
-            notice = _not_queued(notice, f"The gateway gave up after {ATTEMPTS} attempts.")
-        else:
-            is_late = now - harvest.asked_at > settings.wait_seconds
-            told = Notice(notice.number, notice.data[: limits.DATA_CHARACTERS], notice.help_url)
-            harvest = replace(harvest, refusal=msgspec.json.encode(Refused(told, now, is_late)))
-    return given_up(harvest, now, notice, max(2 * first_retry, asked_for))
+        return given_up(harvest, now, _not_queued(notice, f"The gateway gave up after {BUSY_DAYS} days."), hold)
+    harvest = replace(harvest, failures=harvest.failures + 1)
+    if notice.number != 1000:
+        ended = given_up(harvest, now, notice, hold)
+        refused = Refused(ended.notice, now, is_late=now - harvest.asked_at > settings.wait_seconds)
+        return replace(ended, refusal=msgspec.json.encode(refused))
+    if harvest.failures < ATTEMPTS:
+        return _noting(harvest, notice)
+    if MonthState.NOT_READY in harvest.month_states and _has_days_left(harvest, now):
+        return replace(_noting(harvest, notice), setbacks=0, failures=0, due_at=now + DAY)
+    return given_up(harvest, now, notice.led_by(f"The gateway gave up after {ATTEMPTS} attempts."), hold)
 
 
 def given_up(harvest: Harvest, now: float, notice: Notice, hold: float) -> Harvest:
@@ -106,7 +103,7 @@ def _not_queued(notice: Notice, reason: str) -> Notice:
 def telling(harvest: Harvest, now: float) -> Notice:
     """For a client that gets no reply from this harvest."""
     if harvest.state == "failed":
-        return Notice(harvest.number, harvest.data, harvest.help_url)
+        return harvest.notice
     if harvest.state == "running":
         when = f"began at {name_time(harvest.updated_at)}, and the provider has not finished answering"
     elif harvest.due_at <= now:
@@ -115,8 +112,7 @@ def telling(harvest: Harvest, now: float) -> Notice:
         data = f"Report Queued. The next attempt is at {name_time(harvest.due_at)}. {harvest.data}"
         return Notice(harvest.number, data, harvest.help_url, queued=True)
     else:
-        data = f"The next attempt is at {name_time(harvest.due_at)}. {harvest.data}"
-        return Notice(harvest.number, data, harvest.help_url)
+        return harvest.notice.led_by(f"The next attempt is at {name_time(harvest.due_at)}.")
     return Notice(1011, f"Report Queued. The next attempt {when}.", queued=True)
 
 
@@ -138,6 +134,5 @@ def _seconds(retry_after: str, now: float) -> float:
     with suppress(ValueError, OverflowError):
         if retry_after.replace(".", "", 1).isdecimal():
             return float(retry_after)
-        moment = parsedate_to_datetime(retry_after)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now
+        return moment_of(parsedate_to_datetime(retry_after)) - now
     return 0

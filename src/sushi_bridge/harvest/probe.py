@@ -39,7 +39,7 @@ def probe(shared: Acquaintance, config: Config, provider: str, customer_id: str 
                 break
     # 3000 only says that a release is absent.
     failure = next((each for each in failures if each.number not in (3000, 3010)), failures[0])
-    return Probed(f"{failure.number} {failure.message}. {failure.data}")
+    return Probed(str(failure))
 
 
 def _probe_release(visit: Visit, release: Release, customer_id: str) -> Probed:

@@ -1,6 +1,5 @@
 """Which stored reply may serve an order, and putting replies away and taking them out again."""
 
-import json
 import re
 import secrets
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange, MonthState
 from sushi_bridge.model.request import Query
-from sushi_bridge.model.text import SHORT_SECRET, mask
+from sushi_bridge.model.text import SHORT_SECRET, as_text, mask
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.store import replies
 from sushi_bridge.store.database import Database, StoreError
@@ -94,7 +93,7 @@ def masked(body: bytes, echoed: Sequence[str]) -> bytes:
     """For people. Among the items only a long secret is masked: a short one that matches there is usage."""
     if not echoed:
         return body
-    text = body.decode(json.detect_encoding(body), "replace")
+    text = as_text(body)
     items = _ITEMS.search(text)
     start, end = items.span() if items else (0, 0)
     long_ones = [secret for secret in echoed if len(secret) >= SHORT_SECRET]

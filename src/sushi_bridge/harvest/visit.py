@@ -1,6 +1,5 @@
 """The HTTP calls of one attempt: which release to ask, and the provider's window."""
 
-import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from sushi_bridge.model.memory import Memory
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
-from sushi_bridge.model.text import MASK, mask
+from sushi_bridge.model.text import MASK, as_text, mask
 from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
@@ -34,7 +33,7 @@ class Acquaintance:
     def __init__(self, pacing: Pacing, clock: Clock) -> None:
         self.pacing = pacing
         self.clock = clock
-        self.only_release_5 = Memory[tuple[str, str], Release](HOUR, clock)
+        self.only_release_5 = Memory[tuple[str, str], bool](HOUR, clock)
         self.windows = Memory[tuple[str, ...], Mapping[str, MonthRange]](HOUR, clock)
         self.window_first = Memory[tuple[str, ...], bool](DAY, clock)
         transport.prepare()
@@ -54,9 +53,8 @@ class Visit:
         return self._ask("members", lambda _: {}, read_members)
 
     def report(self, query: Query) -> Heard:
-        if self.shared.window_first.get(
-            self._account
-        ):  # or a provider that refuses each second call would never answer
+        # Or a provider that refuses each second call would never give both.
+        if self.shared.window_first.get(self._account):
             self._windows()
         parameters = partial(report_parameters, query, full_dates=self.order.settings.full_dates)
         return self._ask(f"reports/{query.source.lower()}", parameters, read_reply)
@@ -70,15 +68,16 @@ class Visit:
             return Heard(release, read(received.body, received.status), received)
 
         settings = self.order.settings
-        remembered = self.shared.only_release_5.get((settings.url, path))
-        known = self.release or (remembered if settings.release == "auto" else settings.release)
-        is_remembered = known and not self.release and settings.release == "auto"
-        heard = ask(known) if known else ask_either_release(ask)
-        if is_remembered and not (heard.has_items or is_busy(heard.reply)):  # 5.1 may have this customer
-            older = heard
-            heard = ask_either_release(lambda release: older if release == "5" else ask(release))
+        if known := self.release or (None if settings.release == "auto" else settings.release):
+            heard = ask(known)
+        elif self.shared.only_release_5.get((settings.url, path)):
+            heard = older = ask("5")
+            if not (older.has_items or is_busy(older.reply)):  # 5.1 may have this customer
+                heard = ask_either_release(lambda release: older if release == "5" else ask(release))
+        else:
+            heard = ask_either_release(ask)
         if heard.lacks_51:
-            self.shared.only_release_5.put((settings.url, path), "5")
+            self.shared.only_release_5.put((settings.url, path), True)
         self.release = heard.release
         return heard
 
@@ -136,5 +135,5 @@ class Visit:
         # Cut after masking, with room for the longest secret, so that no half of one is left.
         room = 5 * sum(map(len, self.order.secrets))
         start = bytes(body[: limits.EXCERPT_BYTES + room])
-        text = mask(start.decode(json.detect_encoding(start), "replace"), self.order.secrets)
+        text = mask(as_text(start), self.order.secrets)
         return text if len(body) <= limits.EXCERPT_BYTES + room else f"{text[: max(0, len(text) - room)]}..."

@@ -13,11 +13,12 @@ from sushi_bridge.mock import exchange
 from sushi_bridge.mock.counter_api import counter_api
 from sushi_bridge.mock.examples import Examples
 from sushi_bridge.mock.journal import ENTRIES
-from sushi_bridge.mock.provider import Provider, utc_today
+from sushi_bridge.mock.provider import Provider
 from sushi_bridge.mock.scenarios import built_in
 from sushi_bridge.mock.soap_service import soap_service
 from sushi_bridge.mock.usage import Records
 from sushi_bridge.model import limits
+from sushi_bridge.model.times import utc_today
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
 

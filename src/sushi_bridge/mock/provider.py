@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from sushi_bridge.mock.usage import MOST_TITLES, Library, Records, together
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import utc_today
 
 FIRST_MONTH = Month(2015, 1)
 MOST_MEMBERS = 1000
@@ -47,10 +48,6 @@ class Plan(NamedTuple):
     months: Sequence[Month]  # those whose usage is given
     notices: Sequence[Notice]
     if_empty: Sequence[Notice] = ()  # also sent, if they have none
-
-
-def utc_today() -> date:
-    return datetime.now(UTC).date()
 
 
 @dataclass(frozen=True)

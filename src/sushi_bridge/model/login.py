@@ -6,6 +6,11 @@ from base64 import b64decode
 from dataclasses import dataclass, field
 
 
+def is_same(given: str, expected: str) -> bool:
+    """In constant time."""
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
 @dataclass(frozen=True)
 class Login:
     name: str = field(repr=False)  # people type passwords there too
@@ -17,7 +22,7 @@ class Login:
     def proves(self, password: str) -> bool:
         """In constant time. Whether a digest is fresh and unused is for the caller to judge."""
         if not self.is_digest:
-            return hmac.compare_digest(self.password.encode(errors="replace"), password.encode())
+            return is_same(self.password, password)
         try:
             digest, nonce = b64decode(self.password), b64decode(self.nonce)
         except ValueError:

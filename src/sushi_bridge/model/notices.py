@@ -54,6 +54,12 @@ class Notice:
         # Never the provider's words: CORAL discards a good report if this holds "error".
         return self.own_message or MESSAGES.get(self.number, "Provider Notice")
 
+    def __str__(self) -> str:
+        return f"{self.number} {self.message}. {self.data}"
+
+    def led_by(self, words: str) -> Self:
+        return replace(self, data=f"{words} {self.data}")
+
     def without(self, secrets: Sequence[str]) -> Self:
         help_url = self.help_url if mask(self.help_url, secrets) == self.help_url else ""
         return replace(self, data=mask(self.data, secrets), help_url=help_url)

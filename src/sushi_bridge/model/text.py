@@ -19,6 +19,11 @@ def clean(text: str) -> str:
     return text.strip()
 
 
+def as_text(data: bytes) -> str:
+    """From UTF-8, UTF-16 or UTF-32. A byte that is none of these spoils only its own character."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
 def fold(name: str) -> str:
     """One spelling for Report_ID, reportId and "report id"."""
     return name.lower().replace("_", "").replace(" ", "")

@@ -13,5 +13,14 @@ def day_of(moment: float) -> date:
     return datetime.fromtimestamp(moment, UTC).date()
 
 
+def utc_today() -> date:
+    return datetime.now(UTC).date()
+
+
+def moment_of(written: datetime) -> float:
+    """One without a zone is taken as UTC."""
+    return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+
+
 def name_time(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import Notice
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import harvests
 
@@ -51,6 +52,10 @@ class Harvest(Struct, frozen=True):
     @property
     def months(self) -> MonthRange:
         return MonthRange.read(self.first_month, self.last_month)
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(self.number, self.data, self.help_url)
 
     def with_calls(self, keys: Keys, calls: Sequence[ProviderCall]) -> "Harvest":
         return replace(self, calls=keys.seal(msgspec.json.encode(calls), self.id))

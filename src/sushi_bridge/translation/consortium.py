@@ -15,7 +15,7 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], wi
     remarks = []
     for member, answer in answers:
         for notice in answer.notices:
-            words = f"Member {_named(member)}: {notice.number} {notice.message}. {notice.data}"
+            words = f"Member {_named(member)}: {notice}"
             if notice.number in INCOMPLETE or not (answer.report or notice.number == 3030):
                 gaps.append(words)
             elif answer.report:

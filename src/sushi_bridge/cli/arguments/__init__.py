@@ -7,7 +7,13 @@ NewCommand = Callable[[str, str], ArgumentParser]
 """Adds a command, given its name and summary."""
 
 
-def port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ArgumentTypeError("expected a number from 0 to 65535")
-    return int(text)
+def whole_number(least: int, most: float, expected: str = "") -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ArgumentTypeError(f"expected {expected or f'a number from {least} to {most}'}")
+        return int(text)
+
+    return number
+
+
+port = whole_number(0, 65535)

@@ -1,16 +1,10 @@
 """The commands that run the gateway."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
-from sushi_bridge.cli.arguments import NewCommand, port
+from sushi_bridge.cli.arguments import NewCommand, port, whole_number
 from sushi_bridge.model import limits
-
-
-def _months(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= limits.MONTHS:
-        raise ArgumentTypeError(f"expected a number from 1 to {limits.MONTHS}")
-    return int(text)
 
 
 def _configured(parser: ArgumentParser) -> ArgumentParser:
@@ -38,7 +32,12 @@ def add_commands(command: NewCommand) -> None:
     harvest.add_argument("--provider", action="append", default=[], metavar="NAME", help="default: all")
     harvest.add_argument("--report", action="append", default=[], help="default: each provider's `reports`")
     harvest.add_argument("--release", choices=["4", "3", "2"], default="4", help="default: %(default)s")
-    harvest.add_argument("--months", type=_months, default=12, help="ending with last month (default: %(default)s)")
+    harvest.add_argument(
+        "--months",
+        type=whole_number(1, limits.MONTHS),
+        default=12,
+        help="ending with last month (default: %(default)s)",
+    )
 
     harvests = command("harvests", "list, retry or forget what the gateway harvests")
     harvests.set_defaults(config=None, ids=[], provider="", state=[], format="table", all=False)

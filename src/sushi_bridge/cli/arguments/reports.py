@@ -4,19 +4,10 @@ from argparse import ArgumentParser, ArgumentTypeError
 from contextlib import suppress
 from pathlib import Path
 
-from sushi_bridge.cli.arguments import NewCommand
+from sushi_bridge.cli.arguments import NewCommand, whole_number
 
-
-def _year(text: str) -> int:
-    if not text.isdecimal() or not 1000 <= int(text) <= 9998:
-        raise ArgumentTypeError("expected a year, such as 1996")
-    return int(text)
-
-
-def _above_zero(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError("expected a whole number above 0")
-    return int(text)
+_year = whole_number(1000, 9998, "a year, such as 1996")
+_above_zero = whole_number(1, float("inf"), "a whole number above 0")
 
 
 def _seconds(text: str) -> float:

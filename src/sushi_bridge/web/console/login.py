@@ -14,8 +14,8 @@ from flask import Blueprint, Flask, Request, abort, current_app, redirect, rende
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.access.passwords import is_same
 from sushi_bridge.access.throttles import Failures
+from sushi_bridge.model.login import is_same
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console.pages import Console, bridge, console, given, link
