@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import resource
 import signal
@@ -9,6 +10,7 @@ import socket
 import socketserver
 import ssl
 import stat
+import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -122,6 +124,66 @@ def test_it_serves_tls_and_takes_up_a_renewed_certificate(local_site, provider):
     renewed = issue()
     eventually(lambda: works(renewed))
     assert "Traceback" not in local_site.log
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+
+
+def open_sockets(process):
+    targets = (path.resolve().name for path in Path(f"/proc/{process.pid}/fd").iterdir())
+    return sum(target.startswith("socket:") for target in targets)
+
+
+def test_a_reset_at_any_stage_of_tls_ends_only_that_connection(local_site, provider):
+    provider.reply(LARGE)
+    authority, context = trustme.CA(), ssl.create_default_context()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(local_site.folder / "both.pem")
+    authority.configure_trust(context)
+    local_site.configure(provider.url, server='tls_certificate = "both.pem"')
+    gateway = local_site.serve()
+
+    def connect_securely():
+        return context.wrap_socket(gateway.connect(), server_hostname="127.0.0.1")
+
+    def titles():
+        return httpx.post(gateway.url, content=soap(), verify=context, timeout=30).content.count(b"<ReportItems>")
+
+    assert titles() == 20_000
+    sockets_before = open_sockets(gateway.process)
+    half_hello = b"\x16\x03\x01"
+    expecting = b"POST /sushi/p HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n"
+    in_handshake, in_response = gateway.connect(), connect_securely()
+    in_handshake.sendall(half_hello)
+    in_response.sendall(posting(soap()))
+    in_response.recv(1)
+    last_words = [(connect_securely(), sent) for sent in (b"", b"POST /su", expecting, posting(soap()))]
+
+    # The gateway is paused, so that each reset arrives before it accepts or reads the connection.
+    gateway.process.send_signal(signal.SIGSTOP)
+    os.waitpid(gateway.process.pid, os.WUNTRACED)
+    last_words += [(gateway.connect(), sent) for sent in (b"", half_hello) * 10]
+    for connection, sent in [(in_handshake, b""), (in_response, b""), *last_words]:
+        connection.sendall(sent)
+        reset(connection)
+    gateway.process.send_signal(signal.SIGCONT)
+
+    assert titles() == 20_000
+    eventually(lambda: open_sockets(gateway.process) <= sockets_before)
+    assert {json.loads(line)["level"] for line in local_site.log.splitlines()} == {"INFO"}
+
+
+def test_an_unexpected_error_in_opening_a_connection_ends_only_that_connection(gateway, monkeypatch, caplog):
+    def fail(*_, **__):
+        raise MemoryError
+
+    with monkeypatch.context() as patched:
+        patched.setattr(channel.Channel, "__init__", fail)
+        with gateway.connect() as connection:
+            assert connection.recv(1) == b""
+    assert http.get(f"{gateway.root}/healthz").text == "ok\n"
+    assert "MemoryError" in caplog.text
 
 
 class Tunnel(socketserver.StreamRequestHandler):

@@ -1,5 +1,6 @@
 """What waitress's connections lack: TLS, and a bound on clients that trickle or never read."""
 
+import logging
 import ssl
 import threading
 import time
@@ -19,6 +20,8 @@ LEAST_BYTES_A_SECOND = 5000
 SILENCE_SECONDS = 120
 _TLS_RECORD = 2**14
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -32,12 +35,9 @@ class Channel(HTTPChannel):
     _is_writing = False
 
     def __init__(self, terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
-        context = terms.tls()
-        if context:  # the first reads then make the handshake, without blocking
-            sock = context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
         super().__init__(server, sock, *more, **named)
         self.parser_class = lambda adjustments: _Parser(terms, adjustments)  # type: ignore[assignment]
-        self._is_tls = bool(context)
+        self._is_tls = isinstance(sock, ssl.SSLSocket)
         self._restart_clock()
 
     def _restart_clock(self) -> None:
@@ -98,8 +98,26 @@ class Channel(HTTPChannel):
             sent: int = super().send(data, do_close)
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             return 0
+        except ssl.SSLError:  # TLS reports a client that has gone in a way that waitress does not know.
+            if do_close:
+                self.handle_close()
+            return 0
         self._credit(sent)
         return sent
+
+
+def open_channel(terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
+    """Never raises, because waitress answers an error here by closing the listener."""
+    try:
+        context = terms.tls()
+        if context:  # The first reads make the handshake, so that nothing blocks here.
+            sock = context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+        Channel(terms, server, sock, *more, **named)
+    except OSError:  # The client has gone already, which is not worth a line in the log.
+        sock.close()
+    except Exception:
+        log.exception("A connection could not be opened.")
+        sock.close()
 
 
 class _Parser(HTTPRequestParser):

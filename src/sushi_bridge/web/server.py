@@ -15,7 +15,7 @@ from waitress.server import create_server
 from waitress.task import ThreadedTaskDispatcher
 
 from sushi_bridge.model import limits
-from sushi_bridge.web.channel import Channel, Terms
+from sushi_bridge.web.channel import Channel, Terms, open_channel
 
 _THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
 _DRAIN_SECONDS = 4  # twice over, inside the ten that a container is given to stop
@@ -71,7 +71,7 @@ class Server:
             # Above the gateway's own limit, so that a request somewhat too large still gets a Fault.
             max_request_body_size=8 * limits.REQUEST_BYTES,
         )
-        cast(Any, self._server).channel_class = partial(Channel, terms)
+        cast(Any, self._server).channel_class = partial(open_channel, terms)
         self._accepting = self._running = True
 
     def run(self, hurry: Callable[[], None] = lambda: None) -> None:
