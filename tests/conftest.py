@@ -71,11 +71,11 @@ def start_configured(tmp_path_factory):
         def start(settings, clock=None, threads=4):
             settings = replace(settings, folder=tmp_path_factory.mktemp("gateway"))
             bridge = stack.enter_context(Bridge(lambda: settings, clock or Clock()))
-            console = Console(bridge)
+            console = Console(bridge, reusable_token=uuid.uuid4().hex)
             started = Gateway(
                 stack.enter_context(serve_gateway(console, "127.0.0.1", 0, threads=threads).in_background()), bridge
             )
-            started.token = console.token
+            started.token = console.reusable_token
             return started
 
         yield start

@@ -108,11 +108,11 @@ def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
             main([*command, "--help"])
         return capsys.readouterr().out
 
-    uses = re.findall(r"(?m)^sushi-bridge (config check|\w+)(.*(?:\n +\[?--.*)*)", MANUAL)
+    uses = re.findall(r"(?m)^sushi-bridge (config check|\w[\w-]*)(.*(?:\n +\[?--.*)*)", MANUAL)
     for command, rest in uses:
         actions = re.findall(r"FILE (retry|forget)", rest)
         assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", help_of(*command.split(), *actions)))
-    assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^    (\w+)\b", help_of()))
+    assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^    (\w[\w-]*)", help_of()))
 
 
 def test_every_setting_is_in_the_manual():

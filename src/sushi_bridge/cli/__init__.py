@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from sushi_bridge import __version__
-from sushi_bridge.cli.arguments import gateway, reports, services
+from sushi_bridge.cli.arguments import console, gateway, reports, services
 
 
 class Unusable(Exception):
@@ -20,15 +20,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (gateway, reports, services):
+    for group in (gateway, console, reports, services):
         group.add_commands(lambda name, summary: commands.add_parser(name, help=summary, description=summary))
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    module = options.command.replace("-", "_")
     try:
-        return int(import_module(f"{__name__}.{options.command}").run(options))
+        return int(import_module(f"{__name__}.{module}").run(options))
     except Unusable as error:
         print(f"sushi-bridge: {error}", file=sys.stderr)
         return 2

@@ -1,3 +1,4 @@
+import secrets
 import time
 from argparse import Namespace
 from contextlib import ExitStack, suppress
@@ -7,7 +8,7 @@ from sushi_bridge import config
 from sushi_bridge.bridge import Bridge
 from sushi_bridge.cli.fetching import fetch
 from sushi_bridge.cli.running import start_service
-from sushi_bridge.cli.serving import console_link, gateway
+from sushi_bridge.cli.serving import gateway
 from sushi_bridge.client.soap import get_report
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month
@@ -35,7 +36,8 @@ def run(options: Namespace) -> int:
             "demo-r5": config.Provider(api, release="5", min_interval_seconds=0),
         }
         settings = config.Config(providers, config.Server(state_dir=stack.enter_context(TemporaryDirectory())))
-        console = Console(stack.enter_context(Bridge(lambda: settings)))
+        token = secrets.token_urlsafe(18)
+        console = Console(stack.enter_context(Bridge(lambda: settings)), reusable_token=token)
         url = stack.enter_context(gateway(console, "127.0.0.1", options.port, threads=16).in_background())
 
         last = Month.of(utc_today()).plus(-1)
@@ -50,7 +52,7 @@ def run(options: Namespace) -> int:
             )
         start_service()
         with suppress(KeyboardInterrupt):
-            print(_directions(url, api, begin, end), console_link(console, url), flush=True)
+            print(_directions(url, api, begin, end), f"{url}/console/?token={token}", flush=True)
             while True:
                 time.sleep(3600)
     return 0

@@ -6,16 +6,12 @@ from sushi_bridge.cli.inputs import listening
 from sushi_bridge.web.app import create_app
 from sushi_bridge.web.channel import Terms
 from sushi_bridge.web.console import Console
-from sushi_bridge.web.console.login import is_logged_in
+from sushi_bridge.web.console.sessions import may_upload
 from sushi_bridge.web.server import Server
 
 
 def gateway(console: Console, host: str, port: int, **options: int) -> Server:
     app = create_app(console)
-    terms = Terms(lambda: console.bridge.config().tls, may_upload=partial(is_logged_in, app))
+    terms = Terms(lambda: console.bridge.config().tls, may_upload=partial(may_upload, app))
     with listening(host, port):
         return Server(app, host, port, terms=terms, **options)
-
-
-def console_link(console: Console, root: str) -> str:
-    return f"{root}/console/{'' if console.bridge.config().console.password else f'?token={console.token}'}"

@@ -90,3 +90,6 @@ counters = _table("counters", id=Text, total=Double)
 
 # Of replies and exchanges. Apart from them, since SQLite rewrites a whole row to change one column.
 bodies = _table("bodies", id=Text, data=LargeBinary)
+
+# store/console_logins.py explains these.
+console_logins = _table("console_logins", id=Text, expires_at=Double, ended=Boolean)

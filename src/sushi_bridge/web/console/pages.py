@@ -3,13 +3,16 @@
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 from flask import Response, current_app, request
 
+from sushi_bridge.access import console_links
 from sushi_bridge.bridge import Bridge
 from sushi_bridge.model.text import clean
+from sushi_bridge.store.keys import load_keys
 
 T = TypeVar("T")
 ROWS = 50
@@ -19,11 +22,19 @@ ROWS = 50
 class Console:
     bridge: Bridge
     config_problem: Callable[[], str] = lambda: ""
-    token: str = field(default_factory=lambda: secrets.token_urlsafe(18), repr=False)
+    reusable_token: str = field(default="", repr=False)  # Only the demo has one, since it holds nothing real.
 
     @property
     def password(self) -> str:
-        return self.bridge.config().console.password or self.token
+        return self.bridge.config().console.password
+
+    @cached_property
+    def signing_key(self) -> str:
+        """For cookies and links. It comes from the store's key, so every gateway has it, even with the store away."""
+        try:
+            return console_links.signing_key(load_keys(self.bridge.config().state_dir))
+        except OSError:  # The state folder cannot be used, so logins will hold only in this process.
+            return secrets.token_hex(32)
 
 
 def console() -> Console:
