@@ -18,6 +18,15 @@ from sushi_bridge.mock import journal, scenarios, shapes
 from sushi_bridge.testing import mock_server
 
 BUILT_IN = {name: scenario for group in scenarios.built_in().values() for name, scenario in group.items()}
+# These need more than one plain request to show their habit, so test_mock_habits.py asks them directly.
+HABIT_HEADINGS = (
+    "Months that are not loaded",
+    "Two releases",
+    "Only one way to ask",
+    "Compressed replies",
+    "Rows that are easily miscounted",
+)
+HABITS = {name for heading in HABIT_HEADINGS for name in scenarios.built_in()[heading]}
 ALL, SOME, UNNAMED, NONE = "the true counts", "fewer than the true counts", "the true totals", "no report"
 
 
@@ -87,7 +96,7 @@ def post(mock, body, query="", **keywords):
 
 @pytest.mark.parametrize("release", ["auto", "5"])
 def test_every_json_scenario_through_the_gateway(mock, start_gateway, release):
-    assert THROUGH_THE_GATEWAY.keys() == {name for name, scenario in BUILT_IN.items() if scenario.has_json}
+    assert THROUGH_THE_GATEWAY.keys() == {name for name, scenario in BUILT_IN.items() if scenario.has_json} - HABITS
     gateway = start_gateway(mock.counter_url, release=release)
     answers = {}
     for name in THROUGH_THE_GATEWAY:
@@ -105,7 +114,7 @@ def test_every_shape_has_a_scenario_and_changes_the_reply(mock):
     assert {scenario.shape for scenario in shaped.values()} == {*shapes.OF_JSON, *shapes.OF_SOAP}
     asked = {"end_date": "2025-01", "access_method": "Regular", "attributes_to_show": "YOP"}
     for name, scenario in shaped.items():
-        if scenario.has_json and name != "dropped":
+        if scenario.has_json and name not in {"dropped", *HABITS}:
             plain = "demo" if scenario.exception is None else f"exception-{scenario.exception}"
             bodies = [get(mock, each, "reports/tr", **asked).text.replace(each, "") for each in (name, plain)]
             assert bodies[0] != bodies[1], name
@@ -203,6 +212,9 @@ def test_own_scenarios_and_files_are_reread(tmp_path):
         ("[scenarios.a]\nfiles = {tr = 'gone.json'}", "there is no file gone.json"),
         ("[scenarios.a]\ntitles = 1000001", "from 1 to 1000000"),
         ("[scenarios.a]\nbasic = 'secret'", 'expected "user:password"$'),
+        ("[scenarios.a]\nreports = ['TR_J9']", "a.reports: TR_J9: unknown"),
+        ("[scenarios.a]\nkept_months = { r4 = 3 }", "a.kept_months: expected from 1 to 1000 months"),
+        ("[scenarios.a]\nreport_list = ['http-418']", "a.report_list: expected a list of right, overstated"),
         ("[scenarios.a", "at end of document"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "larger than the limit", id="large"),

@@ -1,4 +1,4 @@
-"""The mock's URLs: /sushi is SOAP, /counter is Release 5, /counter/r51 is Release 5.1, and / explains them."""
+"""The mock's URLs: /sushi is SOAP, /counter and the other bases are the COUNTER API, and / explains them."""
 
 from collections.abc import Callable
 from datetime import date
@@ -14,7 +14,7 @@ from sushi_bridge.mock.counter_api import counter_api
 from sushi_bridge.mock.examples import Examples
 from sushi_bridge.mock.journal import ENTRIES
 from sushi_bridge.mock.provider import Provider
-from sushi_bridge.mock.scenarios import built_in
+from sushi_bridge.mock.scenarios import BASES, built_in
 from sushi_bridge.mock.soap_service import soap_service
 from sushi_bridge.mock.usage import Records
 from sushi_bridge.model import limits
@@ -32,8 +32,9 @@ def create_app(provider: Provider) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
     app.url_map.merge_slashes = False  # a doubled slash is a client's mistake, for the journal
     app.register_blueprint(soap_service(provider))
-    app.register_blueprint(counter_api(provider, "5"), url_prefix="/counter")
-    app.register_blueprint(counter_api(provider, "5.1"), url_prefix="/counter/r51")
+    for base, paths in BASES.items():
+        for release in paths:
+            app.register_blueprint(counter_api(provider, base, release))
 
     @app.get("/")
     def home() -> Response:

@@ -1,18 +1,19 @@
-"""The mock's COUNTER API, for one release."""
+"""The mock's COUNTER API, for one release at one base URL."""
 
 from dataclasses import replace
+from http import HTTPStatus
 from itertools import dropwhile
 
-from flask import Blueprint, Response, g, request
+from flask import Blueprint, Response, abort, g, request
 from msgspec.json import encode
 
 from sushi_bridge.counter import standard
 from sushi_bridge.mock import exchange, shapes
 from sushi_bridge.mock.journal import Visit
-from sushi_bridge.mock.provider import Provider, refuse_if_staged
-from sushi_bridge.mock.queries import read_order
+from sushi_bridge.mock.provider import Provider, Staged, refuse_if_staged
+from sushi_bridge.mock.queries import is_bare, read_order
 from sushi_bridge.mock.reports import exception, rows, write_report
-from sushi_bridge.mock.scenarios import Scenario
+from sushi_bridge.mock.scenarios import BASES, Scenario
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.vocabulary import Release
@@ -20,8 +21,9 @@ from sushi_bridge.model.vocabulary import Release
 _JSON = "application/json"
 
 
-def counter_api(provider: Provider, release: Release) -> Blueprint:
-    api = Blueprint(f"r{release.replace('.', '')}", __name__)
+def counter_api(provider: Provider, base: str, release: Release) -> Blueprint:
+    path = BASES[base][release]
+    api = Blueprint(path, __name__, url_prefix=path)
 
     @api.before_request
     def read_visit() -> None:
@@ -34,6 +36,7 @@ def counter_api(provider: Provider, release: Release) -> Blueprint:
 
     def admit() -> Scenario:
         scenario = provider.admit(g.visit)
+        _stop_before_the_api(scenario, base)
         refuse_if_staged(scenario)
         return scenario
 
@@ -51,22 +54,14 @@ def counter_api(provider: Provider, release: Release) -> Blueprint:
 
     @api.get("/reports", strict_slashes=False)
     def reports() -> Response:
-        scenario, window = admit(), provider.window()
-        months = {"First_Month_Available": str(window.first), "Last_Month_Available": str(window.last)}
-        search = request.args.get("search", "").lower() if release == "5" else ""
-        return _json(
-            [
-                {"Report_ID": report_id, "Report_Name": kind.name, "Report_Description": kind.name, "Release": release}
-                | {"Path": f"{request.path.rstrip('/')}/{report_id.lower()}", **(months if release == "5.1" else {})}
-                for report_id, kind in standard.KINDS[release].items()
-                if search in f"{report_id} {kind.name}".lower()
-                if not scenario.files or exchange.own_file(scenario, replace(g.visit, report=report_id))
-            ]
-        )
+        return _report_list(provider, release, admit(), g.visit)
 
     @api.get("/reports/<report_id>", strict_slashes=False)
     def report(report_id: str) -> Response:
         scenario = provider.admit(g.visit)
+        _stop_before_the_api(scenario, base)
+        if provider.is_not_found(scenario, g.visit):
+            return _page(404)
         try:
             refuse_if_staged(scenario)
             response = _report(provider, release, scenario, g.visit)
@@ -87,10 +82,56 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(encode(value), status, mimetype=_JSON)
 
 
+def _page(status: int) -> Response:
+    """What a web server sends in the place of the API."""
+    page = f"<!DOCTYPE html>\n<html><body><h1>{HTTPStatus(status).phrase}</h1></body></html>"
+    return Response(page, status, mimetype="text/html")
+
+
+def _stop_before_the_api(scenario: Scenario, base: str) -> None:
+    blocked = scenario.blocked_user_agent.lower()
+    if blocked and blocked in request.headers.get("User-Agent", "").lower():
+        abort(_page(403))
+    if scenario.base not in ("", base):
+        g.visit.problems.append(f"This customer's base URL ends in {scenario.base}.")
+        abort(_page(404))
+
+
+def _report_list(provider: Provider, release: Release, scenario: Scenario, visit: Visit) -> Response:
+    answer = provider.next_list_answer(scenario, visit)
+    if answer == "exception-1000":
+        raise Staged(1000, "The list of reports is not available.")
+    if answer == "http-500":
+        return _page(500)
+    if answer == "http-403":
+        return _page(403)
+    window = provider.window() if answer == "overstated" else provider.held_months(scenario, visit)
+    response = _json(_list_entries(release, scenario, visit, window))
+    if answer in ("html-page", "dropped"):
+        shapes.reshape(answer, response)
+    return response
+
+
+def _list_entries(release: Release, scenario: Scenario, visit: Visit, window: MonthRange) -> list[dict[str, str]]:
+    search = request.args.get("search", "").lower() if release == "5" else ""
+    entries = []
+    for report_id, kind in standard.KINDS[release].items():
+        if not scenario.offers(report_id) or search not in f"{report_id} {kind.name}".lower():
+            continue
+        if scenario.files and not exchange.own_file(scenario, replace(visit, report=report_id)):
+            continue
+        entry = {"Report_ID": report_id, "Report_Name": kind.name, "Report_Description": kind.name, "Release": release}
+        entry["Path"] = f"{request.path.rstrip('/')}/{report_id.lower()}"
+        if release == "5.1":
+            entry |= {"First_Month_Available": str(window.first), "Last_Month_Available": str(window.last)}
+        entries.append(entry)
+    return entries
+
+
 def _report(provider: Provider, release: Release, scenario: Scenario, visit: Visit) -> Response:
     if scenario.files:
         return exchange.send_own_file(scenario, visit, _JSON)
-    order, ignored = read_order(release, visit.report, request.args)
+    order, ignored = read_order(release, visit.report, request, scenario)
     visit.blame(ignored)
     last = provider.window().last
     is_staged = scenario.empty or scenario.exception is not None
@@ -99,11 +140,23 @@ def _report(provider: Provider, release: Release, scenario: Scenario, visit: Vis
     if scenario.shape in shapes.ORDERS:
         order = shapes.ORDERS[scenario.shape](order)
 
-    account, plan = provider.account(visit.customer, scenario), provider.plan(scenario, order.months)
-    order = replace(order, institution=account.name)
+    held = provider.held_months(scenario, visit)
+    provider.count_report(scenario, visit)
+    # A silent provider writes its header and exceptions as if it held every month.
+    claimed = provider.window() if scenario.silent else held
+    plan = provider.plan(scenario, order.months, claimed)
+    months = [month for month in plan.months if month in held]
+    asked_last = order.months.last
     if plan.months:
         order = replace(order, months=MonthRange(order.months.first, plan.months[-1]))
-    records = account.records(order.source, plan.months) if plan.months else ()
+    if scenario.bare_end_is_first_day and is_bare(visit.end) and asked_last in plan.months:
+        order = replace(order, end_day=asked_last.first_day)
+        months = [month for month in months if month != asked_last]
+
+    account = provider.account(visit.customer, scenario)
+    order = replace(order, institution=account.name)
+    records = account.records(order.source, months) if months else ()
+    records = shapes.reshape_records(scenario.shape, order, records)
     used = exchange.unless_empty(dropwhile(lambda record: not rows(order, record), records))
     notices = [*ignored, *plan.notices, *(() if used else plan.if_empty)]
     visit.exceptions = [notice.number for notice in notices]

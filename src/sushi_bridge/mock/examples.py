@@ -17,10 +17,10 @@ class Examples:
     def _months(self) -> MonthRange:
         return MonthRange(self.window.last.plus(-3), self.window.last.plus(-1))
 
-    def json(self, customer: str, path: str = "counter/r51") -> str:
+    def json(self, customer: str, path: str = "/counter/r51") -> str:
         query = {"customer_id": customer, "begin_date": self._months.first, "end_date": self._months.last}
         query["attributes_to_show"] = "Access_Method"  # `convert` and `compare` must tell text mining apart
-        return f"{self.root}/{path}/reports/tr?{urlencode(query)}"
+        return f"{self.root}{path}/reports/tr?{urlencode(query)}"
 
     def fetch(self, customer: str) -> str:
         dates = ["--begin", str(self._months.first), "--end", str(self._months.last)]

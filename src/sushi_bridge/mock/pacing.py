@@ -26,6 +26,13 @@ class Pacing:
     def times_asked_before(self, visit: Visit) -> int:
         return int(self._update(("times", *_request(visit)), lambda times: 0 if times is None else times + 1))
 
+    def count_call(self, visit: Visit, kind: str) -> int:
+        """Returns how many calls of this kind the client has now made, whatever their reports and dates."""
+        return int(self._update(("calls", kind, *_client(visit)), lambda calls: (calls or 0) + 1))
+
+    def calls(self, visit: Visit, kind: str) -> int:
+        return int(self._update(("calls", kind, *_client(visit)), lambda calls: calls or 0))
+
     def seconds_since_first(self, visit: Visit) -> float:
         first = self._update(("first", *_request(visit)), lambda first: time.monotonic() if first is None else first)
         return time.monotonic() - first

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.counter import standard
@@ -78,6 +78,36 @@ class Provider:
     def window(self) -> MonthRange:
         return MonthRange(FIRST_MONTH, Month.of(self.today()).plus(-1))
 
+    def held_months(self, scenario: Scenario, visit: Visit) -> MonthRange:
+        """The months that the release which is asked has loaded and still keeps."""
+        release: Literal["r5", "r51"] = "r51" if visit.face == "5.1" else "r5"
+        window = self.window()
+        first = window.first
+        if kept := scenario.kept_months.get(release):
+            first = max(first, window.last.plus(1 - kept))
+        unloaded = scenario.unloaded_months.get(release, 0)
+        if scenario.loads_after_reports and self._pacing.calls(visit, "report") >= scenario.loads_after_reports:
+            unloaded = 0
+        return MonthRange(first, window.last.plus(-unloaded))
+
+    def count_report(self, scenario: Scenario, visit: Visit) -> None:
+        if scenario.loads_after_reports:
+            self._pacing.count_call(visit, "report")
+
+    def is_not_found(self, scenario: Scenario, visit: Visit) -> bool:
+        """Whether this request for a report is one of those that get a 404."""
+        if visit.face != "5.1" or not scenario.not_found_times:
+            return False
+        return self._pacing.count_call(visit, "5.1 report") <= scenario.not_found_times
+
+    def next_list_answer(self, scenario: Scenario, visit: Visit) -> str:
+        """How this call to /reports is answered."""
+        answers = scenario.report_list
+        if not answers:
+            return "right"
+        calls = self._pacing.count_call(visit, f"{visit.face} list")
+        return answers[min(calls, len(answers)) - 1]
+
     def scenario(self, customer: str) -> Scenario:
         if not customer:
             raise Refusal(1030, "The customer ID is missing.")
@@ -113,12 +143,11 @@ class Provider:
             raise Staged(1011, f"Ready in {math.ceil(left)} seconds.")
         time.sleep(scenario.delay_seconds)
 
-    def plan(self, scenario: Scenario, asked: MonthRange) -> Plan:
+    def plan(self, scenario: Scenario, asked: MonthRange, window: MonthRange) -> Plan:
         code = scenario.exception
         staged = [] if code is None else [Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, ""))]
         if scenario.empty:
             return Plan([], staged)
-        window = self.window()
         held = list(MonthRange(max(asked.first, window.first), min(asked.last, window.last)))
         notices = {}
         if asked.last > window.last:
@@ -159,7 +188,7 @@ class Provider:
         request = ReportRequest(report, release, begin, end, customer)
         name, definition = legacy.find_definition(request)
         account = self.account(customer, self.scenario(customer))
-        months = self.plan(Scenario(), request.months()).months
+        months = self.plan(Scenario(), request.months(), self.window()).months
         records = (record for each in account.customers(name) for record in each.records(definition.source, months))
         cells = Counter[tuple[str, str, str]]()
         for line in legacy.count_lines(name, definition, records):

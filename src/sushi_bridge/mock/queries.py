@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping
+from urllib.parse import unquote_plus
+
+from flask import Request
 
 from sushi_bridge.counter import standard
 from sushi_bridge.mock.names import PLATFORM
 from sushi_bridge.mock.reports import Order
+from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.vocabulary import Release
@@ -16,12 +20,16 @@ _YEARS = re.compile(r"[0-9]{4}(-[0-9]{4})?")
 _DETAILS = ("Authors", "Publication_Date", "Article_Version")
 
 
-def read_order(release: Release, report_id: str, parameters: Mapping[str, str]) -> tuple[Order, list[Notice]]:
-    kind = standard.KINDS[release].get(report_id)
-    if not kind:
-        raise Refusal(3000, f"The mock's reports are {', '.join(standard.KINDS[release])}.")
+def read_order(release: Release, report_id: str, request: Request, scenario: Scenario) -> tuple[Order, list[Notice]]:
+    offered = [each for each in standard.KINDS[release] if scenario.offers(each)]
+    if report_id not in offered:
+        raise Refusal(3000, f"The mock's reports are {', '.join(offered)}.")
+    kind = standard.KINDS[release][report_id]
+    parameters = request.args
     source, months = report_id[:2], _months(parameters)
-    query = _Query({name: value for name, value in parameters.items() if value and name not in _ALWAYS})
+    if scenario.full_dates_exception and not (is_bare(parameters["begin_date"]) and is_bare(parameters["end_date"])):
+        raise Refusal(scenario.full_dates_exception, "The dates could not be processed.")
+    query = _Query(request, scenario.list_separator)
     filters = query.filter("Platform", [PLATFORM])
     if kind.filters:
         view = {**kind.filters, **filters}
@@ -44,6 +52,11 @@ def read_order(release: Release, report_id: str, parameters: Mapping[str, str]) 
     return order, query.notices()
 
 
+def is_bare(date: str) -> bool:
+    """Whether a date names a month and no day."""
+    return len(date) == len("yyyy-mm")
+
+
 def _months(parameters: Mapping[str, str]) -> MonthRange:
     dates = [parameters.get(name, "") for name in ("begin_date", "end_date")]
     if not all(dates):
@@ -57,8 +70,10 @@ def _months(parameters: Mapping[str, str]) -> MonthRange:
 class _Query:
     """The parameters that are still unread, and what was wrong with the others."""
 
-    def __init__(self, parameters: dict[str, str]) -> None:
-        self._unread = parameters
+    def __init__(self, request: Request, only_separator: str) -> None:
+        self._unread = {name: value for name, value in request.args.items() if value and name not in _ALWAYS}
+        self._as_sent = request.query_string.decode(errors="replace")
+        self._only_separator = only_separator
         self._refused: dict[int, list[str]] = {}
 
     def refuse(self, code: int, what: str) -> None:
@@ -71,10 +86,26 @@ class _Query:
 
     def _values(self, name: str) -> list[str]:
         text = self._unread.pop(name.lower(), "")
-        return list(dict.fromkeys(text.split("|"))) if text else []
+        if not text:
+            return []
+        if self._only_separator == "|":
+            values = self._split_before_decoding(name.lower())
+        else:
+            values = text.split(self._only_separator or "|")
+        return list(dict.fromkeys(values))
+
+    def _split_before_decoding(self, parameter: str) -> list[str]:
+        for pair in self._as_sent.split("&"):
+            name, _, text = pair.partition("=")
+            if unquote_plus(name) == parameter:
+                return [unquote_plus(value) for value in text.split("|")]
+        return []
 
     def filter(self, name: str, allowed: Collection[str]) -> dict[str, list[str]]:
         values = self._values(name)
+        if values and self._only_separator:
+            # Such a provider takes a list that it cannot split for one value, which matches no usage.
+            return {name: values}
         if wrong := [each for each in values if not (_YEARS.fullmatch(each) if name == "YOP" else each in allowed)]:
             self.refuse(3060, f"{name.lower()}={'|'.join(wrong)}")
         return {name: values} if values and not wrong else {}

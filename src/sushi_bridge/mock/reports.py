@@ -40,11 +40,17 @@ class Order:
     switches: Mapping[str, str] = field(default_factory=dict)  # the other Report_Attributes
     view: str = ""  # a Standard View's Report_ID
     institution: str = "Demo University"
+    always_shows_data_type: bool = True  # as Release 5.1 demands of a full report
+    end_day: date | None = None  # the header's End_Date, where it is not the end of the last month
 
     @cached_property
     def shown(self) -> set[str]:
-        always = {"Data_Type"} if self.release == "5.1" and not self.view else set()
-        return {*self.attributes, *always} - ({"Section_Type"} if self.release == "5.1" else set())
+        shown = set(self.attributes)
+        if self.release == "5.1":
+            shown.discard("Section_Type")
+            if self.always_shows_data_type and not self.view:
+                shown.add("Data_Type")
+        return shown
 
     @cached_property
     def metrics(self) -> frozenset[str]:
@@ -65,11 +71,16 @@ class Order:
         for name, allowed in self.filters.items():
             value = self.word(attributes.get(name, ""))
             if name == "YOP":
-                if not any(span[:4] <= value <= span[-4:] for span in allowed):
+                if not any(_has_year(span, value) for span in allowed):
                     return False
             elif name in ATTRIBUTES and value not in allowed:
                 return False
         return True
+
+
+def _has_year(span: str, year: str) -> bool:
+    """A list that was not split is no span of years, and matches none."""
+    return span[:4] <= year <= span[-4:] and span.replace("-", "").isdigit()
 
 
 def is_chosen(record: Record, filters: Mapping[str, Sequence[str]]) -> bool:
@@ -116,7 +127,7 @@ def _header(order: Order, exceptions: Sequence[Json], today: date) -> Json:
     report_id = order.view or order.source
     filters: dict[str, str | Sequence[str]] = {
         "Begin_Date": str(order.months.first.first_day),
-        "End_Date": str(order.months.last.last_day),
+        "End_Date": str(order.end_day or order.months.last.last_day),
         **{name: values[0] if name in RECORD_FILTERS else values for name, values in order.filters.items()},
     }
     shown = {"Attributes_To_Show": order.attributes} if order.attributes and not order.view else {}

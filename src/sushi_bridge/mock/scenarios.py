@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct, structs
 
@@ -14,14 +14,45 @@ from sushi_bridge.config.tables import ConfigError, Flag, Text, as_table, check_
 from sushi_bridge.counter import standard
 from sushi_bridge.mock import shapes
 from sushi_bridge.mock.usage import MOST_TITLES
+from sushi_bridge.model.vocabulary import Release
 
 FILE_BYTES = 2**20
 MOST_SECONDS = 3600
 
+# Each base URL of the COUNTER API, with the path of each release.
+BASES: dict[str, dict[Release, str]] = {
+    "/counter": {"5": "/counter", "5.1": "/counter/r51"},
+    "/beside": {"5": "/beside/r5", "5.1": "/beside/r51"},
+    "/usage/reports": {"5": "/usage/reports", "5.1": "/usage/reports/r51"},
+}
+
 _Seconds = Annotated[float, Meta(ge=0, le=MOST_SECONDS, description=f"a number of seconds from 0 to {MOST_SECONDS}")]
 _Login = Annotated[str, Meta(pattern=":", description='"user:password"')]
 _Code = Annotated[int, Meta(ge=0, le=9999)]
+_Number = Annotated[int, Meta(ge=0, le=1000, description="a number from 0 to 1000")]
+_Months = Annotated[
+    dict[Literal["r5", "r51"], Annotated[int, Meta(ge=1, le=1000)]],
+    Meta(description="from 1 to 1000 months for each release, as in { r5 = 36, r51 = 3 }"),
+]
+_ListAnswer = Literal["right", "overstated", "http-500", "http-403", "html-page", "exception-1000", "dropped"]
+_ListAnswers = Annotated[tuple[_ListAnswer, ...], Meta(description=f"a list of {', '.join(get_args(_ListAnswer))}")]
+_Base = Annotated[Literal["", "/counter", "/beside", "/usage/reports"], Meta(description=" or ".join(BASES))]
 _REPORT_KEY = re.compile(r"(r51?/)?[a-z0-9_]+")
+# SOAP has none of these habits, so a scenario with one of them is only for the COUNTER API.
+_JSON_KEYS = (
+    "unloaded_months",
+    "loads_after_reports",
+    "kept_months",
+    "silent",
+    "report_list",
+    "base",
+    "blocked_user_agent",
+    "not_found_times",
+    "reports",
+    "list_separator",
+    "full_dates_exception",
+    "bare_end_is_first_day",
+)
 
 
 class Scenario(Struct, frozen=True):
@@ -48,9 +79,32 @@ class Scenario(Struct, frozen=True):
     files: Annotated[dict[str, str], Meta(description='reports and their files, as in { tr = "tr.json" }')] = {}
     shape: Text = ""
     status: Annotated[int, Meta(ge=200, le=599, description="an HTTP status from 200 to 599")] = 0
+    # Which months the COUNTER API holds, and what it says of them
+    unloaded_months: _Months = {}
+    loads_after_reports: _Number = 0
+    kept_months: _Months = {}
+    silent: Flag = False
+    report_list: _ListAnswers = ()
+    # How the COUNTER API must be asked
+    base: _Base = ""
+    blocked_user_agent: Text = ""
+    not_found_times: _Number = 0
+    reports: Annotated[tuple[str, ...], Meta(description='a list of report IDs, as in ["TR_J1", "IR"]')] = ()
+    list_separator: Annotated[Literal["", ",", "|"], Meta(description='"," or "|"')] = ""
+    full_dates_exception: Annotated[Literal[0, 1000, 3020], Meta(description="1000 or 3020")] = 0
+    bare_end_is_first_day: Flag = False
+
+    def offers(self, report_id: str) -> bool:
+        return not self.reports or report_id in self.reports
+
+    @property
+    def paths(self) -> dict[Release, str]:
+        return BASES[self.base or "/counter"]
 
     @property
     def has_soap(self) -> bool:
+        if any(getattr(self, key) for key in _JSON_KEYS):
+            return False
         return not self.release and self.shape in ("", *shapes.OF_SOAP)
 
     @property
@@ -146,6 +200,7 @@ def _scenario(table: object, where: str, folder: Path) -> Scenario:
     scenario = read_settings(Scenario, table, where)
     if scenario.shape:
         check_keys({scenario.shape: None}, {*shapes.OF_JSON, *shapes.OF_SOAP}, f"{where}.shape: ")
+    check_keys(dict.fromkeys(scenario.reports), standard.KINDS["5.1"], f"{where}.reports: ")
     given = as_table(table, where).keys()
     for key, others in (("sequence", "files shape status"), ("files", "shape")):
         if key in given and (clash := given & {"exception", "data", "empty", "titles", *others.split()}):

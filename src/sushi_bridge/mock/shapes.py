@@ -1,7 +1,9 @@
 """The ways in which a reply goes wrong. Each starts from the correct reply."""
 
+import gzip
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +11,7 @@ from flask import Response
 from msgspec.json import decode, encode
 
 from sushi_bridge.mock.reports import Order
+from sushi_bridge.mock.usage import Record, Usage
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12
 from sushi_bridge.sushi.responses import write_fault
@@ -78,6 +81,37 @@ def _untidy_id(value: Any) -> Any:
     return value
 
 
+def _total_beside_months(document: Any) -> Any:
+    """Only Release 5 can write a period of several months."""
+    header = document.get("Report_Header", {})
+    if header.get("Release") != "5":
+        return document
+    filters = {each["Name"]: each["Value"] for each in header["Report_Filters"]}
+    period = {"Begin_Date": filters["Begin_Date"], "End_Date": filters["End_Date"]}
+    if period["Begin_Date"][:7] == period["End_Date"][:7]:
+        return document
+    for row in document["Report_Items"]:
+        totals = Counter[str]()
+        for month in row["Performance"]:
+            totals.update({each["Metric_Type"]: each["Count"] for each in month["Instance"]})
+        instances = [{"Metric_Type": metric, "Count": count} for metric, count in totals.items()]
+        row["Performance"].append({"Period": period, "Instance": instances})
+    return document
+
+
+def _misspell_in_february(performance: Any) -> Any:
+    right, wrong = "Total_Item_Requests", "Total_Items_Requests"
+    if isinstance(performance, list):  # Release 5 lists periods, and Release 5.1 has an object of metrics
+        for period in performance:
+            if period["Period"]["Begin_Date"].endswith("-02-01"):
+                period["Instance"] = _swap(right, wrong)(period["Instance"])
+        return performance
+    for month, count in performance.pop(right, {}).items():
+        metric = wrong if month.endswith("-02") else right
+        performance.setdefault(metric, {})[month] = count
+    return performance
+
+
 _DOCUMENTS: dict[str, _Change] = {
     "in-list": lambda document: [document],
     "exceptions-in-header": _in_report(lambda exception: ({"Exceptions": [exception]}, {})),
@@ -110,12 +144,38 @@ _DOCUMENTS: dict[str, _Change] = {
     "unknown-data-type": _first_item(_each(_podcast)),
     "unknown-metric": _first_item(_swap("Total_Item_Requests", "Total_Item_Downloads")),
     "untidy-identifiers": _each(lambda name, value: {name: _untidy_id(value)}),
+    "total-beside-months": _total_beside_months,
+    "whole-list-twice": _set(lambda items: items * 2, "Report_Items"),
+    "misspelt-metric": _set(_misspell_in_february, "Performance"),
 }
 
 
 def _impose_filter(order: Order) -> Order:
     imposed = {"Access_Type": ["Controlled"]} if order.source in ("TR", "IR") else {"Data_Type": ["Journal"]}
     return replace(order, filters={**order.filters, **imposed})
+
+
+def _bare_full_report(order: Order) -> Order:
+    if order.view:
+        return order
+    return replace(order, filters={}, attributes=[], always_shows_data_type=False)
+
+
+def _hide_access_method(order: Order) -> Order:
+    return replace(order, attributes=[name for name in order.attributes if name != "Access_Method"])
+
+
+def _is_full_title_report(order: Order) -> bool:
+    return order.source == "TR" and not order.view
+
+
+def _always_show(attribute: str) -> Callable[[Order], Order]:
+    def change(order: Order) -> Order:
+        if attribute in order.attributes or not _is_full_title_report(order):
+            return order
+        return replace(order, attributes=[*order.attributes, attribute])
+
+    return change
 
 
 ORDERS: dict[str, Callable[[Order], Order]] = {
@@ -126,6 +186,43 @@ ORDERS: dict[str, Callable[[Order], Order]] = {
     "totals": lambda order: replace(order, switches={**order.switches, "Granularity": "Totals"}),
     "other-release": lambda order: replace(order, release="5" if order.release == "5.1" else "5.1"),
     "other-report": lambda order: replace(order, source="DR" if order.source == "PR" else "PR", view="", filters={}),
+    "bare-full-report": _bare_full_report,
+    "hides-access-method": _hide_access_method,
+    "total-beside-breakdown": _always_show("Access_Type"),
+    "identifiers-vary": _always_show("YOP"),
+}
+
+
+def _total_beside_breakdown(title: Record) -> list[Record]:
+    totals = []
+    for attributes, counts in title.usage:
+        others = {name: value for name, value in attributes.items() if name != "Access_Type"}
+        totals.append(Usage(others, counts))
+    return [title._replace(usage=[*title.usage, *totals])]
+
+
+def _vary_identifiers(title: Record) -> list[Record]:
+    """Only a title's first year of publication has all its identifiers."""
+    year = title.usage[0].attributes["YOP"]
+    first = [usage for usage in title.usage if usage.attributes["YOP"] == year]
+    others = [usage for usage in title.usage if usage.attributes["YOP"] != year]
+    fewer_ids = {kind: value for kind, value in title.ids.items() if kind in ("Online_ISSN", "Proprietary")}
+    return [title._replace(usage=first), title._replace(ids=fewer_ids, usage=others)]
+
+
+def _encyclopedia_articles(title: Record) -> list[Record]:
+    usage = []
+    for attributes, counts in title.usage:
+        if attributes["Data_Type"] == "Reference_Work" and attributes.get("Section_Type") == "Chapter":
+            attributes = {**attributes, "Section_Type": "Article"}
+        usage.append(Usage(attributes, counts))
+    return [title._replace(usage=usage)]
+
+
+_TITLES: dict[str, Callable[[Record], list[Record]]] = {
+    "total-beside-breakdown": _total_beside_breakdown,
+    "identifiers-vary": _vary_identifiers,
+    "encyclopedia-articles": _encyclopedia_articles,
 }
 
 _ENVELOPES: dict[str, Callable[[bytes], bytes]] = {
@@ -140,6 +237,13 @@ _ENVELOPES: dict[str, Callable[[bytes], bytes]] = {
     "wrong-echo": lambda body: re.sub(rb"(<CustomerReference[^>]*><ID>)[^<]*", rb"\1someone-else", body),
 }
 
+
+def _gzip_in_members(body: bytes) -> bytes:
+    third = len(body) // 3
+    parts = (body[:third], body[third : 2 * third], body[2 * third :])
+    return b"".join(gzip.compress(part) for part in parts)
+
+
 _BODIES: dict[str, Callable[[bytes], bytes]] = {
     "html-page": lambda _: _PAGE.encode(),
     "plain-text": lambda _: b"Sorry, something went wrong.",
@@ -147,15 +251,24 @@ _BODIES: dict[str, Callable[[bytes], bytes]] = {
     "byte-order-mark": lambda body: b"\xef\xbb\xbf" + body,
     "cut": lambda body: body[: len(body) // 2],
     "dropped": lambda body: body[: len(body) // 2],
+    "x-gzip": gzip.compress,
+    "gzip-members": _gzip_in_members,
 }
+_ENCODINGS = {"x-gzip": "x-gzip", "gzip-members": "gzip"}
 _MEDIA_TYPES = {"html-page": "text/html", "plain-text": "text/plain"}
 
-OF_JSON = (*_DOCUMENTS, *ORDERS, *_BODIES)
+OF_JSON = (*_DOCUMENTS, *(ORDERS | _TITLES), *_BODIES)
 OF_SOAP = (*_ENVELOPES, *_BODIES)
 
 
+def reshape_records(shape: str, order: Order, records: Iterable[Record]) -> Iterable[Record]:
+    if shape not in _TITLES or not _is_full_title_report(order):
+        return records
+    return (changed for title in records for changed in _TITLES[shape](title))
+
+
 def reshape(shape: str, response: Response) -> None:
-    if not shape or shape in ORDERS:
+    if not shape or shape in ORDERS or shape in _TITLES:
         return
     body = response.get_data()
     if shape in _DOCUMENTS:
@@ -164,5 +277,7 @@ def reshape(shape: str, response: Response) -> None:
         response.set_data((_ENVELOPES | _BODIES)[shape](body))
     if shape in _MEDIA_TYPES:
         response.mimetype = _MEDIA_TYPES[shape]
+    if shape in _ENCODINGS:
+        response.content_encoding = _ENCODINGS[shape]
     if shape == "dropped":  # the server hangs up on a body that falls short of its length
         response.content_length = len(body)

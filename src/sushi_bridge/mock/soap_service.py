@@ -91,7 +91,8 @@ def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) ->
         return exchange.send_own_file(scenario, visit, call.dialect.content_type.partition(";")[0])
     name, definition = legacy.find_definition(call.request)
     call = replace(call, request=replace(call.request, report=name))
-    account, plan = provider.account(visit.customer, scenario), provider.plan(scenario, call.request.months())
+    account = provider.account(visit.customer, scenario)
+    plan = provider.plan(scenario, call.request.months(), provider.window())
     filters, with_zeros, ignored = _read_options(call.request.options, is_platform=definition.item_type == "Platform")
     visit.blame(ignored)
 
