@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, settings
 from sites import Site
 from support import TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
-from sushi_bridge.bridge import Bridge
-from sushi_bridge.cli.serving import gateway as serve_gateway
+from sushi_bridge import gateway as core
+from sushi_bridge.cli.serving import gateway_server
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
@@ -70,10 +70,10 @@ def start_configured(tmp_path_factory):
 
         def start(settings, clock=None, threads=4):
             settings = replace(settings, folder=tmp_path_factory.mktemp("gateway"))
-            bridge = stack.enter_context(Bridge(lambda: settings, clock or Clock()))
-            console = Console(bridge, reusable_token=uuid.uuid4().hex)
+            running = stack.enter_context(core.Gateway(lambda: settings, clock or Clock()))
+            console = Console(running, reusable_token=uuid.uuid4().hex)
             started = Gateway(
-                stack.enter_context(serve_gateway(console, "127.0.0.1", 0, threads=threads).in_background()), bridge
+                stack.enter_context(gateway_server(console, "127.0.0.1", 0, threads=threads).in_background()), running
             )
             started.token = console.reusable_token
             return started

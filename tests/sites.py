@@ -1,6 +1,7 @@
 """An installation whose commands run as real processes, on one clock that tests move."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -9,6 +10,22 @@ from pathlib import Path
 from support import Clock, Gateway
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
+
+# It runs a command, and is killed when the given words occur in a statement for the given time.
+KILLED = """
+import os, runpy, signal, sys
+from sqlalchemy import Engine, event
+words, left = sys.argv.pop(1), [int(sys.argv.pop(1))]
+
+@event.listens_for(Engine, "after_cursor_execute")
+def count(connection, cursor, statement, *_):
+    left[0] -= words in statement
+    if not left[0]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 class Site(Clock):
@@ -34,8 +51,12 @@ class Site(Clock):
         clocked = [sys.executable, Path(__file__).with_name("clocked.py"), self.folder / "offset"]
         return [*map(str, [*clocked, *arguments, "--config", self.folder / "gateway.toml"])]
 
-    def run(self, *arguments):
-        return subprocess.run(self.command(*arguments), capture_output=True, text=True, timeout=60)
+    def run(self, *arguments, input=""):
+        return subprocess.run(self.command(*arguments), input=input, capture_output=True, text=True, timeout=60)
+
+    def run_until_killed(self, words, times, *arguments):
+        command = [sys.executable, "-c", KILLED, words, str(times), *self.command(*arguments)[1:]]
+        assert subprocess.run(command, timeout=60, capture_output=True).returncode == -signal.SIGKILL
 
     def harvests(self):
         return json.loads(self.run("harvests", "--format", "json").stdout)

@@ -1,33 +1,40 @@
 """What the tests share. Responses are read here with lxml alone, not with the project's reader."""
 
+import atexit
 import json
+import os
 import re
+import shutil
 import socket
+import tempfile
 import threading
 import time
+import uuid
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 from urllib.parse import parse_qsl, urlsplit
 from xml.sax.saxutils import escape, quoteattr
 
 import httpx
 import pytest
 from lxml import etree
+from sqlalchemy import func, select
 
-from sushi_bridge.counter.reply import read_reply
-from sushi_bridge.model.notices import Refusal
+import sushi_bridge.gateway
+from replies import report_list
+from sushi_bridge import config
+from sushi_bridge.access.guard import Caller
+from sushi_bridge.access.origin import Origin
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import Answer
 from sushi_bridge.store import harvests
-from sushi_bridge.sushi.requests import Dialect
-from sushi_bridge.sushi.responses import write_response
 from sushi_bridge.translation.catalogue import find_recipe
-from sushi_bridge.translation.translate import translate
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -133,17 +140,17 @@ class Clock:
         self.offset += seconds
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=30, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(pause)
     return found
 
 
 class Gateway:
-    def __init__(self, root, bridge=None):
-        self.bridge = bridge
+    def __init__(self, root, core=None):
+        self.core = core
         self.root = root
         self.url = f"{root}/sushi/p"
 
@@ -167,13 +174,17 @@ class Gateway:
         return self.post(soap(customer=customer)).content
 
     def harvests(self):
-        with self.bridge.database.reading() as connection:
+        with self.core.database.reading() as connection:
             return harvests.find(connection)
+
+    def count(self, table):
+        with self.core.database.reading() as connection:
+            return connection.scalar(select(func.count()).select_from(table))
 
     def next_attempt(self):
         """Moves the clock to the newest harvest's next attempt, and gives the harvest after it."""
         before = self.harvests()[0]
-        self.bridge.clock.advance(before.due_at - self.bridge.clock())
+        self.core.clock.advance(before.due_at - self.core.clock())
         return eventually(lambda: (now := self.harvests()[0]).attempts > before.attempts and not now.lease and now)
 
     def connect(self):
@@ -195,16 +206,37 @@ def held(gate, body):
     return write
 
 
-def translated(body, report="JR1", begin="2025-01", end="2025-03", *, status=200, today=TODAY, window=None):
-    """A reply's way through the core, with no sockets."""
-    request = ReportRequest(report, "4", begin, end, "demo")
-    recipe = find_recipe(request)
-    query = recipe.query(request.months().ended_before(today))
-    try:
-        answer = translate(request, recipe, query, read_reply(as_bytes(body), status), today, lambda: window)
-    except Refusal as refusal:
-        answer = Answer(request, [refusal.notice])
-    return Response(b"".join(write_response(answer, Dialect(), datetime.now(UTC))))
+@cache
+def _bench():
+    """One gateway and one provider for all calls of `translated`. Each call configures a provider of its own."""
+    folder, provider, clock = Path(tempfile.mkdtemp()), ScriptedProvider(), Clock()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    configs = [config.Config({}, folder=folder)]
+    with patch.dict(os.environ, SUSHI_BRIDGE_KEY="t" * 32):
+        core = sushi_bridge.gateway.Gateway(lambda: configs[-1], clock).__enter__()
+    atexit.register(core.__exit__)
+    return core, provider, configs
+
+
+def translated(body, report="JR1", begin="2025-01", end="2025-03", *, status=200, today=TODAY, window=None, options=""):
+    """The gateway's answer where a provider sends this reply to every query for the report."""
+    core, provider, configs = _bench()
+    name, source = uuid.uuid4().hex, find_recipe(ReportRequest(report, "4")).source
+    provider.replies, provider.seen = {}, []
+    provider.reply(body, status, path=f"/{name}/r51/reports/{source.lower()}")
+    if window:
+        provider.reply(report_list(str(window.first), str(window.last)), path=f"/{name}/r51/reports")
+    settings = config.Provider(f"{provider.url}/{name}", "5.1", min_interval_seconds=0, full_dates=True)
+    configs[-1] = replace(configs[-1], providers={name: settings})
+    core.clock.offset = Clock(today).offset
+    return Response(answer_of(core, soap(report, begin, end, options=options), name))
+
+
+def answer_of(core, request, provider="p"):
+    """As for a program on this machine, but without the web server."""
+    incoming = sushi_bridge.gateway.Incoming(provider, request, Caller(Origin(None, is_local=True)))
+    with core.handle_request(incoming).body.file as file:
+        return b"".join(iter(file.read, b""))
 
 
 class Seen(NamedTuple):
@@ -226,13 +258,22 @@ class ScriptedProvider(ThreadingHTTPServer):
         self.seen = []
         threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
 
-    def reply(self, body, status=200, headers=None, *, path="/r51/reports/tr"):
+    def reply(self, body, status=200, headers=None, *, path="/r51/reports/tr", customer=None):
         """`body` is bytes, a value for JSON, or a function that writes to the socket itself."""
-        self.replies.setdefault(path, []).append((body, status, headers or {}))
+        self.replies.setdefault((path, customer) if customer else path, []).append((body, status, headers or {}))
 
     @property
     def paths(self):
         return [seen.path for seen in self.seen]
+
+    @property
+    def asked(self):
+        """The calls for Release 5.1's Title Report."""
+        return [seen for seen in self.seen if seen.path == "/r51/reports/tr"]
+
+    def replace(self, body, status=200, headers=None, *, path="/r51/reports/tr"):
+        """From now on this is the only reply."""
+        self.replies[path] = [(body, status, headers or {})]
 
     def handle_error(self, request, client_address):
         pass  # the gateway hangs up on some replies by design
@@ -248,6 +289,7 @@ class _Handler(BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query, keep_blank_values=True))
         self.server.seen.append(Seen(url.path, query, dict(self.headers), self.path))
         waiting = self.server.replies.get(url.path, [(b"<html>Not Found</html>", 404, {})])
+        waiting = self.server.replies.get((url.path, query.get("customer_id")), waiting)
         body, status, headers = waiting.pop(0) if len(waiting) > 1 else waiting[0]
         if callable(body):
             body(self.wfile)

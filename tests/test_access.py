@@ -52,7 +52,7 @@ def digest(name, password, moment):
 
 def send(gateway, *, source="127.0.0.1", header="", auth=None, headers=None, provider="p", **request):
     """All of 127.0.0.0/8 is this machine, so a test can call from several addresses."""
-    header = header(gateway.bridge.clock()) if callable(header) else header
+    header = header(gateway.core.clock()) if callable(header) else header
     body = soap(**request).replace(b"<e:Body>", f"{header}<e:Body>".encode())
     with httpx.Client(transport=httpx.HTTPTransport(local_address=source, verify=False)) as client:
         return client.post(f"{gateway.root}/sushi/{provider}", content=body, auth=auth, headers=headers)
@@ -136,14 +136,14 @@ def test_each_way_to_authenticate_against_each_right(start, provider, way, store
 
 def test_a_digest_works_once(start):
     gateway = start(CLIENTS)
-    header = digest("erm", "sesame-erm", gateway.bridge.clock())
+    header = digest("erm", "sesame-erm", gateway.core.clock())
     assert [ask(gateway, header=header, customer="mine").error for _ in range(2)] == [None, 2000]
 
 
 @pytest.mark.parametrize("use_digest", [False, True])
 def test_zeep_logs_in(start, use_digest):
     gateway = start(CLIENTS)
-    created = datetime.fromtimestamp(gateway.bridge.clock(), UTC)
+    created = datetime.fromtimestamp(gateway.core.clock(), UTC)
     client = zeep.Client(
         f"{gateway.url}?wsdl", wsse=UsernameToken("erm", "sesame-erm", use_digest=use_digest, created=created)
     )
@@ -188,7 +188,7 @@ def test_repeated_failures_are_slowed_for_that_address_alone(start):
         assert "knows no client" in ask(gateway, auth=("erm", "wrong")).data
         bars.append(sum(map(int, re.findall(r"for (\d+) seconds", ask(gateway, **right).data))))
         assert ask(gateway, source="127.0.0.2", **right).items
-        gateway.bridge.clock.advance(bars[-1])
+        gateway.core.clock.advance(bars[-1])
     assert bars == pytest.approx([0, 0, 0, 0, 2, 4, 8, 16, 32], abs=1)
     assert ask(gateway, **right).items
 
@@ -220,7 +220,7 @@ def test_too_many_requests_are_1020_until_the_allowance_is_back(start):
     gateway, how = start("[server]\nrequests_per_minute = 3", ""), STRANGERS["Via"][1]
     assert [ask(gateway, **how).error for _ in range(4)] == [None, None, None, 1020]
     assert ask(gateway).items
-    gateway.bridge.clock.advance(20)
+    gateway.core.clock.advance(20)
     assert [ask(gateway, **how).error for _ in range(2)] == [None, 1020]
 
 

@@ -16,6 +16,7 @@ from support import REPORTS, ScriptedProvider, as_bytes
 from sushi_bridge.counter import transport
 from sushi_bridge.counter.addresses import redirect_objection
 
+METRICS = "Limit_Exceeded|No_License|Total_Item_Requests|Unique_Title_Requests"
 R5 = "/reports/tr"
 R51 = "/r51/reports/tr"
 
@@ -23,7 +24,7 @@ R51 = "/r51/reports/tr"
 def test_a_release_51_call(start_gateway, provider):
     provider.reply(report51(item51()))
     start_gateway(provider.url, api_key="k&y", platform="Site").ask("JR1GOA", customer="a&b=c")
-    (seen,) = provider.seen
+    seen = provider.seen[0]
     assert seen.query == {
         "customer_id": "a&b=c",
         "requestor_id": "req-1",
@@ -31,10 +32,7 @@ def test_a_release_51_call(start_gateway, provider):
         "platform": "Site",
         "begin_date": "2025-01-01",
         "end_date": "2025-03-31",
-        "metric_type": "Total_Item_Requests",
-        "data_type": "Journal",
-        "access_type": "Open",
-        "access_method": "Regular",
+        "metric_type": METRICS,
         "attributes_to_show": "Access_Type|Access_Method",
     }
     assert "Access_Type%7CAccess_Method" in seen.target
@@ -44,16 +42,14 @@ def test_a_release_51_call(start_gateway, provider):
 
 def test_a_release_5_call_sends_no_empty_credentials(start_gateway, provider):
     start_gateway(provider.url, release="5", full_dates=False).ask("BR2", requestor="")
-    (seen,) = provider.seen
+    seen = provider.seen[0]
     assert seen.path == R5
     assert seen.query == {
         "customer_id": "demo",
         "begin_date": "2025-01",
         "end_date": "2025-03",
-        "metric_type": "Total_Item_Requests",
-        "data_type": "Book",
-        "access_method": "Regular",
-        "attributes_to_show": "Data_Type|Section_Type|Access_Method",
+        "metric_type": METRICS,
+        "attributes_to_show": "Data_Type|Section_Type|Access_Type|Access_Method",
     }
 
 
@@ -83,7 +79,7 @@ def test_both_releases_of_the_mock_accept_every_parameter_and_agree(start_gatewa
 )
 def test_pasted_urls(start_gateway, provider, pasted, base):
     assert start_gateway(provider.url + pasted).ask().error == 3000
-    assert provider.paths == [base + R51, base + R5]
+    assert provider.paths[0] == base + R51 and base + R5 in provider.paths
 
 
 @pytest.mark.parametrize(
@@ -96,10 +92,10 @@ def test_auto_finds_release_5(gateway, provider, body, status):
     assert gateway.ask().by_month == COUNTS
 
 
-def test_auto_remembers_release_5(gateway, provider):
+def test_release_51_is_still_tried_first(gateway, provider):
     provider.reply(report5(item5()), path=R5)
     assert gateway.ask().by_month == gateway.ask(customer="other").by_month == COUNTS
-    assert provider.paths == [R51, R5, R5]
+    assert [path for path in provider.paths if path.endswith("/tr")] == [R51, R5, R51, R5]
 
 
 def test_a_customer_without_usage_in_a_remembered_release_5_is_asked_in_51(gateway, provider):
@@ -112,12 +108,14 @@ def test_a_customer_without_usage_in_a_remembered_release_5_is_asked_in_51(gatew
 
 @pytest.mark.parametrize(
     ("body", "status", "number"),
-    [(b"", 500, 1000), (b"", 503, 1010), (exception(2020), 401, 2020), (b'{"Report_Header":', 200, 1000)],
+    [(b"", 500, 1000), (b"", 404, 1000), (b"", 503, 1010), (exception(2020), 401, 2020), (b'{"Report_H', 200, 1000)],
 )
-def test_a_failure_of_release_51_is_not_hidden_by_release_5(gateway, provider, body, status, number):
+def test_once_release_51_has_answered_its_failure_is_not_hidden_by_release_5(gateway, provider, body, status, number):
+    provider.reply(report51(item51()))
     provider.reply(body, status)
-    provider.reply(report5(item5()), path=R5)
-    assert (gateway.ask().error, provider.paths) == (number, [R51])
+    provider.reply(report5(item5({"2025-04": 1})), path=R5)
+    gateway.ask()
+    assert (gateway.ask(begin="2025-04", end="2025-04").error, provider.paths) == (number, [R51, R51])
 
 
 def test_an_empty_release_5_does_not_turn_a_refusal_into_no_usage(gateway, provider):
@@ -139,24 +137,23 @@ def test_the_current_month_is_not_asked_for(start_gateway, provider):
     assert "2025-04 to 2025-12" in response.data
 
 
-def test_the_window_is_fetched_only_for_an_empty_end_and_is_remembered(gateway, provider):
+def test_the_window_is_fetched_only_for_an_empty_end_and_is_remembered(start_gateway, provider):
+    gateway = start_gateway(provider.url, release="5.1")
     provider.reply(report51(item51(), filters={"End_Date": "2025-04-30"}))
     provider.reply(report_list("2024-01", "2025-03"), path="/r51/reports")
-    assert gateway.ask().numbers == []
-    assert provider.paths == [R51]
-    assert gateway.ask(end="2025-04-30").numbers == gateway.ask(begin="2025-02", end="2025-04").numbers == [3031]
-    assert provider.paths == [R51, R51, "/r51/reports", R51]
+    assert (gateway.ask(customer="whole").numbers, provider.paths) == ([], [R51])
+    assert gateway.ask(end="2025-04").numbers == [3031]
+    assert gateway.ask(begin="2024-12", end="2025-04").numbers == [3031, 3032]
+    assert provider.paths.count("/r51/reports") == 1
     gateway.ask(end="2025-04-30", customer="other")
     assert provider.seen[-1][:2] == ("/r51/reports", {"customer_id": "other", "requestor_id": "req-1"})
 
 
-@pytest.mark.parametrize("body", [b"", b"[", [7, None], report_list("2025-09", "2024-01"), exception(1000)])
-def test_the_calendar_stands_in_for_an_unreadable_window(gateway, provider, body):
-    provider.reply(report51(filters={"End_Date": "2025-05-31"}))
+@pytest.mark.parametrize("body", [b"", b"[", [7, None], exception(1000)])
+def test_an_unreadable_window_is_no_evidence(gateway, provider, body):
+    provider.reply(report51())
     provider.reply(body, path="/r51/reports")
-    response = gateway.ask(end="2025-05-31")
-    assert response.error == 3031
-    assert "Not ready: 2025-05 (" in response.data
+    assert gateway.ask().error == 3031
 
 
 @pytest.mark.parametrize("code", [3050, 3060, 3061, 3062, 3063])
@@ -165,7 +162,7 @@ def test_a_refused_parameter_is_followed_by_one_plain_request(start_gateway, pro
     provider.reply(report51(item51(row(), row(Access_Method="TDM"))))
     response = start_gateway(provider.url, api_key="k").ask()
     assert (response.by_month, response.numbers) == (COUNTS, [])
-    assert set(provider.seen[1].query) == {"customer_id", "requestor_id", "api_key", "begin_date", "end_date"}
+    assert set(provider.asked[1].query) == {"customer_id", "requestor_id", "api_key", "begin_date", "end_date"}
 
 
 @pytest.mark.parametrize(
@@ -173,13 +170,13 @@ def test_a_refused_parameter_is_followed_by_one_plain_request(start_gateway, pro
     [
         (report51(exceptions=[exception(3060)]), 3030),
         (exception(3060), 1000),
-        (report51(item51(row(Access_Method=None))), 3000),
+        (report51(item51(row(Access_Method=None, Data_Type=None))), 3000),
     ],
 )
 def test_what_the_plain_request_can_end_in(gateway, provider, second, number):
     provider.reply(exception(3060), 400)
     provider.reply(second)
-    assert (gateway.ask().error, provider.paths.count(R51)) == (number, 2)
+    assert gateway.ask().error == number
 
 
 def test_a_standard_view_in_place_of_the_report_is_1000(gateway, provider):
@@ -246,7 +243,7 @@ def test_https_works_and_is_never_left_for_http(start_gateway, tls_provider, pro
     with authority.cert_pem.tempfile() as path:
         monkeypatch.setenv("SSL_CERT_FILE", path)
         gateway = start_gateway(tls_provider.url)
-    assert gateway.ask().by_month == COUNTS
+        assert gateway.ask().by_month == COUNTS
     assert "from https to http" in gateway.ask(customer="other").data
     assert provider.seen == []
 

@@ -156,7 +156,7 @@ def test_pycounter_sees_a_failure(mock_gateway):
 def test_pycounter_asks_again_until_the_report_comes_or_the_gateway_gives_up(
     gateway, provider, monkeypatch, busy_seconds
 ):
-    clock, free_at = gateway.bridge.clock, gateway.bridge.clock() + busy_seconds
+    clock, free_at = gateway.core.clock, gateway.core.clock() + busy_seconds
     provider.reply(lambda out: held(None, report51(item51()) if clock() > free_at else exception(1011))(out))
     monkeypatch.setattr(sushi, "time", SimpleNamespace(sleep=lambda _: clock.advance(4 * 3600)))
     if busy_seconds == 3600:

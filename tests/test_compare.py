@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
-from datetime import UTC, date, datetime
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
@@ -13,14 +13,10 @@ from lxml import etree
 
 from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import REPORTS, SHARED, TODAY, as_bytes, needs_shared, translated
+from support import REPORTS, SHARED, needs_shared, translated
 from sushi_bridge.compare import Incomparable, explain, page, search
-from sushi_bridge.counter.reply import read_reply
-from sushi_bridge.model.request import Option, ReportRequest
-from sushi_bridge.sushi.requests import Dialect
-from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.translation.catalogue import find_recipe
-from sushi_bridge.translation.translate import translate
 
 
 def fates(comparison):
@@ -112,10 +108,8 @@ def test_a_book_section_is_left_out_for_its_section_type_and_not_for_being_no_jo
 
 def test_items_that_the_request_filters_out_are_no_difference():
     reply = report51(item51(), item51(Title="Other", Platform="Elsewhere"))
-    request = ReportRequest("JR1", "4", "2025-01", "2025-03", options=(Option("Filter", "Platform", "Site"),))
-    recipe = find_recipe(request)
-    answer = translate(request, recipe, recipe.query(request.months()), read_reply(as_bytes(reply)), TODAY)
-    comparison = compared(b"".join(write_response(answer, Dialect(), datetime.now(UTC))), reply)
+    answer = translated(reply, options='<s:Filter Name="Platform">Site</s:Filter>')
+    comparison = compared(answer.body, reply)
     assert comparison.agrees and fates(comparison) == {"carried over": 15, "an item not asked for": 15}
 
 
@@ -279,8 +273,13 @@ def test_a_vendors_zeros_under_its_own_warning_are_unknown(number, month):
     assert comparison.notes[0].startswith("The SOAP side is incomplete") == (number == 3040)
 
 
-def test_a_zero_that_the_warning_does_not_mean_is_known():
+def test_the_months_that_a_warning_names_in_its_prose_are_not_believed():
     comparison = compared(warned(3031, {"2025-01": 3, "2025-02": 0, "2025-03": 0}, "2025-03 is not ready"), ACTA)
+    assert [each.name for each in comparison.uncompared_months] == ["2025-02", "2025-03"]
+
+
+def test_a_zero_is_known_where_an_omitted_month_explains_the_warning():
+    comparison = compared(warned(3031, {"2025-01": 3, "2025-02": 0}), ACTA)
     assert differences(comparison) == [("Acta", "2025-02", "ft_total", "", 0, 5)]
 
 

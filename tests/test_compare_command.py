@@ -201,7 +201,7 @@ def test_secrets_are_not_shown(run, provider, monkeypatch, form):
     old = translated(exception(2000, "no sesame-echo, see ?api_key=sesame-quoted")).body
     provider.reply(exception(2020, "sesame-key and sesame-id are wrong"), 401)
     arguments = ["--customer-id", "c", "--requestor-id", "sesame-id", "--format", form]
-    status, out, said = run(old.replace(b"<ID></ID>", b"<ID>sesame-echo</ID>", 1), provider.url, *arguments)
+    status, out, said = run(old.replace(b"<ID>req-1</ID>", b"<ID>sesame-echo</ID>", 1), provider.url, *arguments)
     assert status == 1 and "*** and *** are wrong" in out and "sesame" not in out + said
 
 

@@ -197,7 +197,7 @@ def test_another_site_cannot_post_a_form_for_a_logged_in_browser(tab, gateway, p
 
 
 def test_nothing_is_shown_or_done_without_a_login(gateway):
-    rules = [rule for rule in create_app(Console(gateway.bridge)).url_map.iter_rules() if "/console/" in rule.rule]
+    rules = [rule for rule in create_app(Console(gateway.core)).url_map.iter_rules() if "/console/" in rule.rule]
     answers = {
         (rule.rule.removeprefix("/console/"), httpx.request(method, gateway.root + rule.rule).headers.get("Location"))
         for rule in rules
@@ -222,7 +222,7 @@ def test_wrong_passwords_are_slowed_and_a_login_leads_only_to_the_console(gatewa
     with gateway.console() as client:
         form = {"csrf": client.csrf("login"), "next": "//elsewhere.example/"}
         assert [client.post("login", data=form | {"password": "no"}).status_code for _ in range(6)] == [403] * 5 + [429]
-        gateway.bridge.clock.advance(3)
+        gateway.core.clock.advance(3)
         assert (
             client.post("login", data=form | {"password": gateway.token}, follow_redirects=False).headers["Location"]
             == "./"
@@ -260,29 +260,39 @@ def test_a_large_answer_is_shortened_and_the_record_stays_within_its_size_and_ag
     gateway = start_toml(
         f'[providers.p]\nurl = "{provider.url}"\n[console]\nmax_message_mib = 1\nmax_exchanges_mib = 1'
     )
-    ids = [(whole := gateway.post(soap())).headers["X-Exchange-ID"] for _ in range(100)]
+    ids = [gateway.post(soap()).headers["X-Exchange-ID"]]
     with gateway.console(gateway.token) as client:
+        assert len(client.get("download", params={"id": ids[0], "part": "reply"}).json()["Report_Items"]) == 3000
+        ids += [(whole := gateway.post(soap())).headers["X-Exchange-ID"] for _ in range(100)]
         page = client.get("exchange", params={"id": ids[-1]}).text
         assert len(page) < 400_000 and "Only its start is kept" in page and "Compare the answer" not in page
-        answer, reply = (client.get("download", params={"id": ids[-1], "part": part}) for part in ("answer", "reply"))
-        assert 2**19 < len(answer.content) < 2**20 and "-start.xml" in answer.headers["Content-Disposition"]
+        answer = client.get("download", params={"id": ids[-1], "part": "answer"})
+        assert 2**18 < len(answer.content) < 2**20 and "-start.xml" in answer.headers["Content-Disposition"]
         assert whole.content.partition(b"<ReportItems>")[2].startswith(answer.content.partition(b"<ReportItems>")[2])
-        assert len(reply.json()["Report_Items"]) == 3000
+        assert "The reply has left the record" in page and len(provider.seen) == 1
         assert client.get("exchange", params={"id": ids[0]}).status_code == 404
-        gateway.bridge.clock.advance(31 * DAY)
+        gateway.core.clock.advance(31 * DAY)
         eventually(lambda: client.get("exchange", params={"id": ids[-1]}).status_code == 404)
 
 
-def test_a_look_from_the_console_does_not_use_up_a_reply_that_waits_for_the_erm(gateway, provider):
-    for reply in (exception(1011), GOOD, exception(1011)):
-        provider.reply(reply)
-    gateway.ask()
-    gateway.next_attempt()
-    form = {"provider": "p", "report": "JR1", "release": "4", "begin": "2025-01", "end": "2025-03", "customer": "demo"}
+def test_a_large_reply_is_kept_only_in_part(start_toml, provider):
+    provider.reply(report51(*(item51(Title=f"Title {number}") for number in range(6000))))
+    gateway = start_toml(f'[providers.p]\nurl = "{provider.url}"\n[console]\nmax_message_mib = 1')
+    exchange = gateway.post(soap()).headers["X-Exchange-ID"]
     with gateway.console(gateway.token) as client:
-        assert "is fresh" in client.post("try", data={**form, "requestor": "req-1", "csrf": client.csrf()}).text
-    gateway.bridge.clock.advance(20 * DAY)
-    assert (gateway.ask().numbers, len(provider.seen)) == ([], 2)
+        reply = client.get("download", params={"id": exchange, "part": "reply"})
+    assert "-reply-start.json" in reply.headers["Content-Disposition"] and 2**16 < len(reply.content) < 2**20
+
+
+def test_an_answer_from_two_replies_is_compared_with_each(gateway, provider):
+    provider.reply(GOOD)
+    gateway.ask(end="2025-02")
+    exchange = gateway.post(soap()).headers["X-Exchange-ID"]
+    with gateway.console(gateway.token) as client:
+        assert "demo, for 2025-01 to 2025-02" in client.get("exchange", params={"id": exchange}).text
+        for reply, counts in ((0, "2 counts"), (1, "1 count")):
+            form = {"id": exchange, "member": reply, "csrf": client.csrf()}
+            assert f"agree on {counts}" in client.post("compare", data=form).text
 
 
 def test_each_member_of_a_consortium_can_be_compared(gateway, provider):

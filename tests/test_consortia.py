@@ -22,8 +22,9 @@ def customers(response):
 def ask(gateway, provider):
     def ask(*replies, members=MEMBERS):
         provider.reply(members, path="/r51/members")
-        for reply in replies:
-            provider.reply(*reply if isinstance(reply, tuple) else [reply])
+        for number, reply in enumerate(replies):  # The first is the first member's, and the others are the rest's.
+            customer = members[0].get("Customer_ID") if number == 0 and len(replies) > 1 else None
+            provider.reply(*reply if isinstance(reply, tuple) else [reply], customer=customer)
         return gateway.ask("CR1", customer="union")
 
     return ask
@@ -89,7 +90,7 @@ def test_the_whole_is_queued_until_its_busy_member_has_come(ask, gateway, provid
     assert response.error == 1020 and "Report Queued" in response.data
     assert '1 of 2 members: "Brook" (b)' in response.data
     gateway.next_attempt()
-    gateway.bridge.clock.advance(30 * 86_400)
+    gateway.core.clock.advance(86_400)
     response = gateway.ask("CR1", customer="union")
     assert (customers(response), response.numbers, len(provider.seen)) == (
         [("a", "Abbey", 15), ("b", "Brook", 15)],
@@ -101,7 +102,7 @@ def test_the_whole_is_queued_until_its_busy_member_has_come(ask, gateway, provid
 def test_members_are_harvested_when_their_list_comes_after_the_client_has_left(ask, gateway, provider):
     provider.reply(exception(1010), path="/r51/members")
     assert ask(report51(item51())).error == 1010
-    gateway.bridge.clock.advance(100)
+    gateway.core.clock.advance(100)
     eventually(lambda: [each.state for each in gateway.harvests()] == ["done"] * 3)
     assert (len(customers(gateway.ask("CR1", customer="union"))), len(provider.seen)) == (2, 4)
 
@@ -120,11 +121,13 @@ def test_each_consortium_report_is_its_members_report(mock_gateway, report, like
 
 def test_members_that_are_always_refused_do_not_keep_the_whole_queued(start_gateway, provider):
     provider.reply(MEMBERS, path="/r51/members")
-    for reply in (exception(2010), exception(1011), report51(item51()), held(threading.Event(), exception(2010))):
-        provider.reply(reply)
+    for reply in (exception(2010), held(threading.Event(), exception(2010))):
+        provider.reply(reply, customer="a")
+    for reply in (exception(1011), report51(item51())):
+        provider.reply(reply, customer="b")
     gateway = start_gateway(provider.url, harvest={"wait_seconds": 1})
     assert gateway.ask("CR1").error == 1011
     gateway.next_attempt()
-    gateway.bridge.clock.advance(86_400)
+    gateway.core.clock.advance(86_400)
     response = gateway.ask("CR1")
     assert (customers(response), response.numbers) == ([("b", "Brook", 15)], [3040]) and "2010" in response.data

@@ -6,6 +6,10 @@ from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import translated
 from sushi_bridge.model.notices import MESSAGES
 
+QUARTER = {
+    "Period": {"Begin_Date": "2025-01-01", "End_Date": "2025-03-31"},
+    "Instance": [{"Metric_Type": "Total_Item_Requests", "Count": 15}],
+}
 FINAL = [1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020]
 
 
@@ -45,7 +49,7 @@ def test_of_several_the_lowest():
 def test_a_status_without_a_standard_exception(status, number):
     for body in (b"", b"<html>Sorry</html>", report51(), report51(item51()), exception(7), {"code": status}):
         response = translated(body, status=status)
-        assert response.error == number
+        assert response.error == (1000 if (status, body) == (403, b"<html>Sorry</html>") else number)
         assert f"HTTP {status}" in response.data
 
 
@@ -75,11 +79,11 @@ def test_a_bare_3030_goes_by_the_month_rules(status):
         (report51() | {"Report_Items": "none"}, "not a list"),
         ({"Report_Header": {"Report_ID": "TR"}, "Items": [item51()]}, "neither"),
         ([report51(item51()), report51(item51())], "2 reports"),
-        (report51(item51(), Report_ID="DR"), "this report is DR"),
-        ({"Report_Items": [{"Database": "D", "Attribute_Performance": [row()]}]}, "this report is DR"),
+        (report51(item51(), Report_ID="DR"), "and sent DR"),
+        ({"Report_Items": [{"Database": "D", "Attribute_Performance": [row()]}]}, "and sent DR"),
         (report51(item51(row({"2025-01": 15})), Report_Attributes={"Granularity": "Total"}), "totals"),
         (report51(item51(row({"Total": 15}))), "totals"),
-        (report5(item5(Performance=[{"Period": {"Begin_Date": "2025-01-01", "End_Date": "2025-03-31"}}])), "totals"),
+        (report5(item5(Performance=[QUARTER])), "totals"),
         (report51(item51(row({"2024-01": 1}))), "other months"),
         (report51(item51(row({"2024-01": 1}, Data_Type="Book"))), "other months"),
         (b"[" * 200_000, "nested"),

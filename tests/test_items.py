@@ -3,7 +3,8 @@
 import pytest
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import translated
+from support import Response, as_bytes, translated
+from sushi_bridge.cli import main
 
 DOUBLED = {month: 2 * count for month, count in COUNTS.items()}
 
@@ -69,11 +70,11 @@ def test_jr5_cannot_be_made_where_no_row_has_a_year():
     assert translated(report51(item51()), "JR5").error == 3000
 
 
-def test_br2_takes_chapters_sections_and_rows_with_no_section():
+def test_br2_takes_every_section_but_the_whole_book():
     books = [
         item5(Title=f"{s}", Data_Type="Book", Section_Type=s) for s in ("Chapter", "Section", None, "Book", "Other")
     ]
-    assert list(translated(report5(*books), "BR2").total_by(0)) == ["Chapter", "Section", "None"]
+    assert list(translated(report5(*books), "BR2").total_by(0)) == ["Chapter", "None", "Other", "Section"]
 
 
 def test_br2_cannot_be_made_where_release_5_refused_to_show_sections():
@@ -83,8 +84,9 @@ def test_br2_cannot_be_made_where_release_5_refused_to_show_sections():
 
 
 def test_rows_are_filtered_again_in_any_letter_case():
-    rows = [row(Data_Type="journal", Access_Method="REGULAR"), row(Access_Method="TDM"), row(Data_Type="Zine")]
-    assert translated(report51(item51(*rows, row(metric="Made_Up")))).by_month == COUNTS
+    rows = [row(Data_Type="journal", Access_Method="REGULAR"), row(Access_Method="TDM"), row(Data_Type="Patent")]
+    response = translated(report51(item51(*rows, row(metric="Unique_Item_Requests"))))
+    assert (response.by_month, response.numbers) == (COUNTS, [])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,6 @@ def test_rows_are_filtered_again_in_any_letter_case():
         ({"Access_Method": ["Regular", "TDM"]}, None, [3000], 0),
         ({}, exception(3050), [3000], 0),
         ({}, exception(3060, "access_method"), [3000], 0),
-        ({"Access_Method": ["Regular"]}, exception(3060, "access_method"), [3000], 0),
         ({"Access_Method": ["Regular"]}, exception(3050), [], 15),
         ({}, exception(3060, "platform cannot be changed"), [], 15),
         ({}, exception(3050, "attributes_to_show=Access_Method"), [], 15),
@@ -133,8 +134,19 @@ def test_usage_under_an_unknown_access_method_is_not_no_usage():
     assert translated(report51(item51(row(), odd | {"Data_Type": "Book"}))).numbers == []
 
 
-def test_a_standard_view_is_narrow_even_where_its_header_is_silent():
-    assert translated(report51(item51(), Report_ID="TR_J1")).numbers == [3040]
+def test_a_standard_view_is_narrow_even_where_its_header_is_silent(tmp_path, capsysbinary):
+    (tmp_path / "view.json").write_bytes(as_bytes(report51(item51(), Report_ID="TR_J1")))
+    main(["convert", str(tmp_path / "view.json"), "--report", "JR1"])
+    assert Response(capsysbinary.readouterr().out).numbers == [3040]
+
+
+def test_a_header_that_repeats_an_ignored_filter_proves_nothing(gateway, provider):
+    hidden = item51(row(Access_Method=None))
+    provider.reply(report51(hidden))
+    provider.reply(
+        report51(hidden, filters={"Access_Method": "Regular"}, exceptions=[exception(3060, "access_method")])
+    )
+    assert (gateway.ask().error, provider.asked[1].query["access_method"]) == (3000, "Regular")
 
 
 def test_months_outside_the_request_are_dropped():
@@ -182,7 +194,7 @@ def test_an_unreadable_item_is_3040(junk):
 def test_jr1a_takes_known_years_up_to_the_archives_end(start_gateway, provider):
     provider.reply(report51(item51(*(row(YOP=year) for year in ("0001", "1950", "1996", "1997", "9999")))))
     assert start_gateway(provider.url, archive_until=1996).ask("JR1a").by_month == DOUBLED
-    assert provider.seen[0].query["yop"] == "0002-1996"
+    assert "YOP" in provider.seen[0].query["attributes_to_show"]
     unset = start_gateway(provider.url).ask("JR1a")
     assert unset.error == 3000 and "archive_until" in unset.data
 

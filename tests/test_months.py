@@ -1,4 +1,7 @@
-"""The month rules. Each case is January to May 2025: "u" for usage, "." for an empty month."""
+"""The month rules. Each case is January to May 2025: "u" for usage, "." for an empty month.
+
+The verdicts are the letters of MonthState.
+"""
 
 from datetime import date
 
@@ -7,63 +10,71 @@ import pytest
 from replies import exception, item51, report51, row
 from support import translated
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import ProviderException
-from sushi_bridge.model.usage import Header
-from sushi_bridge.translation.months import Evidence, State, judge_months
+from sushi_bridge.translation.months import Evidence, judge_months
 
 ASKED = MonthRange(Month(2025, 1), Month(2025, 5))
-LETTERS = {State.KNOWN: "k", State.NOT_READY: "n", State.GONE: "g", State.INCOMPLETE: "i"}
 
 
 def window(first, last):
     return {"window": MonthRange(Month(2025, first), Month(2025, last))}
 
 
-def said(code, data=""):
-    return {"exceptions": [ProviderException(code, data=data)]}
+def said(*codes):
+    return {"codes": codes}
 
 
 def dated(first, last):
-    return {"header": Header(first_month=Month(2025, first), last_month=Month(2025, last))}
+    return {"begins": Month(2025, first), "ends": Month(2025, last).last_day}
+
+
+def seen(*months, lately=False):
+    return {"used_once": list(map(Month.read, months)), "used_lately": list(map(Month.read, months)) if lately else []}
 
 
 @pytest.mark.parametrize(
     ("usage", "evidence", "expected"),
     [
-        ("u...u", window(3, 3) | said(3031), "kkkkk"),
-        ("..u..", window(2, 4), "gkkkn"),
-        (".....", window(2, 4), "gkkkn"),
-        ("..u..", window(1, 5) | said(3031), "kkknn"),
-        ("..u..", window(1, 5) | said(3032), "ggkkk"),
-        (".....", window(3, 5) | said(3031), "ggnnn"),
-        (".....", said(3032), "ggggg"),
-        ("u....", window(1, 5) | {"today": date(2025, 6, 1)}, "kkkkk"),
-        ("u....", window(1, 12) | {"today": date(2025, 4, 30)}, "kkknn"),
+        # The window and the header's dates
+        ("..u..", window(2, 4), "G0U0N"),
+        (".....", window(2, 4), "G000N"),
+        ("..u..", dated(2, 4), "G0U0N"),
+        ("u....", {"ends": date(2025, 5, 1)}, "U000N"),
+        ("u....", window(1, 12) | {"today": date(2025, 4, 30)}, "U00NN"),
+        # The provider's exceptions
+        ("..u..", window(1, 5) | said(3031), "00UNN"),
+        ("..u..", window(1, 5) | said(3032), "GGU00"),
+        ("u....", window(1, 4) | said(3031), "U000N"),
+        ("u....", said(3031) | dated(1, 4), "U000N"),
+        ("....u", said(3032) | dated(2, 5), "G000U"),
+        (".....", window(3, 5) | said(3031), "GGNNN"),
+        (".....", said(3032), "GGGGG"),
+        ("u...u", said(3040), "PLLLP"),
+        ("u...u", said(3031), "PLLLP"),
+        ("u....", said(3032), "PLLLL"),
         # The calendar
-        ("u....", {"today": date(2025, 6, 28)}, "kkkkn"),
-        ("u....", {"today": date(2025, 6, 29)}, "kkkkk"),
-        (".....", {"today": date(2027, 12, 31)}, "kkkkk"),
-        (".....", {"today": date(2028, 1, 1)}, "ggggg"),
-        ("..u..", {"today": date(2028, 1, 1)}, "kkkkk"),
-        # Months that the provider names
-        ("u....", said(3031, "2025-04, 2025-05"), "kkknn"),
-        ("u....", said(3031, "from 2025-03-01 on"), "kknnn"),
-        ("u....", said(3031, "You asked up to 2025-05; we have 2025-01"), "knnnn"),
-        ("u....", said(3031, "Try again on 2025-12-01"), "knnnn"),
-        ("u....", said(3031) | dated(1, 4), "kkkkn"),
-        ("u....", said(3031) | dated(1, 4) | {"today": date(2025, 5, 30)}, "knnnn"),
-        ("....u", said(3032, "2025-01 to 2025-02"), "ggkkk"),
-        ("....u", said(3032, "Available: 2025-04 to 2025-11"), "ggggk"),
-        ("....u", said(3032) | dated(2, 5), "gkkkk"),
-        ("..u..", dated(2, 4), "gkkkn"),
-        ("u...u", said(3040, "Logs for 2025-02 to 2025-03 were lost"), "kiikk"),
-        ("u...u", said(3031, "2025-03"), "kkikk"),
+        ("u....", {"today": date(2025, 6, 28)}, "U000N"),
+        ("u....", {"today": date(2025, 6, 29)}, "U0000"),
+        ("u....", window(1, 5) | {"today": date(2025, 6, 1)}, "U000N"),
+        (".....", {"today": date(2027, 12, 31)}, "00000"),
+        (".....", {"today": date(2028, 1, 1)}, "GGGGG"),
+        (".u.u.", {"today": date(2028, 1, 1)}, "GU0UG"),
+        ("..u..", window(1, 5) | {"today": date(2028, 1, 1)}, "00U00"),
+        # Evidence that is missing
+        (".u.u.", {"missing": "no list"}, "NU0UN"),
+        (".u.u.", window(1, 5) | {"is_window_late": True}, "NU0UN"),
+        (".u...", window(2, 3) | {"is_window_late": True}, "GUNNN"),
+        # Usage in the archive
+        (".....", seen("2024-11", "2025-07") | {"missing": "no list"}, "00000"),
+        (".....", seen("2024-11", "2025-07") | {"today": date(2028, 1, 1)}, "GGGGG"),
+        (".....", seen("2024-11", "2025-07", lately=True) | {"today": date(2028, 1, 1)}, "00000"),
+        (".....", seen("2025-02") | window(1, 5), "NNNNN"),
+        ("....u", window(1, 5) | {"release_5_until": Month(2025, 3)}, "GG00U"),
     ],
 )
 def test_rules(usage, evidence, expected):
     used = {month for month, mark in zip(ASKED, usage, strict=True) if mark == "u"}
     verdicts = judge_months(Evidence(**{"asked": ASKED, "today": date(2025, 12, 1), "used": used, **evidence}))
-    assert "".join(LETTERS[verdict.state] for verdict in verdicts.values()) == expected
+    assert "".join(verdict.state for verdict in verdicts.values()) == expected
 
 
 def ask(*items, exceptions=(), **more):
@@ -91,6 +102,11 @@ def test_an_empty_report_gets_the_true_exception_whatever_the_provider_sent(exce
     assert response.error == number
     assert f"the provider lists 2025-0{first} to 2025-0{last}" in response.data
     assert all(f'The provider sent {each["Code"]} "Their words"' in response.data for each in exceptions)
+
+
+@pytest.mark.parametrize("prose", ["2025-05", "You asked for 2025-01 to 2025-05", "Available until 2025-04"])
+def test_no_dates_are_read_from_an_exceptions_prose(prose):
+    assert ask(item51(row({"2025-01": 4})), exceptions=[exception(3031, prose)]).by_month == {"2025-01": 4}
 
 
 def test_the_window_corrects_a_providers_3031():

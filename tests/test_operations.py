@@ -209,7 +209,7 @@ def test_an_own_ca_and_an_outbound_proxy(start_toml, tmp_path):
         proxy.heads, proxy.daemon_threads = [], True
         threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
         provider.reply(GOOD)
-        settings = f'[providers.p]\nurl = "{provider.url}"\n[harvest]\nproxy = "http://u:p@127.0.0.1:{proxy.server_address[1]}"'
+        settings = f'[providers.p]\nurl = "{provider.url}"\nrelease = "5.1"\n[harvest]\nproxy = "http://u:p@127.0.0.1:{proxy.server_address[1]}"'
         assert "CERTIFICATE_VERIFY_FAILED" in start_toml(settings).ask().data
         assert start_toml(f'{settings}\nca_file = "{tmp_path / "ca.pem"}"').ask().by_month == COUNTS
         assert len(proxy.heads) == 2 and b"Proxy-Authorization: Basic dTpw" in proxy.heads[1]

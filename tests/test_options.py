@@ -78,7 +78,7 @@ def test_the_wsdls_address_keeps_the_profile(gateway):
 
 def test_an_unknown_profile_is_1030(gateway):
     response = gateway.ask(url=f"{gateway.url}?profile=corral")
-    assert response.error == 1030 and "coral, no-warnings, standard" in response.data
+    assert response.error == 1030 and "coral, miso, pycounter, no-warnings, standard" in response.data
 
 
 @pytest.mark.parametrize(("code", "numbers"), [(9, []), (3031, [3031]), (3032, [3032]), (3040, [3040])])
@@ -115,7 +115,7 @@ def test_a_sites_own_report(define, provider):
     provider.reply(report51(item51(*ROWS)))
     gateway = define(WITH_PROCEEDINGS)
     assert (gateway.ask("jr1c").by_metric, gateway.ask("JR1").by_metric) == ({"ft_total": 30}, {"ft_total": 15})
-    assert provider.seen[0].query["data_type"] == "Conference|Journal"
+    assert len(provider.asked) == 1
 
 
 def test_a_site_may_redefine_a_report_for_release_4(define, provider):
@@ -128,7 +128,7 @@ def test_years_and_open_access_in_a_sites_report(define, provider):
     provider.reply(report5(*(item5(YOP=year, Access_Type="OA_Gold") for year in ("1999", "2001"))))
     gateway = define(REQUESTS + 'by_year = true\nfilters = { YOP = "1990-1999|2005", Access_Type = "Open" }')
     assert gateway.ask("JR1C").by_month == COUNTS
-    assert provider.seen[0].query["yop"] == "1990-1999|2005"
+    assert "YOP" in provider.seen[0].query["attributes_to_show"]
 
 
 def test_what_release_5_has_no_word_for_is_not_no_usage(define, provider):

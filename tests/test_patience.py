@@ -15,13 +15,19 @@ from hypothesis import strategies as st
 from replies import COUNTS, exception, item5, item51, report5, report51, report_list, row
 from support import ScriptedProvider, eventually, held, http
 from sushi_bridge import config
-from sushi_bridge.harvest import patience
+from sushi_bridge.harvest import states
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store.harvests import Harvest
 
 GOOD = report51(item51())
-NEW = Harvest("id", "scope", "p", "demo", "JR1", "4", False, "2025-01", "2025-03", b"sealed", 1e9, 1e9, 1e9)
+NEW = Harvest(
+    "id", "scope", "p", "demo", "p/a", "TR", "JR1", "4", False, "2025-01", "2025-03", b"sealed", 1e9, 1e9, 1e9
+)
+
+
+def running(harvest=NEW):
+    return states.started(harvest, harvest.due_at)
 
 
 def next_attempt(response):
@@ -45,7 +51,7 @@ def test_a_busy_provider_is_passed_on_and_retried_and_polling_causes_no_calls(ga
         response = gateway.ask()
         assert (response.error, len(provider.seen)) == (number, 1)
         assert "Report Queued" in response.data
-        assert 50 < next_attempt(response) - gateway.bridge.clock() <= 75
+        assert 50 < next_attempt(response) - gateway.core.clock() <= 75
     assert gateway.next_attempt().state == "done"
     assert (gateway.ask().by_month, len(provider.seen)) == (COUNTS, 2)
 
@@ -63,7 +69,7 @@ def test_a_slow_provider_is_1011_and_its_call_goes_on(start_gateway, provider):
 
 @pytest.mark.parametrize("form", ["seconds", "date"])
 def test_retry_after_is_honoured(gateway, provider, form):
-    now = gateway.bridge.clock()
+    now = gateway.core.clock()
     provider.reply(
         b"", 429, {"Retry-After": 6 * HOUR if form == "seconds" else formatdate(now + 6 * HOUR, usegmt=True)}
     )
@@ -78,7 +84,8 @@ def test_a_busy_release_5_is_waited_for(gateway, provider):
     assert gateway.next_attempt().state == "done"
 
 
-def test_1000_gets_five_attempts_and_never_says_queued(gateway, provider):
+def test_1000_gets_five_attempts_and_never_says_queued(start_gateway, provider):
+    gateway = start_gateway(provider.url, release="5.1", full_dates=True)
     provider.reply(exception(1000, "Report Queued, then lost"))
     first = gateway.ask()
     assert [gateway.next_attempt().state for _ in range(4)] == ["waiting"] * 3 + ["failed"]
@@ -101,11 +108,11 @@ def test_after_three_days_the_words_that_keep_pycounter_asking_are_gone(gateway,
 def test_a_refusal_is_never_retried_until_a_client_asks_anew(start_gateway, provider, code):
     provider.reply(exception(code))
     provider.reply(GOOD)
-    gateway = start_gateway(provider.url, release="5.1")
+    gateway = start_gateway(provider.url, release="5.1", full_dates=True)
     assert gateway.ask().error == gateway.ask().error == code
     (harvest,) = gateway.harvests()
-    assert (harvest.state, len(provider.seen), bool(harvest.credentials)) == ("failed", 1, not 2000 <= code < 3000)
-    gateway.bridge.clock.advance(121)
+    assert (harvest.state, len(provider.asked), bool(harvest.credentials)) == ("failed", 1, not 2000 <= code < 3000)
+    gateway.core.clock.advance(121)
     assert gateway.ask().by_month == COUNTS
 
 
@@ -116,7 +123,7 @@ def test_months_that_were_not_ready_are_asked_for_daily(start_gateway, provider)
     gateway = start_gateway(provider.url)
     assert gateway.ask().numbers == gateway.ask().numbers == [3031]
     assert b"Report Queued" not in gateway.ask().body
-    assert gateway.harvests()[0].due_at - gateway.bridge.clock() == pytest.approx(DAY, abs=30)
+    assert gateway.harvests()[0].due_at - gateway.core.clock() == pytest.approx(DAY, abs=30)
     assert [gateway.next_attempt().state for _ in range(2)] == ["waiting", "done"]
     response = gateway.ask()
     assert (response.by_month, response.numbers, provider.paths.count("/r51/reports/tr")) == (COUNTS, [], 3)
@@ -124,9 +131,10 @@ def test_months_that_were_not_ready_are_asked_for_daily(start_gateway, provider)
 
 def test_daily_asking_ends_after_30_days():
     harvest, days = NEW, 0
-    while (harvest := patience.after_reply(harvest, harvest.due_at + 5, "UUN", awaits_months=True)).state == "waiting":
-        days += 1
-    assert days == 30
+    while harvest.state == "waiting":
+        now = harvest.due_at + 5
+        harvest, days = states.stored(running(harvest), now, "UUN", again_at=now + DAY), days + 1
+    assert days == 1 + 30
 
 
 @given(st.lists(st.sampled_from([1000, 1010, 1011, 1020]), min_size=1, max_size=60), st.floats(0.1, 600), st.text())
@@ -134,9 +142,9 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
     harvest, failures = NEW, 0
     for count, number in enumerate(numbers):
         now = harvest.due_at
-        harvest = patience.after_setback(harvest, now, Notice(number), config.Harvest(25, first_retry))
+        harvest = states.set_back(running(harvest), now, Notice(number), config.Harvest(25, first_retry))
         failures += number == 1000
-        told = patience.telling(harvest, now)
+        told = states.notice_for_client(harvest, now)
         assert harvest.failures == failures
         assert (
             told.queued
@@ -153,13 +161,13 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
         )
     assert (
         0
-        < patience.after_setback(NEW, 1e9, Notice(1020), config.Harvest(25, first_retry), retry_after).due_at - 1e9
+        < states.set_back(running(), 1e9, Notice(1020), config.Harvest(25, first_retry), retry_after).due_at - 1e9
         <= 3 * DAY
     )
 
 
 def test_retries_are_spread_out():
-    assert len({patience.after_setback(NEW, 1e9, Notice(1010), config.Harvest()).due_at for _ in range(20)}) == 20
+    assert len({states.set_back(running(), 1e9, Notice(1010), config.Harvest()).due_at for _ in range(20)}) == 20
 
 
 def test_calls_go_one_at_a_time_and_keep_their_distance(start_gateway, provider):
@@ -205,7 +213,7 @@ def test_a_waiting_harvest_never_takes_its_credentials_to_a_new_url(gateway, pro
     provider.reply(exception(1010))
     gateway.ask()
     with ScriptedProvider() as other:
-        gateway.bridge.config().providers["p"] = config.Provider(other.url)
+        gateway.core.config().providers["p"] = config.Provider(other.url)
         harvest = gateway.next_attempt()
         assert (harvest.state, harvest.credentials, other.seen) == ("failed", b"", [])
 
@@ -222,7 +230,7 @@ def test_a_waiting_harvest_never_uses_a_withdrawn_key(start_gateway, provider):
     provider.reply(exception(1010))
     gateway = start_gateway(provider.url, api_key="old")
     gateway.ask()
-    gateway.bridge.config().providers["p"] = config.Provider(provider.url, api_key="new")
+    gateway.core.config().providers["p"] = config.Provider(provider.url, api_key="new")
     assert (gateway.next_attempt().state, len(provider.seen)) == ("failed", 1)
 
 
@@ -238,13 +246,13 @@ def test_a_busy_list_of_months_makes_no_zeros_and_is_then_asked_for_first(gatewa
 
 
 def test_an_error_that_came_too_late_reaches_the_next_request(gateway, provider):
-    for reply in (exception(1011), exception(3020), exception(1011), GOOD):
+    for reply in (exception(1011), exception(1030), exception(1011), GOOD):
         provider.reply(reply)
     gateway.ask()
     gateway.next_attempt()
-    gateway.bridge.clock.advance(DAY)
+    gateway.core.clock.advance(DAY)
     response = gateway.ask()
-    assert response.error == 3020 and "answer of 2025-06-15" in response.data and b"Report Queued" not in response.body
+    assert response.error == 1030 and "answer of 2025-06-15" in response.data and b"Report Queued" not in response.body
     gateway.next_attempt()
     assert gateway.ask().by_month == COUNTS
 
@@ -253,6 +261,6 @@ def test_an_outage_does_not_end_the_daily_asking(start_gateway, provider):
     provider.reply(report5(item5({"2025-01": 3}), exceptions=[exception(3031)]), path="/reports/tr")
     for reply in [exception(1000)] * 5 + [report5(item5())]:
         provider.reply(reply, path="/reports/tr")
-    gateway = start_gateway(provider.url, release="5")
+    gateway = start_gateway(provider.url, release="5", full_dates=True)
     gateway.ask()
     assert [gateway.next_attempt().state for _ in range(6)] == ["waiting"] * 5 + ["done"]

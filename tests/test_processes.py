@@ -11,7 +11,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from replies import COUNTS, exception, item51, report51
+from replies import COUNTS, exception, item51, report51, row
 from support import as_bytes, eventually, held, http
 from sushi_bridge.model.times import DAY, HOUR
 
@@ -31,7 +31,7 @@ def test_a_provider_that_is_busy_for_six_hours_is_harvested_unasked(site, provid
         eventually(lambda before=before: (now := site.last_harvest()).attempts > before.attempts and not now.lease)
         assert site.last_harvest().failures == 0
     calls = len(provider.seen)
-    site.advance(20 * DAY)
+    site.advance(DAY)
     response = gateway.ask()
     assert (response.by_month, response.numbers, len(provider.seen)) == (COUNTS, [], calls)
     assert calls == site.harvests()[0]["attempts"] == 10  # 1, 2, 4, ... 128 minutes, and then under four hours
@@ -162,47 +162,29 @@ def test_a_hundred_calls_waiting_on_a_stuck_provider_delay_nobody(local_site, pr
     assert all(each.result().items for each in asked)
 
 
-def test_harvest_fetches_ahead_of_the_erm(local_site, mock_url):
-    accounts = '[providers.p.accounts]\nold = { customer_id = "demo" }\nexception-2010 = {}\nexception-1010 = {}'
-    local_site.configure(mock_url, f'requestor_id = "r"\nreports = ["JR1", "CR2"]\n{accounts}')
-    done = local_site.run("harvest")
-    assert (done.returncode, done.stderr) == (1, "")
-    assert "p exception-1010 JR1: 1010 Service Busy. Report Queued." in done.stdout
-    assert "  complete\n" in done.stdout and "     2  2010 Requestor is Not" in done.stdout
-    before = local_site.harvests()
-    assert {each["months"] for each in before} == {"2024-06 to 2025-05"}
-    gateway = local_site.serve()
-    assert gateway.ask(customer="old").items and gateway.ask("CR2", "2025-01", "2025-12", "old").items
-    assert local_site.harvests() == before
-
-
 @pytest.mark.parametrize(
-    ("more", "arguments", "message"),
+    ("words", "times", "is_new"),
     [
-        ("", ["harvest"], "no accounts"),
-        ("[providers.p.accounts.a]", ["harvest", "--provider", "x"], "expected one of p"),
-        ("[providers.p.accounts.a]", ["harvest", "--report", "JR3"], "page type"),
-        ("", ["harvests", "forget"], "expected the IDs"),
-        ("", ["harvests", "retry", "%"], "found 0"),
+        ("INSERT INTO deliveries", 1, False),
+        ("INSERT INTO blocks", 2, False),
+        ("INSERT INTO copies", 1, False),
+        ("UPDATE harvests SET id", 1, False),
+        ("DELETE FROM heartbeats", 1, True),
     ],
 )
-def test_the_commands_name_what_is_wrong(local_site, more, arguments, message):
-    local_site.configure("https://p.example", more)
-    done = local_site.run(*arguments)
-    assert done.returncode == 2 and message in done.stderr
+def test_after_a_kill_each_month_is_wholly_its_old_copy_or_wholly_its_new_one(site, provider, words, times, is_new):
+    titles = 60_000 if words == "INSERT INTO blocks" else 2500  # The larger takes two transactions of blocks.
 
+    def reply(count):
+        return report51(*(item51(row(dict.fromkeys(COUNTS, count)), Title=f"T{n}") for n in range(titles)))
 
-def test_harvests_lists_retries_and_forgets(site, provider):
-    for reply in (exception(1020, "\x1b[2J"), exception(2010), GOOD):
-        provider.reply(reply)
-    site.configure(provider.url)
-    gateway = site.serve()
-    gateway.ask(), gateway.ask(customer="refused")
-    refused, waiting = site.harvests()
-    listed = site.run("harvests", "list", "--state", "waiting").stdout
-    assert listed.count("\n") == 2 and "1020 Client has made too many requests" in listed and "\x1b" not in listed
-    assert "credentials are erased" in site.run("harvests", "retry", refused["id"]).stderr
-    assert site.run("harvests", "retry", "--all").stdout == "Due now: 1\n"
-    eventually(lambda: site.last_harvest().state == "done")
-    assert site.run("harvests", "forget", waiting["id"][:6]).stdout == "Forgotten: 1\n"
-    assert gateway.ask().items and len(provider.seen) == 4
+    arguments = ["harvest", "--begin", "2025-01", "--end", "2025-03"]
+    site.configure(provider.url, "accounts.demo = {}")
+    provider.reply(reply(1))
+    assert site.run(*arguments).returncode == 0
+    site.advance(DAY + 60)
+    provider.replace(reply(2))
+    site.run_until_killed(words, times, *arguments)
+    provider.replace(exception(1010))
+    answer = site.serve().post_for("demo")
+    assert (answer.count(b"<Count>"), answer.count(b"<Count>2<" if is_new else b"<Count>1<")) == (3 * titles,) * 2

@@ -148,7 +148,7 @@ FIELD_REPLIES = {
     "r5-counter5_tr_test1": ("BR2", "2019-02", "2019-02", [], {"ft_total": 58}),
     "r5-data_incorrect": ("JR1", "2020-01", "2020-01", [1000], {}),
     "r5-dr-extra-ids": ("DB1", "2020-01", "2020-01", [], {"search_reg": 5, "search_fed": 0} | VIEWS),
-    "r5-extra_body_wrap-exception": ("BR2", "2017-01", "2017-01", [3040], {}),
+    "r5-extra_body_wrap-exception": ("BR2", "2017-01", "2017-01", [3032], {}),
     "r5-extra_body_wrap-exception2": ("JR1", "2020-01", "2020-01", [1000], {}),
     "r5-extra_body_wrap": ("BR3", "2019-11", "2019-11", [3040], {"turnaway": 0, "no_license": 1}),
     "r5-naked_error": ("JR1", "2020-01", "2020-01", [1011], {}),

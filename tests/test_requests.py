@@ -174,5 +174,5 @@ def test_a_report_that_cannot_be_spooled_is_1000(gateway, provider, monkeypatch,
     provider.reply(report51(*(item51(Title=f"T{number}") for number in range(6000))))
     assert len(gateway.ask().items) == 6000
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    monkeypatch.setattr("sushi_bridge.bridge.spooling._IN_MEMORY_BYTES", 2**14)
+    monkeypatch.setattr("sushi_bridge.gateway.responses._IN_MEMORY_BYTES", 2**14)
     assert gateway.ask().error == 1000

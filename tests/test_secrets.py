@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from replies import exception, item51, report51
 from support import as_bytes, http, soap
-from sushi_bridge.bridge.copying import inflate
-from sushi_bridge.harvest import shelf
+from sushi_bridge.gateway.responses import inflate
 from sushi_bridge.model.text import mask
 from sushi_bridge.store import exchanges
 from sushi_bridge.store.database import Database
+from sushi_bridge.web.console.messages import masked_reply
 
 KEY, HELD, MEMBER, CLIENT = "sesame key/+&é", "sesame@held", "sesame-member", "sesame-client"
 ECHO = f"{KEY} ?api_key={quote(KEY, safe='')}&requestor_id={quote(HELD)} {html.escape(KEY)}"
@@ -122,7 +122,7 @@ def test_a_secret_is_masked_however_it_is_quoted(secret, spell):
 
 def test_a_short_secret_is_masked_in_a_replys_header_but_never_among_its_counts():
     body = as_bytes(report51(item51(), exceptions=[exception(8, "requestor 7 may not")]))
-    masked = json.loads(shelf.masked(body, ["7"]))
+    masked = json.loads(masked_reply(body, ["7"]))
     assert (
         masked["Report_Items"] == [item51()]
         and masked["Report_Header"]["Exceptions"][0]["Data"] == "requestor *** may not"

@@ -95,8 +95,7 @@ def _admit_unknown(config: Config, origin: Origin, provider: str, request: Repor
     """A stranger may use the gateway only with credentials that are all its own."""
     if origin.is_local:
         return Admission("this machine")
-    settings = config.providers[provider]
-    if settings.api_key or settings.requestor_id or config.account(provider, request.customer_id):
+    if config.added_secrets(provider) or config.account(provider, request.customer_id):
         raise Refusal(
             2000,
             "The gateway uses the credentials that it holds only for its own machine and for configured clients. "

@@ -4,8 +4,8 @@ import threading
 from base64 import b64decode
 from datetime import datetime
 
+from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.login import Login
-from sushi_bridge.model.memory import Memory
 from sushi_bridge.model.times import Clock, moment_of
 
 DIGEST_SECONDS = 300  # as the UsernameToken Profile recommends
@@ -15,7 +15,7 @@ class Passwords:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._used = Memory[bytes, bool](2 * DIGEST_SECONDS, clock, entries=100_000)
+        self._used = Cache[bytes, bool](2 * DIGEST_SECONDS, clock, entries=100_000)
 
     def accepts(self, login: Login, password: str) -> bool:
         return login.proves(password) and (not login.is_digest or self._is_new(login))

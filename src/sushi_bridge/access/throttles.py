@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Hashable
 
-from sushi_bridge.model.memory import Memory
+from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.times import HOUR, Clock
 
 FREE_FAILURES = 5
@@ -16,7 +16,7 @@ class Rate:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._spent_until = Memory[Hashable, float](60, clock)
+        self._spent_until = Cache[Hashable, float](60, clock)
 
     def allows(self, party: Hashable, per_minute: int) -> bool:
         with self._lock:
@@ -33,7 +33,7 @@ class Failures:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._failures = Memory[Hashable, tuple[int, float]](HOUR, clock)  # how many, and barred until when
+        self._failures = Cache[Hashable, tuple[int, float]](HOUR, clock)  # how many, and barred until when
 
     def seconds_barred(self, party: Hashable) -> float:
         _, until = self._failures.get(party) or (0, 0)

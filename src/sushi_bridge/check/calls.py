@@ -13,7 +13,7 @@ from sushi_bridge.check.json_messages import read_json
 from sushi_bridge.check.messages import Message, read_xml
 from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.counter import transport
-from sushi_bridge.counter.query import endpoint
+from sushi_bridge.counter.query import endpoint, with_query
 from sushi_bridge.model.notices import BUSY, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.vocabulary import Release
@@ -90,8 +90,9 @@ class Caller:
     def _get(self, url: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
         seconds = self._target.timeout
         bounds = transport.Bounds(time.monotonic() + seconds, seconds, REPLY_BYTES, self._target.allow_http)
-        received = transport.get(url, {name: value for name, value in parameters.items() if value}, bounds)
-        return received.status, bytes(received.body)
+        given = {name: value for name, value in parameters.items() if value}
+        with transport.get(with_query(url, given), bounds) as received:
+            return received.status, b"".join(received.chunks)
 
     def _post(self, request: ReportRequest) -> tuple[int, bytes]:
         seconds = self._target.timeout

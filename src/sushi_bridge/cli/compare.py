@@ -114,7 +114,7 @@ def _json_from_api(
             sent = ask(url, credentials, subject, options.timeout, allow_http=options.allow_http)
     except Refusal as refusal:
         raise Unusable(output.printable(mask(refusal.notice.data, choices.secrets))) from None
-    return sent.body, replace(choices, status=sent.status, asked_plainly=sent.asked_plainly)
+    return sent.body, replace(choices, status=sent.reply.status, asked_plainly=not sent.query.filters)
 
 
 def _written(

@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,9 +14,9 @@ from sushi_bridge.cli import output
 from sushi_bridge.cli.running import load
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
-from sushi_bridge.harvest.pacing import Pacing
-from sushi_bridge.harvest.probe import probe
-from sushi_bridge.harvest.visit import Acquaintance
+from sushi_bridge.harvest.probe import describe_habits, probe
+from sushi_bridge.harvest.session import Providers
+from sushi_bridge.store import provider_status
 from sushi_bridge.store.database import Database, StoreError
 
 _PROVIDERS_AT_ONCE = 16
@@ -62,8 +62,12 @@ def _connect(settings: Config) -> int:
     def try_provider(name: str) -> None:
         for customer in customers[name]:
             if not stopping.is_set():
-                probed = probe(shared, settings, name, customer)
-                tell(f"{name} {customer}".strip(), probed.words, is_ok=bool(probed.seen))
+                result = probe(providers, name, customer)
+                tell(f"{name} {customer}".strip(), result.words, is_ok=bool(result.release))
+        with suppress(StoreError), database.reading() as connection:
+            status = provider_status.load(connection, name, settings.providers[name].url, time.time())
+            for habit in describe_habits(settings.providers[name], status):
+                progress.write(output.printable(f"note    {name}: {habit}"))
 
     with (
         closing(Database(settings.state_dir, settings.server.database_url)) as database,
@@ -75,7 +79,7 @@ def _connect(settings: Config) -> int:
             tell("the store", "it opens.", is_ok=True)
         except StoreError as error:
             tell("the store", str(error), is_ok=False)
-        shared = Acquaintance(Pacing(database, time.time, stopping), time.time)
+        providers = Providers(database, lambda: settings, time.time)
         try:
             list(pool.map(try_provider, customers))
         finally:

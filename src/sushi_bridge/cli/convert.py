@@ -1,26 +1,29 @@
 from argparse import Namespace
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import partial
 
+from sushi_bridge.archive.saved import saved_recipe, translate_saved
 from sushi_bridge.cli import Unusable, output, progress
 from sushi_bridge.cli.inputs import assumptions
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.counter.body import WINDOW_BYTES
+from sushi_bridge.counter.reply import stream_reply
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
 from sushi_bridge.sushi.requests import Dialect, plain_release
 from sushi_bridge.sushi.responses import write_response
 from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.saved import saved_query, saved_recipe, translate_saved
+from sushi_bridge.translation.selection import scope_of_saved
 
 
 def run(options: Namespace) -> int:
-    with output.naming(options.file):
-        reply = read_reply(options.file.read_bytes())
+    with output.naming(options.file), options.file.open("rb") as file:
+        reply, _ = stream_reply(iter(partial(file.read, WINDOW_BYTES), b""))
     if reply.problem:
         raise Unusable(output.printable(f"{options.file}: {reply.problem}"))
     output.keep_input(options.file, options.output)
-    reply = replace(reply, entries=progress.of_items(reply.entries, "Reading"))
+    reply = replace(reply, batches=progress.of_batches(reply.batches, "Reading"))
     now = datetime.now(UTC)
     answer = _convert(reply, options, now.date())
     for notice in answer.notices:
@@ -49,7 +52,6 @@ def _convert(reply: Reply, options: Namespace, today: date) -> Answer:
         if not (request.begin and request.end):
             problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
             raise Unusable(f"{options.file}: {problem}; give --begin and --end")
-        query = saved_query(request, recipe, assumptions(options.assume), today)
-        return translate_saved(request, recipe, query, reply, today)
+        return translate_saved(request, recipe, reply, scope_of_saved(reply, assumptions(options.assume)), today)
     except Refusal as refusal:
         return Answer(request, [refusal.notice])

@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 from tempfile import TemporaryDirectory
 
 from sushi_bridge import config
-from sushi_bridge.bridge import Bridge
 from sushi_bridge.cli.fetching import fetch
 from sushi_bridge.cli.running import start_service
-from sushi_bridge.cli.serving import gateway
+from sushi_bridge.cli.serving import gateway_server
 from sushi_bridge.client.soap import get_report
+from sushi_bridge.gateway import Gateway
 from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
@@ -37,8 +37,8 @@ def run(options: Namespace) -> int:
         }
         settings = config.Config(providers, config.Server(state_dir=stack.enter_context(TemporaryDirectory())))
         token = secrets.token_urlsafe(18)
-        console = Console(stack.enter_context(Bridge(lambda: settings)), reusable_token=token)
-        url = stack.enter_context(gateway(console, "127.0.0.1", options.port, threads=16).in_background())
+        console = Console(stack.enter_context(Gateway(lambda: settings)), reusable_token=token)
+        url = stack.enter_context(gateway_server(console, "127.0.0.1", options.port, threads=16).in_background())
 
         last = Month.of(utc_today()).plus(-1)
         begin, end = str(last.plus(-3)), str(last.plus(-1))

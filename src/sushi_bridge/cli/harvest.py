@@ -4,86 +4,127 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NoReturn
 
 from tqdm import tqdm
 
-from sushi_bridge.bridge import Bridge
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.config import Config
-from sushi_bridge.harvest.order import Order
-from sushi_bridge.harvest.queueing import Standing
-from sushi_bridge.model.months import Month, MonthRange, MonthState, months_in
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.gateway import Gateway
+from sushi_bridge.harvest import states
+from sushi_bridge.harvest.ahead import ConfigurationChanged, FetchingAhead
+from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import day_of
-from sushi_bridge.translation.translate import Counted
+from sushi_bridge.model.times import day_of, name_time
+from sushi_bridge.store import heartbeats
+from sushi_bridge.store.harvests import Harvest
 
 _GOOD = ("complete", "no usage")
-_LACKS = {MonthState.NOT_READY: "not ready", MonthState.GONE: "no longer held", MonthState.PARTIAL: "partial"}
+_LACKS = {
+    MonthState.NOT_READY: "not ready",
+    MonthState.GONE: "no longer held",
+    MonthState.LEFT_OUT: "partial",
+    MonthState.PARTIAL: "partial",
+}
+_NO_GATEWAY = "No gateway is running, so nothing is retried until `serve` starts or `harvest` runs again."
 
 
 def run(options: Namespace) -> int:
     live = load(options.config)
-    settings = live()
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    summary = Counter[str]()
-
-    def its_own() -> Config:
-        """It shares the gateway's queue, so it follows the same edits and leaves other providers alone."""
-        wanted = options.provider or [name for name, accounts in settings.accounts.items() if accounts]
-        return replace(live(), providers={name: each for name, each in live().providers.items() if name in wanted})
-
-    with needing_the_store(), live, Bridge(its_own) as bridge:
-        last = Month.of(day_of(bridge.clock())).plus(-1)
-        orders = list(_orders(settings, options, MonthRange(last.plus(1 - options.months), last)))
-        with tqdm(total=len(orders), unit="report", disable=None, leave=False) as progress:
-            for order, standing in _with_members(bridge, orders, progress):
-                outcome, detail = _outcome(order, standing)
-                summary[outcome] += 1
-                progress.update()
-                if outcome not in _GOOD:
-                    progress.write(output.printable(f"{order.provider} {order.account} {order.recipe.name}: {detail}"))
-    for outcome, number in summary.most_common():
-        print(f"{number:6}  {outcome}")
+    summary, has_waiting = Counter[str](), False
+    # It shares the gateway's queue, so it leaves the harvests of other providers alone.
+    providers = options.provider or [name for name, accounts in live().accounts.items() if accounts]
+    with needing_the_store(), live, Gateway(live, takes=providers.__contains__) as gateway:
+        jobs = list(_jobs(live(), options, _months(options, Month.of(day_of(gateway.clock())))))
+        fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
+        with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
+            try:
+                for job, harvest in fetching:
+                    outcome, detail = _outcome(gateway, job, harvest)
+                    summary[outcome] += 1
+                    has_waiting |= bool(harvest and harvest.state == "waiting")
+                    progress.total = fetching.total
+                    progress.update()
+                    if outcome not in _GOOD:
+                        progress.write(output.printable(f"{_subject(gateway, job, harvest)}: {detail}"))
+            except ConfigurationChanged as changed:
+                _print_summary(summary)
+                raise Unusable(f"the configuration of {changed} has changed meanwhile; run harvest again") from None
+        _print_summary(summary)
+        if has_waiting and not _is_served(gateway):
+            print(_NO_GATEWAY)
     return int(not summary.keys() <= set(_GOOD))
 
 
-def _orders(settings: Config, options: Namespace, months: MonthRange) -> Iterator[Order]:
+def _months(options: Namespace, this_month: Month) -> MonthRange:
+    last = min(options.end or this_month, this_month.plus(-1))
+    months = MonthRange(options.begin or last.plus(1 - options.months), last)
+    if not months:
+        raise Unusable(f"--begin {months.first}: expected a month up to {last}, the last that is asked for and over")
+    if len(months) > limits.MONTHS:
+        raise Unusable(f"the dates span {len(months)} months; the limit is {limits.MONTHS}")
+    return months
+
+
+def _jobs(settings: Config, options: Namespace, months: MonthRange) -> Iterator[Job]:
     if unknown := set(options.provider) - settings.providers.keys():
         raise Unusable(f"--provider {min(unknown)}: expected one of {', '.join(settings.providers)}")
     accounts = [(name, each) for name in options.provider or settings.accounts for each in settings.accounts[name]]
     if not accounts:
         raise Unusable("there are no accounts to harvest; add a [providers.NAME.accounts.CUSTOMER_ID] table for each")
+    if unknown := set(options.account) - {customer for _, customer in accounts}:
+        raise Unusable(output.printable(f"--account {min(unknown)}: expected the ID of a configured account"))
     for provider, customer in accounts:
+        if options.account and customer not in options.account:
+            continue
         for report in options.report or settings.providers[provider].reports:
             try:
-                yield Order.of(settings, provider, ReportRequest(report, options.release, customer_id=customer), months)
+                yield Job.of(settings, provider, Requester(customer), ReportRequest(report, options.release), months)
             except Refusal as refusal:
                 raise Unusable(f"{provider}: {refusal.notice.data}") from None
 
 
-def _with_members(bridge: Bridge, orders: list[Order], progress: "tqdm[NoReturn]") -> Iterator[tuple[Order, Standing]]:
-    """A list of members gives way to its members' reports."""
-    members: list[Order] = []
-    for order, standing in bridge.harvester.fetch_ahead(orders):
-        listed = bridge.harvester.open(order, standing) if order.recipe.by_member and not standing.notice else None
-        if listed and not isinstance(listed, Counted):
-            members += filter(None, map(order.for_member, listed))
-            progress.total = (progress.total or 0) + len(listed) - 1
-        else:
-            yield order, standing
-    yield from bridge.harvester.fetch_ahead(members)
+def _subject(gateway: Gateway, job: Job, harvest: Harvest | None) -> str:
+    """A refusal concerns the whole account."""
+    account = f"{job.provider} {job.account(gateway.database.keys).label}"
+    return account if harvest and harvest.number in REFUSED_CREDENTIALS else f"{account} {job.recipe.name}"
 
 
-def _outcome(order: Order, standing: Standing) -> tuple[str, str]:
-    if notice := standing.notice:
-        return f"{notice.number} {notice.message}", str(notice)
-    states = standing.reply.states_of(order.months) if standing.reply else ""
+def _outcome(gateway: Gateway, job: Job, harvest: Harvest | None) -> tuple[str, str]:
+    """Words for the summary, and the details."""
+    if harvest and states.notice_for_client(harvest, gateway.clock()):
+        notice, next_step = harvest.notice, ""
+        if notice.number in REFUSED_CREDENTIALS:
+            next_step = " Nothing more is asked for this account."
+        elif harvest.state == "waiting" and _is_served(gateway):
+            next_step = f" The gateway asks again at {name_time(harvest.due_at)}."
+        return f"{notice.number} {notice.message}", f"{notice}{next_step}"
+    holding = gateway.harvester.look_up(job)
+    if refusal := next((held.plan.refusal for held in holding.chosen.values() if held.plan.refusal), None):
+        return f"{refusal.notice.number} {refusal.notice.message}", str(refusal.notice)
+    if holding.missing:
+        return "some months not kept", f"not kept: {name_months(holding.missing)}"
+    if held_back := holding.held_back:
+        advice = "the earlier usage is kept; see `archive accept`"
+        return "some months came back empty or partial", f"empty or partial now: {name_months(held_back)}; {advice}"
+    found = {month: held.state for month, held in holding.chosen.items()}
     for state, words in _LACKS.items():
-        if months := months_in(state, order.months, states):
+        if months := name_months(month for month in found if found[month] is state):
             return f"some months {words}", f"{words}: {months}"
-    return _GOOD[MonthState.USAGE not in states], ""
+    has_usage = any(held.plan.has_usage([month]) for month, held in holding.chosen.items())
+    return "complete" if has_usage else "no usage", ""
+
+
+def _is_served(gateway: Gateway) -> bool:
+    with gateway.database.reading() as connection:
+        return heartbeats.any_gateway_runs(connection, gateway.clock())
+
+
+def _print_summary(summary: Counter[str]) -> None:
+    for outcome, number in summary.most_common():
+        print(f"{number:6}  {outcome}")

@@ -1,66 +1,78 @@
-import logging
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import closing
 
-import msgspec
 from sqlalchemy import Connection
 
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.upkeep import Choice
 from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.running import load, needing_the_store
-from sushi_bridge.harvest import managing
+from sushi_bridge.cli.choosing import choice_of, settings_of
+from sushi_bridge.cli.running import opened_archive
+from sushi_bridge.harvest import queue
 from sushi_bridge.model.times import name_time
-from sushi_bridge.store import harvests
-from sushi_bridge.store.database import Database
+from sushi_bridge.store import harvests, heartbeats
 from sushi_bridge.store.harvests import Harvest
 
 
 def run(options: Namespace) -> int:
-    if not options.config:
-        raise Unusable("harvests: expected --config FILE")
-    options.action = options.action or "list"
-    settings = load(options.config)()
-    logging.disable()  # the error is printed once, below
-    if options.action != "list" and not (options.ids or options.all):
-        raise Unusable(f"{options.action}: expected the IDs of harvests, or --all")
-    database = Database(settings.state_dir, settings.server.database_url)
-    transaction = database.reading if options.action == "list" else database.writing
-    with needing_the_store(), closing(database), transaction() as connection:
-        found = _chosen(connection, options)
-        if options.action == "retry":
-            found = _retry(connection, found, named=bool(options.ids))
-        elif options.action == "forget":
-            for harvest in found:
-                managing.forget(connection, harvest)
-    if options.action == "list":
-        _print(found, options.format)
+    settings, action = settings_of(options), options.action or "list"
+    if action != "list" and not (options.ids or options.all or options.account or options.begin or options.end):
+        raise Unusable(f"{action}: expected the IDs of harvests, --account, --begin, --end or --all")
+    with opened_archive(settings) as archive:
+        database = archive.database
+        with database.reading() if action == "list" else database.writing() as connection:
+            choice = choice_of(connection, database.keys, settings, options)
+            found = _chosen(connection, choice, options)
+            if action == "retry":
+                said = _retry(connection, found, is_named=bool(options.ids))
+            elif action == "forget":
+                said = _forget(connection, found, choice, by_harvest=bool(options.ids or options.state))
+    if action == "list":
+        output.print_rows(list(map(_fields, found)), options.format, "No harvests.")
     else:
-        print(f"{'Due now' if options.action == 'retry' else 'Forgotten'}: {len(found)}")
+        print(said)
     return 0
 
 
-def _chosen(connection: Connection, options: Namespace) -> list[Harvest]:
-    found = []
+def _chosen(connection: Connection, choice: Choice, options: Namespace) -> list[Harvest]:
+    found: dict[str, Harvest] = {}
     for start in options.ids or [""]:
-        matches = harvests.find(connection, id_start=start.lower(), provider=options.provider, states=options.state)
+        condition = queue.matching(choice)
+        matches = harvests.find(connection, id_start=start.lower(), states=options.state, condition=condition)
         if options.ids and (len(matches) != 1 or not start):
-            raise Unusable(
-                output.printable(f'expected one harvest whose ID starts with "{start}", found {len(matches)}')
-            )
-        found += matches
-    return found
+            problem = f'expected one harvest whose ID starts with "{start}", found {len(matches)}'
+            raise Unusable(output.printable(problem))
+        if options.ids:
+            matches = queue.with_members(connection, matches[0])
+        found.update((each.id, each) for each in matches)
+    return list(found.values())
 
 
-def _retry(connection: Connection, found: Sequence[Harvest], *, named: bool) -> list[Harvest]:
+def _retry(connection: Connection, found: Sequence[Harvest], *, is_named: bool) -> str:
+    has_members = any(each.lists_members for each in found) and any(map(queue.can_retry, found))
+    now, due = time.time(), 0
     for harvest in found:
-        if managing.can_retry(harvest):
-            managing.retry(connection, harvest, time.time())
-        elif named:
+        if queue.can_retry(harvest):
+            queue.retry(connection, harvest, now)
+            due += 1
+        elif is_named and not has_members:
             why = "" if harvest.state == "running" else ", and its credentials are erased; forget it, and ask again"
             raise Unusable(f"{harvest.id[:12]} is {harvest.state}{why}")
-    return list(filter(managing.can_retry, found))
+    is_idle = due and not heartbeats.any_gateway_runs(connection, now)
+    return f"Due now: {due}" + ("\nNo gateway is running, so they wait until one starts." if is_idle else "")
+
+
+def _forget(connection: Connection, found: Sequence[Harvest], choice: Choice, *, by_harvest: bool) -> str:
+    """Chosen by account or month, exactly those months become stale, even where their harvest is long gone."""
+    for harvest in found:
+        if by_harvest:
+            queue.forget(connection, harvest)
+        else:
+            harvests.remove(connection, harvest)
+    if not by_harvest:
+        upkeep.mark_stale(connection, choice)
+    return f"Forgotten: {len(found)}"
 
 
 def _fields(harvest: Harvest) -> dict[str, str | int]:
@@ -74,21 +86,5 @@ def _fields(harvest: Harvest) -> dict[str, str | int]:
         "attempts": harvest.attempts,
         "failures": harvest.failures,
         "next_attempt": name_time(harvest.due_at) if harvest.state == "waiting" else "",
-        "reason": managing.reason(harvest),
+        "reason": harvest.reason,
     }
-
-
-def _print(found: Sequence[Harvest], form: str) -> None:
-    listed = list(map(_fields, found))
-    if form == "json":
-        output.write([msgspec.json.format(msgspec.json.encode(listed)), b"\n"], None)
-    elif not listed:
-        print("No harvests.", file=sys.stderr)
-    else:
-        rows = [
-            [name.replace("_", " ").upper() for name in listed[0]],
-            *([*map(str, each.values())] for each in listed),
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print(output.printable("  ".join(map(str.ljust, row, widths)).rstrip()))

@@ -1,9 +1,10 @@
 """Where commands put their results."""
 
 import codecs
+import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -69,6 +70,19 @@ def write_failure(chunks: Iterable[bytes], path: Path | None) -> None:
 def printable(text: str) -> str:
     """Other people's text must not steer the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]], form: str, if_none: str) -> None:
+    """As JSON, or as a table with the keys for its headings."""
+    if form == "json":
+        write([json.dumps(rows, indent=2, ensure_ascii=False).encode(), b"\n"], None)
+    elif not rows:
+        print(if_none, file=sys.stderr)
+    else:
+        table = [[name.replace("_", " ").upper() for name in rows[0]], *([*map(str, row.values())] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            print(printable("  ".join(map(str.ljust, line, widths)).rstrip()))
 
 
 def tell(severity: str, number: object, message: str, data: str) -> None:

@@ -5,15 +5,20 @@ import json
 import logging
 import signal
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sushi_bridge.archive.storage import Archive
 from sushi_bridge.cli import Unusable
-from sushi_bridge.config import ConfigError
+from sushi_bridge.config import Config, ConfigError
 from sushi_bridge.config.live import LiveConfig
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.counter import transport
+from sushi_bridge.harvest.old_stores import OldStore
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.store.database import Database, StoreError
 
 
 def load(path: Path) -> LiveConfig:
@@ -31,6 +36,23 @@ def needing_the_store() -> Iterator[None]:
         raise Unusable(f"cannot use the store: {error}") from None
 
 
+@contextmanager
+def opened_archive(settings: Config) -> Iterator[Archive]:
+    """For a command that manages the store. Its error is printed once, and not logged as well."""
+    logging.disable()
+    with needing_the_store(), closing(Database(settings.state_dir, settings.server.database_url)) as database:
+        archive = Archive(database)
+        OldStore(archive, time.time).carry_over(settings)
+        yield archive
+
+
+def _prepare_calls() -> None:
+    try:
+        transport.prepare()
+    except Refusal as refusal:
+        raise Unusable(refusal.notice.data) from None
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
@@ -39,6 +61,7 @@ class _JsonLines(logging.Formatter):
 
 
 def start_service(level: int = logging.INFO) -> None:
+    _prepare_calls()
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler])

@@ -10,8 +10,8 @@ from sushi_bridge.web.console.sessions import may_upload
 from sushi_bridge.web.server import Server
 
 
-def gateway(console: Console, host: str, port: int, **options: int) -> Server:
+def gateway_server(console: Console, host: str, port: int, **options: int) -> Server:
     app = create_app(console)
-    terms = Terms(lambda: console.bridge.config().tls, may_upload=partial(may_upload, app))
+    terms = Terms(lambda: console.gateway.config().tls, may_upload=partial(may_upload, app))
     with listening(host, port):
         return Server(app, host, port, terms=terms, **options)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sushi_bridge.model.usage import Item
 from sushi_bridge.sushi.payload import ID_TYPES
-from sushi_bridge.translation.options import comparable
+from sushi_bridge.translation.rows import comparable
 
 _KINDS = ("issn", "isbn", "doi", "proprietary")
 _PLACEHOLDER = re.compile(r"0*|n/?a|none|null|unknown|\W*")

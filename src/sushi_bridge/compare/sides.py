@@ -5,20 +5,21 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from itertools import chain, compress
 
+from sushi_bridge.archive.intake import Repairs
+from sushi_bridge.archive.saved import translate_saved
 from sushi_bridge.compare.grid import Grid, Key
 from sushi_bridge.compare.ledger import Ledger
 from sushi_bridge.compare.subject import Choices, Incomparable, Subject, stated_months
 from sushi_bridge.counter.mend import Names, identified
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import INCOMPLETE, Refusal
-from sushi_bridge.model.usage import Answer, Customer, Header, Item, Line, Reply
+from sushi_bridge.model.usage import Answer, Customer, Item, Line, Reply
 from sushi_bridge.sushi.received import ReceivedItem
 from sushi_bridge.sushi.results import Result
 from sushi_bridge.translation.exceptions import usable_header
 from sushi_bridge.translation.months import Evidence
 from sushi_bridge.translation.options import read_options
-from sushi_bridge.translation.saved import saved_query, translate_saved
-from sushi_bridge.translation.selection import Selection
+from sushi_bridge.translation.selection import Selection, scope_of, scope_of_saved
 
 PARTIAL = 3040
 
@@ -69,10 +70,11 @@ def _doubted_periods(subject: Subject, grid: Grid, result: Result, received: Ite
         return set()
     slots = {slot for each in received for slot in compress(each.slots, each.counts)}
     used = {month for slot in slots & grid.keys.keys() for month in MonthRange(slot.first, slot.last)}
-    evidence = Evidence(subject.months, date.max, used, exceptions=said)
-    meant = evidence.said_not_ready | evidence.said_gone | evidence.said_missing
-    if not meant or any(each.code == PARTIAL for each in said):  # it may then mean any month
-        meant = set(subject.months)
+    # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
+    listed = [month for slot in grid.keys for month in (slot.first, slot.last)]
+    begins, ends = (min(listed), max(listed).last_day) if listed else (None, None)
+    evidence = Evidence(subject.months, date.max, used, {each.code for each in said}, begins, ends)
+    meant = set(subject.months) if evidence.unexplained else evidence.said_not_ready | evidence.said_gone
     return {grid.period_of[str(month)] for month in subject.months if month in meant - used}
 
 
@@ -90,18 +92,19 @@ class JsonSide:
 
     def __init__(self, subject: Subject, grid: Grid, reply: Reply, choices: Choices, *, soap_failed: bool) -> None:
         self._grid = grid
-        recipe, header = subject.recipe, reply.header or Header()
-        query = saved_query(subject.request, recipe, choices.filters, choices.today)
-        selection: Selection | None = Selection(recipe, query, reply, header)
+        recipe, repairs = subject.recipe, Repairs()
+        scope = scope_of(reply, choices.query) if choices.query else scope_of_saved(reply, choices.filters)
+        selection: Selection | None = Selection(recipe, scope)
         try:
             answer = translate_saved(
                 subject.request,
                 recipe,
-                query,
                 reply,
+                scope,
                 choices.today,
-                lambda: choices.window,
+                choices.window,
                 asked_plainly=choices.asked_plainly,
+                repairs=repairs,
             )
         except Refusal as refusal:
             if not soap_failed and not _is_failure(reply):
@@ -116,9 +119,10 @@ class JsonSide:
         self._cells = [(grid.period_of[str(month)], metric) for month in usage.months for metric in usage.metrics]
         self._keys: dict[str, Sequence[Key | None]] = {}
         self.lines = defaultdict[Item, list[Line]](list)
-        for line in usage.lines:
+        for line in chain.from_iterable(usage.pages):
             self.lines[line.item].append(line)
-        self.ledger = Ledger(subject, reply.entries, selection, usage.months or query.months, self.lines)
+        known_months = usage.months or subject.months.ended_before(choices.today)
+        self.ledger = Ledger(subject, reply, repairs, selection, known_months, self.lines)
         self.all_holes = self._holes(self.ledger.holes)
         self._nameless_holes = self._holes(item for item in self.ledger.holes if not item.name)
         self._by_platform = recipe.by_platform

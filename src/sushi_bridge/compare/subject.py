@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+from sushi_bridge.archive.saved import saved_recipe
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import Filters, ReportRequest
+from sushi_bridge.model.request import Filters, Query, ReportRequest
 from sushi_bridge.model.times import utc_today
 from sushi_bridge.model.usage import Header
 from sushi_bridge.sushi.received import Owner, ReceivedItem
@@ -15,7 +16,6 @@ from sushi_bridge.sushi.requests import plain_release
 from sushi_bridge.sushi.results import Result
 from sushi_bridge.translation.catalogue import report_key
 from sushi_bridge.translation.recipes import Recipe
-from sushi_bridge.translation.saved import saved_recipe
 
 MAX_JSON_BYTES = 2**30
 _MEMBERS_NAMED = 20
@@ -36,7 +36,8 @@ class Choices:
     member: str = ""  # the ID or name of one customer in a consortium report
     archive_until: int = 0
     own_recipes: Sequence[Recipe] = ()
-    filters: Filters = field(default_factory=dict)  # those that the JSON was asked with, or is assumed to have
+    filters: Filters = field(default_factory=dict)  # those that the JSON is assumed to have
+    query: Query | None = None  # that the JSON answers, where that is known
     asked_plainly: bool = False  # with dates and credentials only, so that no refused parameter can have emptied it
     window: MonthRange | None = None
     status: int = 200  # the HTTP status that came with the JSON

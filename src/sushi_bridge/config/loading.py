@@ -58,6 +58,7 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
     )
     if server.accounts_file:
         add_accounts(accounts, sources.read(server.accounts_file, "server.accounts_file"), server.accounts_file)
+    _check_urls(config)
     _check_reports(config)
     return config
 
@@ -74,13 +75,21 @@ def _provider(name: str, table: dict[str, object]) -> Provider:
         raise ConfigError(f"{where}: expected a name of letters, digits, dots, - and _, as it is part of a URL")
     check_keys(table, [*Provider.__struct_fields__, "accounts"], f"{where}.")
     provider = read_settings(Provider, {key: value for key, value in table.items() if key != "accounts"}, where)
-    if exposes_credentials(provider.url) and not provider.allow_http:
-        raise ConfigError(
-            f"{where}.url: expected https, since credentials travel in the URL; allow_http = true permits http"
-        )
+    if provider.release_5.customer_id:
+        raise ConfigError(f"{where}.release_5.customer_id: expected it in an account's own release_5 table")
     if provider.api_key and provider.api_key_from:
         raise ConfigError(f"{where}: expected api_key or api_key_from, not both")
     return provider
+
+
+def _check_urls(config: Config) -> None:
+    for name, provider in config.providers.items():
+        urls = {"url": provider.url, "release_5.url": provider.release_5.url}
+        urls |= {f"accounts.{key}.release_5.url": each.release_5.url for key, each in config.accounts[name].items()}
+        for key, url in urls.items():
+            if url and exposes_credentials(url) and not provider.allow_http:
+                problem = "expected https, since credentials travel in the URL; allow_http = true permits http"
+                raise ConfigError(f"providers.{name}.{key}: {problem}")
 
 
 def _check_reports(config: Config) -> None:

@@ -4,6 +4,7 @@ import os
 import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,10 +12,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url
+from sushi_bridge.counter.query import base_url
 from sushi_bridge.translation.recipes import Recipe
 
 Network = IPv4Network | IPv6Network
 ANY = "*"
+_SECRETS = ("requestor_id", "api_key")
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400, description="a number of seconds above 0, up to 86400")]
 Pause = Annotated[float, Meta(ge=0, le=3600, description="a number of seconds from 0 to 3600")]
@@ -28,6 +31,7 @@ DatabaseUrl = Annotated[
         description="a URL such as postgresql://user:password@host/database",
     ),
 ]
+UserAgent = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$", description="one line of plain ASCII text")]
 ProxyUrl = Annotated[str, Meta(pattern=rf"^https?://{_AUTHORITY}/?$", description="a URL such as http://proxy:3128")]
 
 
@@ -56,6 +60,7 @@ class Harvest(_Table, frozen=True):
     max_store_mib: Positive = 2048
     ca_file: Text = ""
     proxy: ProxyUrl = ""
+    user_agent: UserAgent = ""
 
 
 class Console(_Table, frozen=True):
@@ -63,6 +68,19 @@ class Console(_Table, frozen=True):
     exchange_days: Positive = 30
     max_exchanges_mib: Positive = 512
     max_message_mib: Positive = 32
+
+
+class Release5(_Table, frozen=True):
+    """What differs for a provider's Release 5. An empty field is as for Release 5.1."""
+
+    url: Url = ""
+    customer_id: Text = ""
+    requestor_id: Text = ""
+    api_key: Text = ""
+    platform: Text = ""
+
+
+Release5Table = Annotated[Release5, Meta(description="a table")]
 
 
 class Provider(_Table, frozen=True):
@@ -79,8 +97,10 @@ class Provider(_Table, frozen=True):
     max_calls: Annotated[int, Meta(ge=1, le=64, description="a whole number from 1 to 64")] = 1
     reports: Texts = ("JR1",)
     profile: Profiles = ""
-    full_dates: Flag = True
+    full_dates: Annotated[bool | None, Meta(description="true or false")] = None
     allow_http: Flag = False
+    user_agent: UserAgent = ""
+    release_5: Release5Table = Release5()
 
 
 class Account(_Table, frozen=True):
@@ -90,6 +110,7 @@ class Account(_Table, frozen=True):
     requestor_id: Text = ""
     api_key: Text = ""
     platform: Text = ""
+    release_5: Release5Table = Release5()
 
 
 class ClientTable(_Table, frozen=True):
@@ -150,3 +171,36 @@ class Config:
             "platform": account.platform or settings.platform,
         }
         return {name: value for name, value in credentials.items() if value}
+
+    def release_5_credentials(self, provider: str, customer_id: str) -> dict[str, str]:
+        """The query parameters that Release 5 takes in place of those above."""
+        names = ("customer_id", "requestor_id", "api_key", "platform")
+        tables = self._release_5_tables(provider, customer_id)
+        return {name: getattr(table, name) for table in tables for name in names if getattr(table, name)}
+
+    def release_5_url(self, provider: str, customer_id: str) -> str:
+        of_provider, of_account = self._release_5_tables(provider, customer_id)
+        return of_account.url or of_provider.url
+
+    def _release_5_tables(self, provider: str, customer_id: str) -> tuple[Release5, Release5]:
+        return self.providers[provider].release_5, (self.account(provider, customer_id) or Account()).release_5
+
+    def added_secrets(self, provider: str) -> list[str]:
+        """The names of the secrets that the gateway adds to every customer's calls."""
+        settings = self.providers[provider]
+        tables = {"": settings, "release_5.": settings.release_5}
+        return [place + name for place, table in tables.items() for name in _SECRETS if getattr(table, name)]
+
+    def service(self, provider: str) -> str:
+        return base_url(self.providers[provider].url)
+
+    def same_service(self, provider: str) -> Sequence[str]:
+        """The providers that have this one's URL, and so share its pace."""
+        return self._services.get(self.service(provider), [provider])
+
+    @cached_property
+    def _services(self) -> Mapping[str, Sequence[str]]:
+        services: dict[str, list[str]] = {}
+        for name in self.providers:
+            services.setdefault(self.service(name), []).append(name)
+        return services

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
+import msgspec
+
 from sushi_bridge.config.cells import Rows, Spoilt, separated_rows, workbook_sheets
 from sushi_bridge.config.settings import Account
 from sushi_bridge.config.tables import ConfigError
@@ -118,7 +120,7 @@ def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) 
         raise _Mistake(columns["provider"], f"one of {', '.join(accounts)}")
     if not cells["customer_id"]:
         raise _Mistake(columns["customer_id"], "the provider's ID for the customer")
-    account = Account(**cells)
+    account = msgspec.convert(cells, Account)
     if accounts[named[0]].setdefault(incoming, account) != account:
         column = columns.get("incoming_id", columns["customer_id"])
         raise _Mistake(column, f"each ID once for {named[0]}, but this one already has another account")

@@ -27,10 +27,12 @@ def read_settings(kind: type[_Settings], table: object, where: str) -> _Settings
     given = as_table(table, where)
     keys = msgspec.structs.fields(kind)
     check_keys(given, [key.name for key in keys], f"{where}.")
-    values = {}
+    values: dict[str, object] = {}
     for key in keys:
         expected = get_args(key.type)[-1].description
-        if key.name in given:
+        if key.name in given and isinstance(key.default, Struct):
+            values[key.name] = read_settings(type(key.default), given[key.name], f"{where}.{key.name}")
+        elif key.name in given:
             try:
                 values[key.name] = _convert(given[key.name], key)
             except ValueError:

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from sushi_bridge.counter import loose
+from sushi_bridge.counter import loose, standard
 from sushi_bridge.model.months import Month, read_day
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Header
-from sushi_bridge.model.vocabulary import ATTRIBUTES, expand_years, words
+from sushi_bridge.model.vocabulary import ATTRIBUTES, Release, expand_years, words
 
 _FILTER_NAMES = {
     fold(name): name
@@ -21,36 +21,17 @@ _FILTER_NAMES = {
     )
 }
 
-_REQUESTS = "Total_Item_Requests Unique_Item_Requests"
-_ITEM_USAGE = f"{_REQUESTS} Total_Item_Investigations Unique_Item_Investigations"
-_DENIALS = "Limit_Exceeded No_License"
-_SEARCHES = "Searches_Automated Searches_Federated Searches_Regular"
-_BOOKS = "Book Reference_Work"
 
-# What each Standard View holds by definition, whether or not its header says so.
-_VIEWS = {
-    # Data_Type, Access_Type, Metric_Type
-    "TR_J1": ("Journal", "Controlled", _REQUESTS),
-    "TR_J2": ("Journal", "", _DENIALS),
-    "TR_J3": ("Journal", "", _ITEM_USAGE),
-    "TR_J4": ("Journal", "Controlled", _REQUESTS),
-    "TR_B1": (_BOOKS, "Controlled", "Total_Item_Requests Unique_Title_Requests"),
-    "TR_B2": (_BOOKS, "", _DENIALS),
-    "TR_B3": (_BOOKS, "", f"{_ITEM_USAGE} Unique_Title_Investigations Unique_Title_Requests"),
-    "DR_D1": ("", "", f"{_SEARCHES} {_ITEM_USAGE}"),
-    "DR_D2": ("", "", _DENIALS),
-    "PR_P1": ("", "", f"Searches_Platform {_REQUESTS} Unique_Title_Requests"),
-}
-
-
-def read_header(found: Mapping[str, object]) -> Header:
+def read_header(found: Mapping[str, object], release: Release) -> Header:
     report_id = loose.text(found.get("reportid")).upper()
-    filters = {**_view_filters(report_id), **_stated_filters(found.get("reportfilters"))}
+    filters = {**_view_filters(report_id, release), **_stated_filters(found.get("reportfilters"))}
     attributes = dict(loose.pairs(found.get("reportattributes"), "name"))
+    begin, end = (min(filters.pop(name, [""])) for name in ("Begin_Date", "End_Date"))
     return Header(
         report_id=report_id,
-        first_month=Month.read(min(filters.pop("Begin_Date", [""]))),
-        last_month=Month.read(min(filters.pop("End_Date", [""]))),
+        first_month=Month.read(begin),
+        last_month=Month.read(end),
+        last_day=read_day(end, month_end=True),
         filters=filters,
         totals_only=fold(attributes.get("granularity", "")).startswith("total"),
         created=read_day(loose.text(found.get("created"))),
@@ -60,12 +41,10 @@ def read_header(found: Mapping[str, object]) -> Header:
     )
 
 
-def _view_filters(report_id: str) -> Filters:
-    if report_id not in _VIEWS:
-        return {}
-    names = ("Data_Type", "Access_Type", "Metric_Type", "Access_Method")
-    values = (*_VIEWS[report_id], "Regular")
-    return {name: words(value) for name, value in zip(names, values, strict=True) if value}
+def _view_filters(report_id: str, release: Release) -> Filters:
+    """What a Standard View holds by definition, whether or not its header says so."""
+    kind = standard.KINDS[release].get(report_id)
+    return {name: frozenset(values) for name, values in kind.filters.items()} if kind else {}
 
 
 def _stated_filters(stated: object) -> Filters:

@@ -1,5 +1,6 @@
 """Reading a provider's lists: /status, /reports for the months that it holds, and /members."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
@@ -14,21 +15,25 @@ from sushi_bridge.model.usage import Member, Reply
 
 def _entries(body: loose.Body) -> list[dict[str, object]]:
     try:
-        listed = loose.decode(loose.as_utf8(body)) if len(body) <= limits.HEADER_BYTES else None
+        listed = loose.decode(b"".join(loose.as_utf8([bytes(body)]))) if len(body) <= limits.HEADER_BYTES else None
     except (msgspec.DecodeError, UnicodeError, RecursionError, Refusal):
         return []
     return list(map(loose.fields, loose.listed(listed)))
 
 
-def read_windows(body: loose.Body) -> dict[str, MonthRange]:
-    """By Report_ID. Empty if the list cannot be read: the calendar then stands in for it."""
-    windows = {}
+ReportList = Mapping[str, MonthRange | None]
+"""The IDs of the reports that a provider lists, each with the months that it holds if it states them."""
+
+
+def read_report_list(body: loose.Body) -> ReportList:
+    """Empty if the body is no such list."""
+    listed = {}
     for report in _entries(body):
         first = Month.read(loose.text(report.get("firstmonthavailable")))
         last = Month.read(loose.text(report.get("lastmonthavailable")))
-        if first and last and first <= last:
-            windows[loose.text(report.get("reportid")).upper()] = MonthRange(first, last)
-    return windows
+        if report_id := loose.text(report.get("reportid")).upper():
+            listed[report_id] = MonthRange(first, last) if first and last and first <= last else None
+    return listed
 
 
 def read_status(body: loose.Body) -> bool | None:

@@ -1,8 +1,12 @@
 """Reading JSON that has roughly the right shape: any letter case, and lists and objects swapped."""
 
+import codecs
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
+from typing import cast
 
 import msgspec
 
@@ -11,16 +15,38 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import clean, fold
 
 Body = bytes | bytearray
+Outline = dict[str, msgspec.Raw] | list[msgspec.Raw] | str | float | bool | None
 
 TOO_DEEP = f"The reply is nested more than {limits.NESTING} levels deep."
 
 # Numbers beyond a float's range become infinity, which spoils one count and not the whole reply.
 _ANY = msgspec.json.Decoder(float_hook=float)
+_OUTLINE: msgspec.json.Decoder[Outline] = msgspec.json.Decoder(Outline)
+# Half of a surrogate pair, as left by a title cut short in Java or JavaScript. msgspec refuses those.
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
-def as_utf8(body: Body) -> Body:
-    encoding = json.detect_encoding(bytes(body[:4]))
-    return body if encoding == "utf-8" else body.decode(encoding).encode()
+def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest, start = iter(chunks), b""
+    for chunk in rest:
+        start += chunk
+        if len(start) >= 4:
+            break
+    encoding, whole = json.detect_encoding(start), chain([start], rest)
+    return whole if encoding == "utf-8" else map(str.encode, codecs.iterdecode(whole, encoding))
+
+
+def outline(text: Body) -> Outline:
+    """The top level of a JSON value, with its parts still undecoded."""
+    try:
+        return _OUTLINE.decode(text)
+    except msgspec.DecodeError:
+        return _OUTLINE.decode(_SURROGATES.sub(rb"\1", text))
+
+
+def elements(text: Body) -> list[msgspec.Raw]:
+    """Of values that are separated by commas."""
+    return cast(list[msgspec.Raw], outline(b"".join([b"[", text, b"]"])))
 
 
 def decode(raw: msgspec.Raw | Body) -> object:

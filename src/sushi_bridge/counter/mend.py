@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from sushi_bridge.counter import loose
 from sushi_bridge.model import limits
-from sushi_bridge.model.months import Month
-from sushi_bridge.model.notices import TOTALS, Refusal
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import TotalsOnly
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
 from sushi_bridge.model.vocabulary import ATTRIBUTES
@@ -22,6 +22,7 @@ _ID_FIELDS = {
     "proprietaryid": "proprietary",
 }
 _ATTRIBUTE_KEYS = tuple(map(fold, ATTRIBUTES))
+_ALL_TIME = "0001-01 to 9999-12"
 _NO_COUNTS = {"itemid", "publisherid", "performance", "attributeperformance"}
 
 # A metric, and its months and counts as sent. The first two are "" where they cannot be read.
@@ -37,13 +38,10 @@ class _CleanText(dict[str, str]):
 class Names:
     """One spelling, and one copy, of the text that recurs in a report."""
 
-    def __init__(self, platform: str) -> None:
-        self.platform = platform
+    def __init__(self, platform: str, only_month: str = "") -> None:
+        self.platform = platform  # for items that name none
+        self.only_month = only_month  # A report of one month may file its counts under "Total".
         self.repeated = _CleanText()
-        self._isbns: dict[str, str] = {}
-
-    def isbn(self, text: str) -> str:
-        return self._isbns.setdefault(text.replace("-", "").upper(), text)
 
 
 @lru_cache(maxsize=64)
@@ -53,28 +51,19 @@ def _id_field(kind: str) -> str | None:
 
 def identified(name: str, publisher: str, platform: str, ids: Iterable[tuple[str, str]], names: Names) -> Item:
     """An item from identifiers that come as (type, clean value)."""
-    first: dict[str, str] = {}
-    more: set[tuple[str, str]] = set()
+    known = []
     for kind, value in ids:
         name = name or value
         if value and (field := _id_field(kind)):
-            value = names.isbn(value) if field == "isbn" else value.upper() if field.endswith("issn") else value
-            if (other := first.setdefault(field, value)) != value:  # in one order, however they were listed
-                first[field] = min(other, value)
-                more.add((field, max(other, value)))
-    publisher, platform = names.repeated[publisher], names.repeated[platform] or names.platform
-    return Item(name, publisher, platform, more_ids=tuple(sorted(more)) if more else (), **first)
+            known.append((field, value.upper() if field.endswith("issn") else value))
+    return Item.identified(name, names.repeated[publisher], names.repeated[platform] or names.platform, known)
 
 
 @lru_cache(maxsize=1024)
 def month_of_period(begin: str, end: str) -> str:
-    """The month as "2025-03", or "" if the dates cannot be read."""
+    """The month as "2025-03", several months as "2025-01 to 2025-03", or "" if the dates cannot be read."""
     first, last = Month.read(begin), Month.read(end or begin)
-    if not first or not last or last < first:
-        return ""
-    if first != last:
-        raise Refusal(1000, TOTALS)
-    return str(first)
+    return str(MonthRange(first, last)) if first and last and first <= last else ""
 
 
 def mend(value: object, names: Names) -> Entry:
@@ -83,14 +72,21 @@ def mend(value: object, names: Names) -> Entry:
     publisher, platform = loose.text(found.get("publisher")), loose.text(found.get("platform"))
     item = identified(name, publisher, platform, loose.pairs(found.get("itemid"), "type"), names)
     parts = loose.listed(found.get("attributeperformance"))
-    rows = [_row(loose.fields(part), found) for part in parts] or [_row(found, found)]
-    return item, rows
+    rows = [_row(loose.fields(part), found, names) for part in parts]
+    return item, rows or [_row(found, found, names)]
 
 
-def _row(found: Mapping[str, object], item: Mapping[str, object]) -> Row:
+def mend_by_platform(value: object, names: Names) -> Iterator[Entry]:
+    """An entry of an Item Report, in which each item stands for its platform. Release 5.1 lists them by parent."""
+    for each in loose.listed(loose.fields(value).get("items", [value])):
+        item, rows = mend(each, names)
+        yield Item(item.platform, platform=item.platform), rows
+
+
+def _row(found: Mapping[str, object], item: Mapping[str, object], names: Names) -> Row:
     counts: dict[str, dict[str, int]] = {}
     lost = []
-    for metric, months, sent in _series(found):
+    for metric, months, sent in _series(found, names.only_month):
         by_month = counts.get(metric) or {}
         for month, each in zip(months, sent, strict=True):
             count = _count_in_text(each) if type(each) is str else _count(each)
@@ -100,13 +96,39 @@ def _row(found: Mapping[str, object], item: Mapping[str, object]) -> Row:
                 lost.append((metric, month))
         if by_month:
             counts[metric] = by_month
+    if not all(map(_are_months, map(tuple, counts.values()))):
+        lost += _remove_totals(counts)
+    lost = [(metric, month if is_month(month) else "") for metric, month in lost]
     data_type, section, year, access, method = [loose.text(found.get(key) or item.get(key)) for key in _ATTRIBUTE_KEYS]
     if lost:
         return DamagedRow(counts, data_type, section, year, access, method, lost)
     return Row(counts, data_type, section, year, access, method)
 
 
-def _series(row: Mapping[str, object]) -> Iterator[Series]:
+def is_month(period: str) -> bool:
+    return len(period) == len("2025-03")
+
+
+@lru_cache(maxsize=1024)
+def _are_months(periods: tuple[str, ...]) -> bool:
+    return all(map(is_month, periods))
+
+
+def _remove_totals(counts: dict[str, dict[str, int]]) -> list[tuple[str, str]]:
+    """A period that spans months which are also listed is their total. Gives the metrics where the two disagree."""
+    if not any(is_month(period) for by_period in counts.values() for period in by_period):
+        raise TotalsOnly
+    lost = []
+    for metric, by_period in counts.items():
+        totals = {period: by_period.pop(period) for period in list(by_period) if not is_month(period)}
+        for period, total in totals.items():
+            first, _, last = period.split()
+            if total != sum(count for month, count in by_period.items() if first <= month <= last):
+                lost.append((metric, ""))
+    return lost
+
+
+def _series(row: Mapping[str, object], only_month: str) -> Iterator[Series]:
     performance = loose.listed(row.get("performance"))
     if not performance and _hides_counts(row):
         yield _UNREADABLE
@@ -117,11 +139,10 @@ def _series(row: Mapping[str, object]) -> Iterator[Series]:
         elif found:
             for metric, by_month in found.items():
                 for each in [None] if by_month is None else loose.listed(by_month):
-                    yield (
-                        (metric, _months(tuple(each)), each.values())
-                        if isinstance(each, dict)
-                        else (metric, [""], [None])
-                    )
+                    if isinstance(each, dict):
+                        yield metric, _periods(tuple(each), only_month), each.values()
+                    else:
+                        yield metric, [""], [None]
         elif part not in ({}, []):
             yield _UNREADABLE
 
@@ -144,10 +165,9 @@ def _series_of_period(found: Mapping[str, object]) -> Iterator[Series]:
 
 
 @lru_cache(maxsize=1024)
-def _months(keys: tuple[str, ...]) -> list[str]:
-    if any(key.lower().startswith("total") for key in keys):
-        raise Refusal(1000, TOTALS)
-    return [month_of_period(key, key) for key in keys]
+def _periods(keys: tuple[str, ...], only_month: str) -> list[str]:
+    periods = [_ALL_TIME if key.lower().startswith("total") else month_of_period(key, key) for key in keys]
+    return [only_month] if only_month and periods == [_ALL_TIME] else periods
 
 
 @lru_cache(maxsize=4096)

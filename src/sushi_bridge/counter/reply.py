@@ -1,49 +1,70 @@
 """Finding the report and the exceptions in a reply, without decoding its items."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
 from msgspec import Raw
 
 from sushi_bridge.counter import loose
+from sushi_bridge.counter.body import WINDOW_BYTES, ReplyBody, UnreadableBody
 from sushi_bridge.counter.header import find_exceptions, read_header
-from sushi_bridge.counter.items import Entries
-from sushi_bridge.counter.loose import Body
+from sushi_bridge.counter.items import Batches
+from sushi_bridge.counter.loose import Body, Outline, outline
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import ProviderException, Refusal
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
 
-_Outline = dict[str, Raw] | list[Raw] | str | float | bool | None
-_OUTLINE: msgspec.json.Decoder[_Outline] = msgspec.json.Decoder(_Outline)
 _JSON_START = re.compile(rb'\s*[\[{"]')
+_TOO_DEEP = re.compile(rb"\[{%d}" % limits.NESTING)
 _HEADER_FIELDS = {"reportid", "reportfilters", "reportname"}
-# Half of a surrogate pair, as left by a title cut short in Java or JavaScript. msgspec refuses those.
-_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+_ITEMS_IN_WINDOW = 500
 
 
 def read_reply(body: Body, status: int = 200) -> Reply:
+    chunks = (bytes(body[start : start + WINDOW_BYTES]) for start in range(0, len(body), WINDOW_BYTES))
+    return stream_reply(chunks, status)[0]
+
+
+def stream_reply(chunks: Iterable[bytes], status: int = 200) -> tuple[Reply, ReplyBody]:
+    """Reads the chunks to their end, unless they are plainly no report. Their own errors pass through."""
+    body = ReplyBody()
     try:
-        body = loose.as_utf8(body)
-        return replace(_unwrap(_outline(body), limits.WRAPPERS), status=status)
+        body.fill(loose.as_utf8(chunks))
+        reply = _read(body)
     except RecursionError:
-        return Reply(status, problem=loose.TOO_DEEP, broken=True)
-    except Refusal as refusal:
-        return Reply(status, problem=refusal.notice.data, broken=True)
+        reply = Reply(problem=loose.TOO_DEEP, broken=True)
+    except UnreadableBody as error:
+        reply = Reply(problem=str(error), broken=True)
     except (msgspec.DecodeError, UnicodeError) as error:
-        if _JSON_START.match(body):
-            return Reply(status, problem=f"The reply is cut off or is not valid JSON: {error}.", broken=True)
-        return Reply(status, problem=_describe_text(body))
+        if _TOO_DEEP.search(body.start):  # Python 3.14 gives up so late that the reply may end first.
+            reply = Reply(problem=loose.TOO_DEEP, broken=True)
+        elif _JSON_START.match(body.start):
+            reply = Reply(problem=f"The reply is cut off or is not valid JSON: {error}.", broken=True)
+        else:
+            reply = Reply(problem=_describe_text(body.start), is_web_page=body.start.lstrip().startswith(b"<"))
+    return replace(reply, status=status), body
 
 
-def _outline(body: Body) -> _Outline:
+def _read(body: ReplyBody) -> Reply:
+    """A large reply is read with its first window alone, and is then given the others."""
+    first = body.windows[0] if body.windows else b""
     try:
-        return _OUTLINE.decode(body)
-    except msgspec.DecodeError:
-        return _OUTLINE.decode(_SURROGATES.sub(rb"\1", body))
+        reply = _unwrap(outline(body.start + first + body.end), limits.WRAPPERS)
+    except Refusal as refusal:
+        raise UnreadableBody(refusal.notice.data) from None
+    if not body.windows:
+        return reply
+    if not isinstance(reply.batches, Batches) or _first_item(reply.batches.windows) != _first_item([first]):
+        raise UnreadableBody("The reply has Report_Items in another place than a COUNTER report has.")
+    return replace(reply, batches=replace(reply.batches, windows=body.windows))
+
+
+def _first_item(windows: Sequence[bytes]) -> list[Raw]:
+    return loose.elements(windows[0])[:1] if windows else []
 
 
 def _describe_text(body: Body) -> str:
@@ -56,22 +77,22 @@ def _describe_text(body: Body) -> str:
     return f'The reply is not JSON: "{clean(body.decode(errors="replace"))}".'
 
 
-def _unwrap(value: _Outline, wrappers: int) -> Reply:
+def _unwrap(value: Outline, wrappers: int) -> Reply:
     if wrappers < 0:
         raise Refusal(1000, f"The reply is inside more than {limits.WRAPPERS} wrappers.")
     if isinstance(value, str):
         text = value.encode()
         if _JSON_START.match(text):
-            return _unwrap(_outline(text), wrappers - 1)
+            return _unwrap(outline(text), wrappers - 1)
         return Reply(problem=_describe_text(text))
     if isinstance(value, list):
         if len(value) > limits.PROVIDER_EXCEPTIONS:
             raise Refusal(1000, "The reply is a long list, not a COUNTER report.")
-        return _merge([_unwrap(_OUTLINE.decode(part), wrappers - 1) for part in value])
+        return _merge([_unwrap(outline(bytes(part)), wrappers - 1) for part in value])
     if not isinstance(value, dict):
         return _merge([])
     parts = {fold(name): raw for name, raw in value.items()}
-    body, response = (_OUTLINE.decode(parts.pop(key, b"null")) for key in ("body", "response"))
+    body, response = (outline(bytes(parts.pop(key, b"null"))) for key in ("body", "response"))
     if body or response:
         return _merge([_read_object(parts), _unwrap(body or response, wrappers - 1)])
     return _merge([_read_object(parts)])
@@ -99,18 +120,18 @@ def _read_object(parts: dict[str, Raw]) -> Reply:
     found = beside | inside
     if items is None and not (found.keys() & _HEADER_FIELDS and not _hides_items(found)):
         return Reply(exceptions=exceptions)
-    header = read_header(found)
+    items = items or []
+    release = _release(items, found)
+    header = read_header(found, release)
     first = loose.fields(loose.decode(items[0])) if items else {}
     if not header.report_id:
         header = replace(header, report_id="TR" if "title" in first else "DR" if "database" in first else "")
-    release = _release(items or [], found)
-    platforms = header.filters.get("Platform", frozenset())
-    entries = Entries(items or [], release, min(platforms) if len(platforms) == 1 else "")
-    return Reply(release=release, header=header, exceptions=exceptions, entries=entries)
+    windows = [b",".join(items[start : start + _ITEMS_IN_WINDOW]) for start in range(0, len(items), _ITEMS_IN_WINDOW)]
+    return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, release, header))
 
 
 def _item_list(raw: Raw | None) -> list[Raw] | None:
-    items = _OUTLINE.decode(raw) if raw else None
+    items = outline(bytes(raw)) if raw else None
     if raw and isinstance(items, dict):
         return [raw] if items else []
     if items is None or isinstance(items, list):

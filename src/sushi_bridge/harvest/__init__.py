@@ -1,6 +1,6 @@
-"""Getting replies from providers, however long it takes.
+"""Getting months from providers, however long it takes.
 
-harvester.py is what a request talks to. It queues an order, and workers.py runs the queue. Each attempt.py
-makes its calls through a visit.py, and settling.py writes down how it ended: patience.py says what follows a setback,
-and shelf.py keeps the replies.
+A job (jobs.py) waits in the queue (queue.py) as a harvest, whose states and retries are in states.py. The worker
+(worker.py) runs one attempt at a time (attempt.py). An attempt asks one or both releases (releases.py), each in the way
+that works for this provider (asking.py), through a session that keeps the provider's pace (session.py).
 """

@@ -1,85 +1,89 @@
-"""One attempt at an order: its calls, and what their replies come to."""
+"""One try at a job: its calls first, and then what they brought goes into the archive."""
 
-import json
 import logging
 import traceback
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
-from typing import Self
+from copy import deepcopy
 
-from sushi_bridge.counter.transport import Received
-from sushi_bridge.harvest.visit import Visit
-from sushi_bridge.model.months import MonthRange
+from sqlalchemy import Connection
+
+from sushi_bridge.archive.storage import Archive, Arrival
+from sushi_bridge.harvest.releases import Fetcher
+from sushi_bridge.harvest.session import ProviderSession
+from sushi_bridge.model.months import Month, MonthState
 from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
-from sushi_bridge.model.request import Query
-from sushi_bridge.model.text import mask, may_occur
-from sushi_bridge.model.usage import Member, Reply
-from sushi_bridge.store import replies
-from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.translate import AskPlainly, Counted, count
-
-Content = Counted | Sequence[Member]
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.usage import Member
+from sushi_bridge.store import counters, provider_status, replies
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Packed:
-    """All that is kept of a reply's bytes, so that they are freed as soon as they are read."""
+class Attempt:
+    def __init__(self, archive: Archive, session: ProviderSession) -> None:
+        """Raises StoreError."""
+        self._archive = archive
+        self.session = session
+        job, now = session.job, session.providers.clock()
+        self.account = job.account(archive.database.keys)
+        with archive.database.reading() as connection:
+            self._status = provider_status.load(connection, job.provider, job.settings.url, now)
+            history = archive.history(connection, self.account, job.recipe.source)
+            # A new copy must give every report that the old one gave, or a restatement would reach only some.
+            held = archive.reports_held(connection, self.account, job.recipes, job.months) if history else []
+        self._status_before = deepcopy(self._status)
+        self._fetcher = Fetcher(session, self._status, [job.recipe, *held], history)
+        self.members: Sequence[Member] = []
+        self.arrivals: Sequence[Arrival] = []
 
-    status: int
-    compressed: bytes
-    echoed: Sequence[str]  # the secrets that may be in them
-
-    @classmethod
-    def of(cls, received: Received, secrets: Sequence[str]) -> Self:
-        body = received.body
-        is_searchable = json.detect_encoding(bytes(body[:4])).startswith("utf-8")
-        echoed = [secret for secret in secrets if not is_searchable or may_occur(secret, body)]
-        return cls(received.status, replies.compress(body), echoed)
-
-
-@dataclass(frozen=True)
-class Fetched:
-    """A reply that has been read to its end and found usable."""
-
-    content: Content
-    packed: Packed
-    plain: bool = False  # asked for with only dates and credentials
-    window: MonthRange | None = None
-
-
-def attempt(visit: Visit, today: date) -> Fetched | Notice:
-    order = visit.order
-    try:
-        if order.recipe.by_member:
-            _, reply, received, _ = visit.members()
-            return Fetched(_members(reply), Packed.of(received, order.secrets))
+    def fetch(self) -> Notice | None:
+        """Makes the calls, and gives the reason if they bring nothing."""
+        job = self.session.job
         try:
-            return _report(visit, order.query, today)
-        except AskPlainly:
-            return _report(visit, Query(order.recipe.source, order.months), today)
-    except Refusal as refusal:
-        return refusal.notice.without(order.secrets)
-    except Exception:
-        log.error("%s", mask(traceback.format_exc(), order.secrets))
-        return UNEXPECTED
+            if job.recipe.by_member:
+                self.members = self._fetcher.members()
+            else:
+                self.arrivals = self._fetcher.months()
+        except Refusal as refusal:
+            return refusal.notice.without(job.secrets)
+        except OSError as error:
+            return Notice(1000, f"The gateway could not write the reply to its temporary folder: {error.strerror}.")
+        except Exception:
+            log.error("%s", mask(traceback.format_exc(), job.secrets))
+            return UNEXPECTED
+        return None
 
+    @property
+    def size(self) -> int:
+        return sum(spool.size for arrival in self.arrivals for spool in arrival.blocks)
 
-def _report(visit: Visit, query: Query, today: date) -> Fetched:
-    _, reply, received, _ = visit.report(query)
-    # A saved Standard View may be converted, but one sent in place of the full report is a failure.
-    if reply.header and reply.header.report_id not in ("", query.source):
-        usable_header(reply)
-        raise Refusal(1000, f"The provider was asked for {query.source} and sent {reply.header.report_id}.")
-    packed = Packed.of(received, visit.order.secrets)  # first, while there is most memory to spare
-    counted = count(visit.order.recipe, query, reply, today, visit.window)
-    return Fetched(counted, packed, not query.filters, counted.evidence.window)
+    @property
+    def is_undecided(self) -> bool:
+        return any(verdict.is_undecided for arrival in self.arrivals for verdict in arrival.verdicts.values())
 
+    def write_blocks(self) -> None:
+        for arrival in self.arrivals:
+            self._archive.write_blocks(arrival, self.session.providers.clock())
 
-def _members(reply: Reply) -> Sequence[Member]:
-    if not reply.members:
-        usable_header(reply)
-        raise Refusal(1000, " ".join(["The provider sent no list of members.", *map(str, reply.exceptions)]))
-    return reply.members
+    def make_current(self, connection: Connection, now: float, retry_at: float) -> dict[Month, MonthState]:
+        """Gives the state that each month has afterwards."""
+        job, states = self.session.job, dict[Month, MonthState]()
+        if self.members:
+            self._archive.save_members(connection, self.account, self.members, now)
+        for arrival in self.arrivals:
+            states |= self._archive.make_current(connection, self.account, arrival, job.recipes, now, retry_at)
+        return states
+
+    def record(self, connection: Connection, now: float) -> int:
+        """Keeps the raw replies, the count of calls, and what was learned of the provider. Gives the bytes added."""
+        job, calls = self.session.job, self.session.calls
+        counters.add(connection, Counter(("calls", job.provider, str(call.status)) for call in calls))
+        if self._status != self._status_before:
+            provider_status.save(connection, job.provider, self._status)
+        kept, size = {arrival.delivery.id for arrival in self.arrivals}, 0
+        for fetched, window in self._fetcher.fetched:
+            for number, reply in enumerate(fetched.replies if fetched.id in kept else ()):
+                reply_id = replies.reply_id(fetched.id, number)
+                size += replies.add(connection, self._archive.database.keys, reply_id, reply.raw, window, calls, now)
+        return size

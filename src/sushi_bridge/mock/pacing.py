@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from sushi_bridge.mock.journal import Visit
-from sushi_bridge.model.memory import Memory
+from sushi_bridge.model.cache import Cache
 
 REMEMBERED = 10_000
 
@@ -52,7 +52,7 @@ class Pacing:
 
     def clear(self) -> None:
         with self._lock:
-            self._values = Memory[int, float](math.inf, time.monotonic, REMEMBERED)
+            self._values = Cache[int, float](math.inf, time.monotonic, REMEMBERED)
 
 
 def _client(visit: Visit) -> tuple[str, ...]:

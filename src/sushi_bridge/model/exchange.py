@@ -9,6 +9,7 @@ from sushi_bridge.model.notices import Notice
 
 Outcome = Literal["report", "warning", "queued", "error", "fault"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+MONTHS_MARK = ", for "  # in the label of a reply that gave only some months of an answer
 
 
 class ProviderCall(Struct, frozen=True):
@@ -39,8 +40,8 @@ class Details(Struct, frozen=True):
     decisions: Sequence[tuple[float, str]]  # each with the seconds since the request came
     notices: Sequence[Notice]
     calls: Sequence[ProviderCall]
-    replies: Sequence[tuple[str, str]]  # the account and ID of each stored reply that was used
+    replies: Sequence[tuple[str, str]]  # a label and the ID of each reply that the answer was made from
     request: bytes
-    answer: Sequence[bytes]  # as bridge/copying.py packs it
+    answer: Sequence[bytes]  # in deflate blocks that each stand alone
     answer_size: int
     answer_is_whole: bool

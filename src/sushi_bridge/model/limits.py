@@ -1,4 +1,4 @@
-"""Every fixed limit. docs/configuration.md states them for users."""
+"""The limits on what clients and providers may send. docs/configuration.md states them for users."""
 
 MONTHS = 120
 REQUEST_BYTES = 2**20
@@ -20,4 +20,8 @@ WAITING_REQUESTS = 256
 QUEUED_HARVESTS = 50_000  # for each provider
 HARVESTS = 200_000  # that are remembered
 HARVEST_DAYS = 400
-REPLY_DAYS = 45
+FAILED_HARVEST_DAYS = 45
+ITEM_BYTES = 16 * 2**20  # of one entry in Report_Items
+UNLISTED_BYTES = 16 * 2**20  # of a reply that is read whole, as one inside a JSON string must be
+KINDS = 50_000  # of different attributes and metrics in one reply
+NAMESAKES = 100_000  # rows of one reply that share a name

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
@@ -23,6 +23,11 @@ class Month(NamedTuple):
     @classmethod
     def of(cls, day: date) -> Self:
         return cls(day.year, day.month)
+
+    @classmethod
+    def stored(cls, text: str) -> Self:
+        """From the text that `str` writes."""
+        return cls(int(text[:4]), int(text[5:]))
 
     @classmethod
     def read(cls, text: str) -> Self | None:
@@ -55,10 +60,10 @@ class MonthRange:
     @classmethod
     def read(cls, first: str, last: str) -> Self:
         """Of two months as `str` writes them."""
-        return cls(*(Month(int(text[:4]), int(text[5:])) for text in (first, last)))
+        return cls(Month.stored(first), Month.stored(last))
 
     def __len__(self) -> int:
-        return max(0, (self.last.year - self.first.year) * 12 + self.last.number - self.first.number + 1)
+        return max(0, self.index(self.last) + 1)
 
     def __iter__(self) -> Iterator[Month]:
         return map(self.first.plus, range(len(self)))
@@ -66,21 +71,45 @@ class MonthRange:
     def __contains__(self, month: Month) -> bool:
         return self.first <= month <= self.last
 
+    def index(self, month: Month) -> int:
+        return (month.year - self.first.year) * 12 + month.number - self.first.number
+
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
+
+    @classmethod
+    def around(cls, months: Collection[Month]) -> Self:
+        """The shortest range that holds all of these months."""
+        return cls(min(months), max(months))
 
     def ended_before(self, today: date) -> "MonthRange":
         return MonthRange(self.first, min(self.last, Month.of(today).plus(-1)))
 
 
 class MonthState(StrEnum):
-    """What a reply says of a month, as the letter that is stored."""
+    """What is known of a month, as the letter that is stored."""
 
     USAGE = "U"
+    PARTIAL = "P"  # It has usage, but the provider says that some is missing.
     NO_USAGE = "0"
-    PARTIAL = "P"
+    LEFT_OUT = "L"  # It is empty, and the provider says that some usage is missing.
     NOT_READY = "N"
     GONE = "G"
+
+    @property
+    def has_usage(self) -> bool:
+        return self in (MonthState.USAGE, MonthState.PARTIAL)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether a report has counts for such a month."""
+        return self.has_usage or self is MonthState.NO_USAGE
+
+
+class Verdict(NamedTuple):
+    state: MonthState
+    reason: str = ""
+    is_undecided: bool = False  # Evidence was missing, so the provider is asked again soon.
 
 
 def read_day(text: str, *, month_end: bool = False) -> date | None:
@@ -104,8 +133,3 @@ def name_months(months: Iterable[Month]) -> str:
         first = runs.pop().first if runs and runs[-1].last.plus(1) == month else month
         runs.append(MonthRange(first, month))
     return ", ".join(map(str, runs))
-
-
-def months_in(state: MonthState, months: MonthRange, states: str) -> str:
-    """For people. `states` has a letter for each month."""
-    return name_months(month for month, each in zip(months, states, strict=True) if each == state)

@@ -31,7 +31,6 @@ MESSAGES = {
     3062: "Invalid ReportAttribute Value",
     3063: "Components Not Supported",
 }
-TOTALS = "The provider sent totals instead of monthly counts."
 INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
 BY_STATUS = {202: 1011, 400: 1030, 401: 2000, 403: 2010, 404: 3000, 429: 1020, 503: 1010}  # HTTP's
 BUSY = (1010, 1011, 1020)
@@ -61,8 +60,12 @@ class Notice:
         return replace(self, data=f"{words} {self.data}")
 
     def without(self, secrets: Sequence[str]) -> Self:
-        help_url = self.help_url if mask(self.help_url, secrets) == self.help_url else ""
-        return replace(self, data=mask(self.data, secrets), help_url=help_url)
+        return replace(self, data=mask(self.data, secrets), help_url=_safe_url(self.help_url, secrets))
+
+
+def _safe_url(url: str, secrets: Sequence[str]) -> str:
+    """A URL with a masked part would lead nowhere, so one that holds a secret is dropped."""
+    return url if mask(url, secrets) == url else ""
 
 
 UNEXPECTED = Notice(1000, "The gateway failed unexpectedly; its log has the cause.")
@@ -80,6 +83,11 @@ class Refusal(Exception):
         return cls(notice.number, notice.data, notice.help_url, queued=notice.queued)
 
 
+class TotalsOnly(Refusal):
+    def __init__(self) -> None:
+        super().__init__(1000, "The provider sent totals instead of monthly counts.")
+
+
 @dataclass(frozen=True)
 class ProviderException:
     """An exception as a provider sent it. Its severity is not kept, since providers get it wrong."""
@@ -88,6 +96,10 @@ class ProviderException:
     message: str = ""
     data: str = ""
     help_url: str = ""
+
+    def without(self, secrets: Sequence[str]) -> Self:
+        message, data = mask(self.message, secrets), mask(self.data, secrets)
+        return replace(self, message=message, data=data, help_url=_safe_url(self.help_url, secrets))
 
     def __str__(self) -> str:
         words = ": ".join(part for part in (self.message, self.data) if part)

@@ -1,12 +1,13 @@
 """What a client asks of the bridge, and what the bridge asks of a provider."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.text import MASK, mask
 
 Filters = Mapping[str, frozenset[str]]
 """The values that each Release 5 attribute may have."""
@@ -55,6 +56,23 @@ class ReportRequest:
     def last_day(self) -> date | None:
         return read_day(self.end, month_end=True)
 
+    def without(self, secrets: Sequence[str]) -> "ReportRequest":
+        """For the record. A client may put a secret anywhere in Requestor, so none of that is kept."""
+        return replace(
+            self,
+            report=mask(self.report, secrets),
+            release=self.release
+            if self.release.isdecimal() and len(self.release) == 1
+            else mask(self.release, secrets),
+            customer_id=mask(self.customer_id, secrets),
+            customer_name=mask(self.customer_name, secrets),
+            requestor_id=self.requestor_id and MASK,
+            requestor_name=self.requestor_name and MASK,
+            requestor_email=self.requestor_email and MASK,
+            id=mask(self.id, secrets),
+            options=tuple(Option(o.element, mask(o.name, secrets), mask(o.value, secrets)) for o in self.options),
+        )
+
     def months(self) -> MonthRange:
         first, last = self.first_day, self.last_day
         if not first or not last:
@@ -72,7 +90,13 @@ class ReportRequest:
 class Query:
     """A request for a COUNTER Report. With no filters and attributes it is the plain request."""
 
-    source: str  # TR, DR or PR
+    source: str  # TR, DR or PR, or the ID of another report that stands in for one
     months: MonthRange
     filters: Filters = field(default_factory=dict)
     attributes: tuple[str, ...] = ()
+
+    def covers(self, other: "Query") -> bool:
+        """Whether the rows that this query asks for can be narrowed to the other's, whatever the months."""
+        if self.source != other.source or not set(other.attributes) <= set(self.attributes):
+            return False
+        return all(name in other.filters and other.filters[name] <= values for name, values in self.filters.items())

@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 MASK = "***"
 SHORT_SECRET = 8  # below this many characters, a secret may also be a part of innocent text
@@ -17,6 +17,11 @@ def clean(text: str) -> str:
     if not text.isprintable():
         text = _FORBIDDEN.sub("", _BREAKS.sub(" ", text))
     return text.strip()
+
+
+def clean_all(texts: list[str]) -> Iterator[str]:
+    """The same as `clean` on each, but several times as fast where none has an odd character."""
+    return map(str.strip if "".join(texts).isprintable() else clean, texts)
 
 
 def as_text(data: bytes) -> str:
@@ -39,6 +44,16 @@ def mask(text: str, secrets: Iterable[str]) -> str:
             pattern = rf"(?:(?<![\w-])|(?<=%3[dD])){pattern}(?![\w-])"
         text = re.sub(pattern, MASK, text)
     return text
+
+
+def distinctive(secrets: Iterable[str]) -> list[str]:
+    """The secrets that are masked even in titles and identifiers. An ordinary word or number there is usage."""
+
+    def is_ordinary(secret: str) -> bool:
+        is_word = secret.replace(" ", "").isalpha() or secret.isdecimal()
+        return len(secret) < SHORT_SECRET or (is_word and (len(secret) < 2 * SHORT_SECRET or " " in secret))
+
+    return [secret for secret in secrets if not is_ordinary(secret)]
 
 
 def may_occur(secret: str, body: str | bytes | bytearray) -> bool:

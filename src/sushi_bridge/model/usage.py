@@ -1,8 +1,9 @@
 """Usage as a provider sends it (Reply), and as a client gets it (Answer)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -14,6 +15,8 @@ from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.vocabulary import Release
 
+_UNIT = "\x1f"
+
 Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ else:
 
 
 class Item(Struct, frozen=True, gc=False, cache_hash=True):
-    """A title, database or platform. Equal items are one item; all its text is clean."""
+    """A title, database or platform. All its text is clean."""
 
     name: str
     publisher: str = ""
@@ -35,6 +38,55 @@ class Item(Struct, frozen=True, gc=False, cache_hash=True):
     doi: str = ""
     proprietary: str = ""
     more_ids: tuple[tuple[str, str], ...] = ()  # (field, value) where a type occurs again
+
+    @classmethod
+    def identified(cls, name: str, publisher: str, platform: str, identifiers: Iterable[tuple[str, str]]) -> "Item":
+        """From (field, value) pairs. The result is the same in whatever order they are listed."""
+        first: dict[str, str] = {}
+        more = []
+        for kind, value in sorted(identifiers):
+            if first.setdefault(kind, value) != value:
+                more.append((kind, value))
+        return cls(name, publisher, platform, more_ids=tuple(dict.fromkeys(more)), **first)
+
+    @property
+    def identifiers(self) -> list[tuple[str, str]]:
+        """As (field, value) pairs."""
+        own = [(kind, getattr(self, kind)) for kind in ("print_issn", "online_issn", "isbn", "doi", "proprietary")]
+        return [(kind, value) for kind, value in (*own, *self.more_ids) if value]
+
+
+ItemText = str
+"""An item's nine fields with a tab between them, as the archive stores it. This takes half the memory of an Item, and
+such texts sort by name. Clean text has no control character, so none can be mistaken for a separator."""
+
+FIELDS_OF_ITEM = 9
+
+
+def as_texts(items: Iterable[Item]) -> list[ItemText]:
+    return [
+        f"{item.name}\t{item.publisher}\t{item.platform}\t{item.print_issn}\t{item.online_issn}\t{item.isbn}\t"
+        f"{item.doi}\t{item.proprietary}\t{_UNIT.join(chain(*item.more_ids)) if item.more_ids else ''}"
+        for item in items
+    ]
+
+
+def as_item(text: ItemText) -> Item:
+    name, publisher, platform, print_issn, online_issn, isbn, doi, proprietary, more = text.split("\t")
+    return Item(name, publisher, platform, print_issn, online_issn, isbn, doi, proprietary, more_ids_in(more))
+
+
+def more_ids_in(last_field: str) -> tuple[tuple[str, str], ...]:
+    words = last_field.split(_UNIT)
+    return tuple(zip(words[::2], words[1::2], strict=False))
+
+
+def name_in(text: ItemText) -> str:
+    return text[: text.find("\t")]
+
+
+def names_in(texts: Iterable[ItemText]) -> list[str]:
+    return [text[: text.find("\t")] for text in texts]
 
 
 class Row(Struct, gc=False, forbid_unknown_fields=True):
@@ -63,6 +115,7 @@ class Header:
     filters: Filters = field(default_factory=dict)
     first_month: Month | None = None
     last_month: Month | None = None
+    last_day: date | None = None
     totals_only: bool = False
     created: date | None = None
     created_by: str = ""
@@ -79,16 +132,28 @@ class Member:
 
 @dataclass(frozen=True)
 class Reply:
-    """One reply of a provider. Its entries are decoded as they are read, and may raise Refusal."""
+    """One reply of a provider."""
 
     status: int = 200
     release: Release = "5.1"
     header: Header | None = None  # None where the reply holds no report
     exceptions: Sequence[ProviderException] = ()
-    entries: Iterable[Entry] = ()
+    batches: Iterable[Sequence[Entry]] = ()  # They are decoded each time that they are read, which may raise Refusal.
     members: Sequence[Member] = ()
     problem: str = ""  # why there is neither a report nor an exception
     broken: bool = False  # it began as JSON, but is cut off or malformed
+    is_web_page: bool = False
+
+    @property
+    def entries(self) -> Iterator[Entry]:
+        return chain.from_iterable(self.batches)
+
+    @property
+    def codes(self) -> set[int | None]:
+        return {each.code for each in self.exceptions}
+
+
+BLANK = -1  # This stands in for a count that is not written.
 
 
 class Line(Struct, gc=False):
@@ -96,11 +161,22 @@ class Line(Struct, gc=False):
 
     item: Item
     data_type: str
-    year: str  # of publication, in JR5; there an item's lines follow each other
+    year: str
     counts: tuple[int | None, ...]
 
-    def without_zeros(self) -> "Line":
-        return Line(self.item, self.data_type, self.year, tuple([count or None for count in self.counts]))
+
+@dataclass(frozen=True)
+class Lines:
+    """Some hundred lines of a report, held by column since that is quicker to write."""
+
+    items: Sequence[ItemText]
+    data_types: Sequence[str]
+    years: Sequence[str]  # of publication, in JR5; there an item's lines follow each other
+    columns: Sequence[Sequence[int]]  # month after month, each with the report's metrics
+
+    def __iter__(self) -> Iterator[Line]:
+        for item, data_type, year, *counts in zip(self.items, self.data_types, self.years, *self.columns, strict=True):
+            yield Line(as_item(item), data_type, year, tuple(None if count == BLANK else count for count in counts))
 
 
 @dataclass(frozen=True)
@@ -109,7 +185,8 @@ class Customer:
     name: str
     months: Sequence[Month]
     metrics: Sequence[str]
-    lines: Sequence[Line]
+    pages: Iterable[Lines]  # They are made as they are read, so no report is ever held whole.
+    lacks_counts: bool = False  # within these months and metrics
 
 
 @dataclass(frozen=True)

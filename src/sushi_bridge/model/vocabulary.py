@@ -61,6 +61,17 @@ _TITLE_ATTRIBUTES = {
 }
 
 
+# Every word of either Code. Any other, unless it has a namespace, may be a misspelling of one of these.
+KNOWN_WORDS = {
+    "Metric_Type": frozenset[str]().union(*SOURCE_METRICS.values()),
+    "Data_Type": frozenset[str]().union(*_DATA_TYPES.values()),
+    "Section_Type": _TITLE_ATTRIBUTES["5"]["Section_Type"],
+    "YOP": _YEARS,
+    "Access_Type": words("Controlled OA_Gold OA_Delayed Other_Free_To_Read Open Free_To_Read"),
+    "Access_Method": words("Regular TDM"),
+}
+
+
 def attribute_values(release: Release, source: str) -> dict[str, frozenset[str]]:
     """The attributes that a COUNTER Report has, each with all its values."""
     return {

@@ -4,15 +4,30 @@ Writing transactions run one at a time across all gateways, so the rules elsewhe
 """
 
 import logging
+import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import URL, Connection, Engine, create_engine, event, insert, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Executable,
+    StaticPool,
+    Table,
+    create_engine,
+    event,
+    insert,
+    make_url,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sushi_bridge.store import migrations, tables
@@ -43,6 +58,15 @@ class Database:
         self._keys: Keys | None = None
         self._trouble = ""
         self._paused_until = 0.0
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """An empty store in memory, for one thread."""
+        database = cls(Path())
+        database._engine = create_engine("sqlite://", poolclass=StaticPool, connect_args={"isolation_level": None})
+        database._keys = Keys(secrets.token_hex(32))
+        tables.metadata.create_all(database._engine, checkfirst=False)
+        return database
 
     @property
     def keys(self) -> Keys:
@@ -115,6 +139,21 @@ class Database:
                 log.error("The store cannot be used: %s", cause)
             self._trouble = cause
             raise StoreError(cause) from None
+
+
+def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    """Each row is added, or replaces the one with its primary key."""
+    if rows:
+        connection.execute(_upsert_statement(connection.dialect.name, table), rows)
+
+
+@cache
+def _upsert_statement(dialect: str, table: Table) -> Executable:
+    statement = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    if not others:
+        return statement.on_conflict_do_nothing()
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
 
 
 def _check_key(connection: Connection, keys: Keys) -> None:

@@ -6,26 +6,30 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, true, update
 
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Notice
+from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import harvests
 
 State = Literal["waiting", "running", "done", "failed"]
+Condition = ColumnElement[bool]
 FOR_A_CLIENT, IN_BACKGROUND = 0, 1  # priorities
 
 
 class Harvest(Struct, frozen=True):
-    """One report that a provider is asked for, over as many attempts as it takes."""
+    """The months of one source report that a provider is asked for, over as many attempts as it takes."""
 
     id: str
     scope: str  # names the provider, the credentials and the query, whatever the months
     provider: str
-    account: str  # the customer ID, for people
-    report: str
+    account: str  # the customer ID that the ERM sends
+    account_id: str  # whose months they become; "" in a harvest of version 0.2.0 that has not been carried over
+    source: str
+    report: str  # that was last asked for
     release: str
     lists_members: bool
     first_month: str
@@ -33,10 +37,11 @@ class Harvest(Struct, frozen=True):
     credentials: bytes  # sealed; empty once no retry can need them
     asked_at: float
     updated_at: float
-    due_at: float  # waiting: the next attempt. running: the end of the lease. failed: when it may be asked anew
+    due_at: float
     state: State = "waiting"
     priority: int = IN_BACKGROUND
     lease: str = ""
+    lease_until: float = 0
     attempts: int = 0
     setbacks: int = 0  # attempts in a row without a reply
     failures: int = 0  # those of them that were not the provider being busy
@@ -45,9 +50,9 @@ class Harvest(Struct, frozen=True):
     number: int = 0  # with data and help_url, the notice of the last attempt
     data: str = ""
     help_url: str = ""
-    month_states: str = ""  # of the last reply
+    month_states: str = ""  # as the last attempt that stored months left them
     calls: bytes = b""  # of the last attempt if it failed; sealed, since a cut reply holds usage
-    refusal: bytes = b""  # the last final Error, as patience.py writes it, until a reply comes
+    refusal: bytes = b""  # the last final Error, as harvest/states.py writes it, until a reply comes
 
     @property
     def months(self) -> MonthRange:
@@ -56,6 +61,10 @@ class Harvest(Struct, frozen=True):
     @property
     def notice(self) -> Notice:
         return Notice(self.number, self.data, self.help_url)
+
+    @property
+    def reason(self) -> str:
+        return str(self.notice) if self.number else ""
 
     def with_calls(self, keys: Keys, calls: Sequence[ProviderCall]) -> "Harvest":
         return replace(self, calls=keys.seal(msgspec.json.encode(calls), self.id))
@@ -67,22 +76,28 @@ class Harvest(Struct, frozen=True):
         return self.state == "running" or (self.state == "waiting" and self.due_at <= now)
 
 
-# Built once, which halves the cost of those that every request runs.
-_column = harvests.c
-_OF_PROVIDER = _column.provider == bindparam("name")
-_GET = select(harvests).where(_column.id == bindparam("key"))
-_ADD = insert(harvests)
-_SAVE = update(harvests).where(_column.id == bindparam("key"))
-_SAVE_IF_LEASED = _SAVE.where(_column.lease == bindparam("held"))
-_LEASES = select(_column.id, _column.lease, _column.due_at).where(_column.state == "running", _OF_PROVIDER)
+# These statements are built once, which halves the cost of those that every request runs.
+column = harvests.c
+IS_UNCONVERTED = (column.account_id == "") & (column.credentials != b"")
+_GET = select(harvests).where(column.id == bindparam("key"))
+_IS_LEASED = select(column.id).where(column.id == bindparam("key"), column.lease == bindparam("held"))
+_SAVE_IF_LEASED = update(harvests).where(column.id == bindparam("key"), column.lease == bindparam("held"))
+_COVERING = select(harvests).where(
+    column.scope == bindparam("scope"), column.first_month <= bindparam("first"), column.last_month >= bindparam("last")
+)
+_RUNNING = select(harvests).where(column.state == "running")
 _NEXT = (
     select(harvests)
-    .where(_column.state == "waiting", _OF_PROVIDER, _column.due_at <= bindparam("now"))
-    .order_by(_column.priority, _column.due_at)
+    .where(column.state == "waiting", column.provider == bindparam("name"), column.due_at <= bindparam("now"))
+    .where(column.interruptions <= bindparam("interruptions"), column.account_id != "")
+    .order_by(column.priority, column.due_at)
     .limit(1)
 )
-_QUEUED = select(func.count()).where(_column.state == "waiting", _OF_PROVIDER)
-_UNFINISHED = _column.state.in_(["waiting", "running"])
+_QUEUED = select(func.count()).where(column.state == "waiting", column.provider == bindparam("name"))
+_IS_DUE = (column.state == "waiting") & (column.due_at <= bindparam("now"))
+_IS_ABANDONED = (column.state == "running") & ~column.lease_until.between(bindparam("now"), bindparam("latest"))
+_WITH_WORK = select(column.provider).where(_IS_DUE).union(select(column.provider).where(_IS_ABANDONED))
+_ACTIVE = select(column.id).where(_IS_DUE).union_all(select(column.id).where(column.state == "running"))
 
 
 def get(connection: Connection, harvest_id: str) -> Harvest | None:
@@ -90,12 +105,13 @@ def get(connection: Connection, harvest_id: str) -> Harvest | None:
     return Harvest(*row) if row else None
 
 
-def add(connection: Connection, harvest: Harvest) -> None:
-    connection.execute(_ADD, asdict(harvest))
+def save(connection: Connection, *changed: Harvest) -> None:
+    upsert(connection, harvests, list(map(asdict, changed)))
 
 
-def save(connection: Connection, harvest: Harvest) -> None:
-    connection.execute(_SAVE, {"key": harvest.id, **asdict(harvest)})
+def is_leased(connection: Connection, harvest: Harvest) -> bool:
+    """False where it has been forgotten, handed back or taken over since this row was read."""
+    return connection.scalar(_IS_LEASED, {"key": harvest.id, "held": harvest.lease}) is not None
 
 
 def save_if_leased(connection: Connection, harvest: Harvest, lease: str) -> bool:
@@ -103,71 +119,66 @@ def save_if_leased(connection: Connection, harvest: Harvest, lease: str) -> bool
 
 
 def remove(connection: Connection, harvest: Harvest) -> None:
-    connection.execute(delete(harvests).where(_column.id == harvest.id))
+    connection.execute(delete(harvests).where(column.id == harvest.id))
+
+
+def covering(connection: Connection, scope: str, months: MonthRange) -> list[Harvest]:
+    rows = connection.execute(_COVERING, {"scope": scope, "first": str(months.first), "last": str(months.last)})
+    return [Harvest(*row) for row in rows]
 
 
 def count_queued(connection: Connection, provider: str) -> int:
     return connection.scalar(_QUEUED, {"name": provider}) or 0
 
 
-def next_due(connection: Connection, provider: str, now: float, at_once: int, held: Collection[str]) -> Harvest | None:
-    """The provider's next harvest, if it has room for one. `held` are the leases of this process, alive for sure."""
-    running = connection.execute(_LEASES, {"name": provider}).all()
-    alive = {each.lease for each in running if each.due_at > now} | set(held)
-    if len(alive) >= at_once:
-        return None
-    if abandoned := [each.id for each in running if each.lease not in alive]:
-        return get(connection, abandoned[0])
-    row = connection.execute(_NEXT, {"name": provider, "now": now}).first()
-    return Harvest(*row) if row else None
+def running(connection: Connection) -> list[Harvest]:
+    return [Harvest(*row) for row in connection.execute(_RUNNING)]
 
 
-def providers_with_work(connection: Connection, now: float) -> list[str]:
-    return list(connection.scalars(select(_column.provider).where(_UNFINISHED, _column.due_at <= now).distinct()))
+def next_due(connection: Connection, providers: Iterable[str], now: float, most_interruptions: int) -> Harvest | None:
+    wanted = {"now": now, "interruptions": most_interruptions}
+    firsts = [Harvest(*row) for name in providers for row in connection.execute(_NEXT, {"name": name, **wanted})]
+    return min(firsts, key=lambda harvest: (harvest.priority, harvest.due_at), default=None)
+
+
+def providers_with_work(connection: Connection, now: float, longest_lease: float) -> list[str]:
+    return list(connection.scalars(_WITH_WORK, {"now": now, "latest": now + longest_lease}))
 
 
 def active_ids(connection: Connection, now: float) -> set[str]:
-    is_active = (_column.state == "running") | (_column.due_at <= now)
-    return set(connection.scalars(select(_column.id).where(_UNFINISHED, is_active)))
+    return set(connection.scalars(_ACTIVE, {"now": now}))
 
 
-def extend_leases(connection: Connection, leases: Iterable[str], until: float) -> None:
-    connection.execute(update(harvests).where(_leased(leases)).values(due_at=until))
-
-
-def hand_back(connection: Connection, leases: Iterable[str], now: float) -> None:
-    connection.execute(update(harvests).where(_leased(leases)).values(state="waiting", lease="", due_at=now))
-
-
-def _leased(leases: Iterable[str]) -> ColumnElement[bool]:
-    return (_column.state == "running") & _column.lease.in_(leases)
+def extend_leases(connection: Connection, leases: Iterable[str], until: float) -> set[str]:
+    """Gives those that are still held."""
+    is_held = (column.state == "running") & column.lease.in_(leases)
+    return set(connection.scalars(update(harvests).where(is_held).values(lease_until=until).returning(column.lease)))
 
 
 def count_by_state(connection: Connection) -> dict[tuple[str, str], int]:
     """By provider and state."""
-    groups = (_column.state, _column.provider)
+    groups = (column.state, column.provider)
     return {(name, state): n for state, name, n in connection.execute(select(*groups, func.count()).group_by(*groups))}
 
 
-class Covered(NamedTuple):
+class Asked(NamedTuple):
     provider: str
     account: str
+    account_id: str
     report: str
+    release: str
     first_month: str
     last_month: str
     state: State
     month_states: str
 
 
-def covering(connection: Connection, provider: str, months: MonthRange) -> list[Covered]:
+def asked_for(connection: Connection, provider: str, months: MonthRange) -> list[Asked]:
     """The reports asked for any of these months, the oldest first."""
-    query = select(*(_column[name] for name in Covered._fields)).order_by(_column.updated_at)
-    query = query.where(
-        ~_column.lists_members, _column.first_month <= str(months.last), _column.last_month >= str(months.first)
-    )
-    return list(
-        map(Covered._make, connection.execute(query.where(_column.provider == provider) if provider else query))
-    )
+    query = select(*(column[name] for name in Asked._fields)).order_by(column.updated_at)
+    query = query.where(~column.lists_members, column.first_month <= str(months.last))
+    query = query.where(column.last_month >= str(months.first), column.provider == provider if provider else true())
+    return list(map(Asked._make, connection.execute(query)))
 
 
 def find(
@@ -176,15 +187,18 @@ def find(
     id_start: str = "",
     provider: str = "",
     states: Collection[str] = (),
+    condition: Condition | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> list[Harvest]:
     """The most recently changed first."""
-    query = select(harvests).order_by(_column.updated_at.desc(), _column.id).limit(limit).offset(offset)
+    query = select(harvests).order_by(column.updated_at.desc(), column.id).limit(limit).offset(offset)
+    if condition is not None:
+        query = query.where(condition)
     if id_start:
-        query = query.where(_column.id.startswith(id_start, autoescape=True))
+        query = query.where(column.id.startswith(id_start, autoescape=True))
     if provider:
-        query = query.where(_column.provider == provider)
+        query = query.where(column.provider == provider)
     if states:
-        query = query.where(_column.state.in_(states))
+        query = query.where(column.state.in_(states))
     return [Harvest(*row) for row in connection.execute(query)]

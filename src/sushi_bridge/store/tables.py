@@ -6,16 +6,49 @@ from sqlalchemy.types import TypeEngine
 metadata = MetaData()
 
 
-def _table(name: str, **columns: type[TypeEngine]) -> Table:  # type: ignore[type-arg]
-    """The first column is the primary key, and none is ever null."""
+def _table(name: str, key_columns: int = 1, /, **columns: type[TypeEngine]) -> Table:  # type: ignore[type-arg]
+    """The first columns are the primary key, and none is ever null."""
     listed = enumerate(columns.items())
-    return Table(name, metadata, *(Column(key, kind, primary_key=not n, nullable=False) for n, (key, kind) in listed))
+    made = (Column(key, kind, primary_key=place < key_columns, nullable=False) for place, (key, kind) in listed)
+    return Table(name, metadata, *made)
 
 
 # The one key that opens this store, by its fingerprint.
 keys = _table("keys", fingerprint=Text)
 
-turns = _table("turns", provider=Text, next_call_at=Double)
+# The archive. archive/storage.py and archive/copies.py explain these.
+accounts = _table("accounts", id=Text, provider=Text, label=Text, is_configured=Boolean)
+deliveries = _table("deliveries", id=Text, fetched_at=Double, unused_since=Double, size=BigInteger, facts=LargeBinary)
+blocks = _table("blocks", 2, delivery=Text, place=Integer, data=LargeBinary)
+copies = _table(
+    "copies",
+    id=Text,
+    account=Text,
+    source=Text,
+    month=Text,
+    delivery=Text,
+    status=Text,
+    state=Text,
+    reason=Text,
+    release=Text,
+    fetched_at=Double,
+    checked_at=Double,
+    fresh_until=Double,
+    is_settled=Boolean,
+    is_withheld=Boolean,
+    replaced_at=Double,
+    changes=LargeBinary,
+)
+Index("copies_months", copies.c.account, copies.c.source, copies.c.month)
+Index("copies_delivery", copies.c.delivery)
+recipients = _table("recipients", 3, copy=Text, client=Text, report=Text)
+members = _table("members", account=Text, id=Text, fetched_at=Double, fresh_until=Double, data=LargeBinary)
+
+# harvest/rate_limits.py explains these. A pause is a service's or an account's.
+last_calls = _table("last_calls", service=Text, at=Double)
+pauses = _table("pauses", id=Text, until=Double, refusals=Integer)
+
+heartbeats = _table("heartbeats", gateway=Text, at=Double)
 
 # store/harvests.py explains these.
 harvests = _table(
@@ -24,6 +57,8 @@ harvests = _table(
     scope=Text,
     provider=Text,
     account=Text,
+    account_id=Text,
+    source=Text,
     report=Text,
     release=Text,
     lists_members=Boolean,
@@ -36,6 +71,7 @@ harvests = _table(
     state=Text,
     priority=Integer,
     lease=Text,
+    lease_until=Double,
     attempts=Integer,
     setbacks=Integer,
     failures=Integer,
@@ -49,23 +85,21 @@ harvests = _table(
     refusal=LargeBinary,
 )
 Index("harvests_queue", harvests.c.state, harvests.c.provider, harvests.c.priority, harvests.c.due_at)
+Index("harvests_scope", harvests.c.scope)
 Index("harvests_updated", harvests.c.updated_at)
 
 # store/replies.py explains these.
 replies = _table(
     "replies",
     id=Text,
-    scope=Text,
+    old_scope=Text,
     first_month=Text,
     last_month=Text,
-    month_states=Text,
     fetched_at=Double,
-    fresh_until=Double,
-    collected=Boolean,
     size=BigInteger,
     facts=LargeBinary,
 )
-Index("replies_scope", replies.c.scope)
+Index("replies_fetched", replies.c.fetched_at)
 
 exchanges = _table(
     "exchanges",
@@ -84,7 +118,7 @@ exchanges = _table(
 )
 Index("exchanges_at", exchanges.c.at)
 
-sightings = _table("sightings", provider=Text, release=Text, window=Text)
+provider_status = _table("provider_status", provider=Text, data=Text)
 
 counters = _table("counters", id=Text, total=Double)
 

@@ -1,5 +1,6 @@
 """Reading XML by local name, since clients and services put elements in the wrong namespace."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from sushi_bridge.sushi.namespaces import SOAP_11
 
 Element = etree._Element
 
+_STATES_ENCODING = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\s*<\?xml[^>]*\sencoding")
 _SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True}
 
 
@@ -30,10 +32,15 @@ class Malformed(Unreadable):
         super().__init__(f"The message is not well-formed XML: {self.cause} at line {self.line}, column {column}.")
 
 
-def parse(body: bytes) -> Element:
+def parse(body: bytes, charset: str = "") -> Element:
+    """The charset of Content-Type counts where the XML itself states none."""
     if not body.strip():
         raise Unreadable("The message is empty.")
-    parser: etree.XMLParser[Element] = etree.XMLParser(**_SAFELY)
+    encoding = None if _STATES_ENCODING.match(body) else charset or None
+    try:
+        parser: etree.XMLParser[Element] = etree.XMLParser(encoding=encoding, **_SAFELY)
+    except (LookupError, ValueError):
+        raise Unreadable("Content-Type names a charset that is not known.") from None
     try:
         root = etree.fromstring(body.lstrip(), parser)
     except etree.XMLSyntaxError as error:

@@ -1,15 +1,20 @@
 """Writing a Release 3 or 4 report from byte templates, which is many times faster than building a tree."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, groupby, repeat
+from operator import ne
+from typing import Any
 
+from sushi_bridge.model.months import Month
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import Customer, Line, Report
+from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, Customer, ItemText, Lines, Report, more_ids_in
 from sushi_bridge.model.vocabulary import CATEGORIES
 from sushi_bridge.sushi.escaping import element, escape, escape_clean
 from sushi_bridge.sushi.namespaces import COUNTER
+
+Piece = bytes | Iterable[tuple[bytes, int]]
+"""A part of a message: some text, or a customer's items. Those come page by page, each with its number of lines."""
 
 ID_TYPES = {
     "print_issn": "Print_ISSN",
@@ -19,13 +24,18 @@ ID_TYPES = {
     "proprietary": "Proprietary",
 }
 _END_ID = "</Value></ItemIdentifier>"
+_END_ITEM = b"</ReportItems>\n"
+_REMEMBERED = 24_000  # ItemPerformance elements of each category
+# MISO reads a Release 3 search only from the first Instance, and only under this MetricType.
+_MISO_METRICS = {"search_reg": "count", "search_fed": ""}
 
 
 def write_report(
     report: Report, request: ReportRequest, report_id: str, created: str, profiles: frozenset[Profile]
-) -> Iterator[bytes]:
+) -> Iterator[Piece]:
     id_types = ID_TYPES | ({"isbn": "Print_ISBN"} if Profile.CORAL in profiles else {})
     heads = _Heads(id_types, needs_identifier=request.release != "4")
+    renamed = _MISO_METRICS if Profile.MISO in profiles and request.release != "4" else {}
     names = element("Code", request.customer_id) + element("WellKnownName", report.consortium)
     consortium = f"<Consortium>{names}</Consortium>" if report.consortium else ""
     yield (
@@ -35,24 +45,60 @@ def write_report(
     ).encode()
     for customer in report.customers:
         yield f"<Customer>{element('Name', customer.name)}{element('ID', customer.id)}{consortium}\n".encode()
-        yield from _items(customer, heads)
+        yield _items(customer, heads, renamed)
         yield b"</Customer>"
     yield b"</Report>"
 
 
-def _items(customer: Customer, heads: "_Heads") -> Iterator[bytes]:
-    performance = _Performance(customer)
-    if customer.lines[0].year:
-        for _, group in groupby(customer.lines, attrgetter("item")):
-            lines = list(group)
-            yield b"%b%b</ReportItems>\n" % (heads.of(lines[0]), b"".join(map(performance.sparse, lines)))
-        return
-    whole = b"%b" + performance.template + b"</ReportItems>\n"
-    for line in customer.lines:
-        if None in line.counts:
-            yield b"%b%b</ReportItems>\n" % (heads.of(line), performance.sparse(line))
-        else:
-            yield whole % (heads.of(line), *line.counts)
+def _items(customer: Customer, heads: "_Heads", renamed: Mapping[str, str]) -> Iterator[tuple[bytes, int]]:
+    """A page is written column by column, so that no Python code runs for a count that has occurred before."""
+    performances = [
+        _Performances(month, category, [renamed.get(metric, metric) for metric in metrics], len(customer.months))
+        for month in customer.months
+        for category, metrics in groupby(customer.metrics, CATEGORIES.__getitem__)
+    ]
+    for page in customer.pages:
+        columns = iter(page.columns)
+        written = [each.of(page.years, [next(columns) for _ in each.metrics]) for each in performances]
+        starts, ends = _starts_and_ends(page, heads)
+        yield b"".join(chain.from_iterable(zip(starts, *written, ends, strict=False))), len(page.items)
+
+
+def _starts_and_ends(page: Lines, heads: "_Heads") -> tuple[Iterable[bytes], Iterable[bytes]]:
+    """In JR5 the lines of an item's years go into one ReportItems element."""
+    if not page.years[0]:
+        return heads.of(page.items, page.data_types), repeat(_END_ITEM)
+    changes = list(map(ne, page.items, page.items[1:]))
+    firsts = [True, *changes]
+    written = iter(heads.of(list(compress(page.items, firsts)), list(compress(page.data_types, firsts))))
+    starts = [next(written) if is_first else b"" for is_first in firsts]
+    return starts, [_END_ITEM if is_last else b"" for is_last in [*changes, True]]
+
+
+class _Performances(dict[Any, bytes]):
+    """The ItemPerformance elements of one month and category, by their year and counts. Most counts recur."""
+
+    def __init__(self, month: Month, category: str, metrics: Sequence[str], months: int) -> None:
+        self.metrics = metrics
+        self._period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
+        self._category = category
+        self._most = _REMEMBERED // months
+
+    def of(self, years: Sequence[str], columns: Sequence[Sequence[int]]) -> Iterator[bytes]:
+        if len(self) > self._most:
+            self.clear()
+        is_plain = len(columns) == 1 and not years[0]  # A bare count is the quickest key.
+        return map(self.__getitem__, columns[0] if is_plain else zip(years, *columns, strict=True))
+
+    def __missing__(self, key: Any) -> bytes:
+        year, *counts = ("", key) if isinstance(key, int) else key
+        instances = ""
+        for metric, count in zip(self.metrics, counts, strict=True):
+            if metric and count != BLANK:
+                instances += f"<Instance><MetricType>{metric}</MetricType><Count>{count}</Count></Instance>"
+        opening = f'<ItemPerformance PubYr="{year}">' if year else "<ItemPerformance>"
+        element = f"{opening}{self._period}<Category>{self._category}</Category>{instances}</ItemPerformance>"
+        return self.setdefault(key, element.encode() if instances else b"")
 
 
 class _Heads:
@@ -61,65 +107,28 @@ class _Heads:
     def __init__(self, id_types: Mapping[str, str], *, needs_identifier: bool) -> None:
         self._needs_identifier = needs_identifier
         self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in id_types.items()}
-        self._starts = tuple(self._start.values())
 
-    def of(self, line: Line) -> bytes:
-        item = line.item
-        # One call escapes all eight: an item's text is clean, so it holds no line break.
-        name, publisher, platform, print_issn, online_issn, isbn, doi, proprietary = escape_clean(
-            f"{item.name}\n{item.publisher}\n{item.platform}\n"
-            f"{item.print_issn}\n{item.online_issn}\n{item.isbn}\n{item.doi}\n{item.proprietary}"
-        ).split("\n")
-        as_print, as_online, as_isbn, as_doi, as_proprietary = self._starts
-        identifiers = (  # a loop takes twice as long
-            (print_issn and f"{as_print}{print_issn}{_END_ID}")
-            + (online_issn and f"{as_online}{online_issn}{_END_ID}")
-            + (isbn and f"{as_isbn}{isbn}{_END_ID}")
-            + (doi and f"{as_doi}{doi}{_END_ID}")
-            + (proprietary and f"{as_proprietary}{proprietary}{_END_ID}")
-        )
-        for field, value in item.more_ids:
-            identifiers += f"{self._start[field]}{escape_clean(value)}{_END_ID}"
-        if not identifiers and self._needs_identifier:
-            identifiers = f"{as_proprietary}{name}{_END_ID}"
-        return (
-            f"<ReportItems>{identifiers}<ItemPlatform>{platform}</ItemPlatform>"
-            f"<ItemPublisher>{publisher}</ItemPublisher><ItemName>{name}</ItemName>"
-            f"<ItemDataType>{line.data_type}</ItemDataType>"
-        ).encode()
+    def of(self, items: Sequence[ItemText], data_types: Sequence[str]) -> Iterator[bytes]:
+        fields = escape_clean("\t".join(items)).split("\t")
+        names, publishers, platforms, *values, more = (fields[first::FIELDS_OF_ITEM] for first in range(FIELDS_OF_ITEM))
+        columns = [self._elements(field, own) for field, own in zip(self._start, values, strict=True) if any(own)]
+        columns.append([last_field and self._more(last_field) for last_field in more])
+        identifiers = list(map("".join, zip(*columns, strict=True)))
+        if self._needs_identifier:
+            by_name = [f"{self._start['proprietary']}{name}{_END_ID}" for name in names]
+            identifiers = [own or named for own, named in zip(identifiers, by_name, strict=True)]
+        heads = [
+            f"<ReportItems>{own}<ItemPlatform>{platform}</ItemPlatform><ItemPublisher>{publisher}</ItemPublisher>"
+            f"<ItemName>{name}</ItemName><ItemDataType>{data_type}</ItemDataType>"
+            for own, platform, publisher, name, data_type in zip(
+                identifiers, platforms, publishers, names, data_types, strict=True
+            )
+        ]
+        return map(str.encode, heads)
 
+    def _elements(self, field: str, values: Iterable[str]) -> list[str]:
+        start = self._start[field]
+        return [value and f"{start}{value}{_END_ID}" for value in values]
 
-class _Performance:
-    """The ItemPerformance elements, one for each month and category, in the order of a line's counts."""
-
-    def __init__(self, customer: Customer) -> None:
-        self._blocks: list[tuple[bytes, Sequence[tuple[int, bytes]]]] = []
-        cell = 0
-        for month in customer.months:
-            period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
-            for category, metrics in groupby(customer.metrics, CATEGORIES.get):
-                instances = [
-                    f"<Instance><MetricType>{metric}</MetricType><Count>%d</Count></Instance>".encode()
-                    for metric in metrics
-                ]
-                self._blocks.append(
-                    (f"{period}<Category>{category}</Category>".encode(), [*enumerate(instances, cell)])
-                )
-                cell += len(instances)
-        self.template = b"".join(
-            b"<ItemPerformance>%b%b</ItemPerformance>" % (start, b"".join(instance for _, instance in cells))
-            for start, cells in self._blocks
-        )
-
-    def sparse(self, line: Line) -> bytes:
-        opening = f'<ItemPerformance PubYr="{line.year}">'.encode() if line.year else b"<ItemPerformance>"
-        counts = line.counts
-        parts = []
-        for start, cells in self._blocks:
-            instances = b""
-            for cell, instance in cells:
-                if (count := counts[cell]) is not None:
-                    instances += instance % count
-            if instances:
-                parts.append(b"%b%b%b</ItemPerformance>" % (opening, start, instances))
-        return b"".join(parts)
+    def _more(self, last_field: str) -> str:
+        return "".join(f"{self._start[field]}{value}{_END_ID}" for field, value in more_ids_in(last_field))

@@ -6,9 +6,10 @@ No schema of this vocabulary is known to survive. docs/clients.md says what it i
 from collections.abc import Iterator
 
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import Line, Report
+from sushi_bridge.model.usage import Customer, Line, Report
 from sushi_bridge.model.vocabulary import CATEGORIES
 from sushi_bridge.sushi.escaping import element, escape, escape_clean
+from sushi_bridge.sushi.payload import Piece
 
 _KINDS = {"JR": "journal", "DB": "database"}
 
@@ -17,7 +18,7 @@ def applies_to(request: ReportRequest) -> bool:
     return request.before_sushi_16 and request.release in ("1", "2") and request.report[:2] in _KINDS
 
 
-def write_report(report: Report, request: ReportRequest, report_id: str, created: str) -> Iterator[bytes]:
+def write_report(report: Report, request: ReportRequest, report_id: str, created: str) -> Iterator[Piece]:
     kind = _KINDS[request.report[:2]]
     (customer,) = report.customers
     yield (
@@ -28,17 +29,24 @@ def write_report(report: Report, request: ReportRequest, report_id: str, created
         f"<customer>{element('cust_name', customer.name)}{element('cust_ref', customer.id)}</customer></header>"
         f"<{kind}_data>\n"
     ).encode()
+    yield _items(customer)
+    yield f"</{kind}_data></{kind}_report></reports>".encode()
+
+
+def _items(customer: Customer) -> Iterator[tuple[bytes, int]]:
     cells = [
         f'<{name} start="{month.first_day}" end="{month.last_day}" type="{metric}">%d</{name}>'.encode()
         for month in customer.months
         for metric in customer.metrics
         for name in [CATEGORIES[metric].lower()]
     ]
-    for line in customer.lines:
-        counts = b"".join([cell % n for cell, n in zip(cells, line.counts, strict=True) if n is not None])
-        name, attributes = _item(line)
-        yield b"<%b%b>%b</%b>\n" % (name, attributes, counts, name)
-    yield f"</{kind}_data></{kind}_report></reports>".encode()
+    for page in customer.pages:
+        written = []
+        for line in page:
+            counts = b"".join([cell % n for cell, n in zip(cells, line.counts, strict=True) if n is not None])
+            name, attributes = _item(line)
+            written.append(b"<%b%b>%b</%b>\n" % (name, attributes, counts, name))
+        yield b"".join(written), len(written)
 
 
 def _item(line: Line) -> tuple[bytes, bytes]:

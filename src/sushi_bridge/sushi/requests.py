@@ -31,8 +31,8 @@ class Call:
     login: Login | None = None
 
 
-def read_call(body: bytes) -> Call:
-    envelope = parse(body)
+def read_call(body: bytes, charset: str = "") -> Call:
+    envelope = parse(body, charset)
     soap = namespace(envelope)
     if soap not in (SOAP_11, SOAP_12) or local_name(envelope) != "Envelope":
         raise Unreadable("The message is not a SOAP 1.1 or 1.2 Envelope.")

@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
+from typing import TypeVar
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Notice
@@ -17,7 +18,10 @@ from sushi_bridge.model.usage import Answer
 from sushi_bridge.sushi import payload, payload_2004
 from sushi_bridge.sushi.escaping import element, escape
 from sushi_bridge.sushi.namespaces import SERVICE, SOAP_11, SUSHI, SUSHI_COUNTER, XSI
+from sushi_bridge.sushi.payload import Piece
 from sushi_bridge.sushi.requests import Dialect
+
+_Written = TypeVar("_Written", bound=Piece)
 
 _END_ENVELOPE = "</soap:Body></soap:Envelope>\n"
 # Table F.1 of the Release 5 Code. Not the default, because CORAL takes anything but Error for success.
@@ -29,29 +33,42 @@ _HTTP_URI = re.compile(
 )
 
 
-def _start_envelope(soap: str) -> str:
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n<soap:Envelope xmlns:soap="{soap}"><soap:Body>'
+def _start_envelope(soap: str, exchange_id: str = "") -> str:
+    """The exchange's ID goes where no client looks, which is before the envelope."""
+    comment = f"<!-- exchange {exchange_id} -->\n" if exchange_id else ""
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{comment}<soap:Envelope xmlns:soap="{soap}"><soap:Body>'
 
 
 def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[bytes]:
+    for piece in response_pieces(answer, dialect, now):
+        yield from [piece] if isinstance(piece, bytes) else (text for text, _ in piece)
+
+
+def response_pieces(answer: Answer, dialect: Dialect, now: datetime, exchange_id: str = "") -> Iterator[Piece]:
+    """The items are not written unless their pieces are read."""
     request, report = answer.request, answer.report
-    response_id = _id_for(request)
+    response_id = request.id or exchange_id or str(uuid.uuid4())
+    created = stamp(datetime.fromtimestamp(report.fetched_at, UTC) if report and report.fetched_at else now)
     if not report:
-        return write_envelope(answer, None, dialect, now, response_id)
-    created = stamp(datetime.fromtimestamp(report.fetched_at, UTC) if report.fetched_at else now)
-    if payload_2004.applies_to(request):
+        written = None
+    elif payload_2004.applies_to(request):
         written = payload_2004.write_report(report, request, response_id, created)
     else:
         written = payload.write_report(report, request, response_id, created, answer.profiles)
-    return write_envelope(answer, written, dialect, now, response_id)
+    return write_envelope(answer, written, dialect, now, response_id, exchange_id)
 
 
 def write_envelope(
-    answer: Answer, report: Iterable[bytes] | None, dialect: Dialect, now: datetime, response_id: str = ""
-) -> Iterator[bytes]:
+    answer: Answer,
+    report: Iterable[_Written] | None,
+    dialect: Dialect,
+    now: datetime,
+    response_id: str = "",
+    exchange_id: str = "",
+) -> Iterator[_Written | bytes]:
     """The answer's exceptions and echo, around a report that is already written."""
     request, created = answer.request, stamp(now)
-    response_id = response_id or _id_for(request)
+    response_id = response_id or request.id or str(uuid.uuid4())
     exceptions = "".join(
         _exception(notice, _severity(notice, answer) if report is None else "Warning", created, dialect.sushi)
         for notice in answer.notices
@@ -59,7 +76,7 @@ def write_envelope(
     # No space around the wrapper's child: PHP takes it as the result only if it is the only node.
     start_rpc, end_rpc = (f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>") if dialect.rpc else ("", "")
     yield (
-        f"{_start_envelope(dialect.soap)}{start_rpc}"
+        f"{_start_envelope(dialect.soap, exchange_id)}{start_rpc}"
         f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id)}">\n'
         f"{exceptions}{_echo(request, dialect.sushi)}"
     ).encode()
@@ -76,15 +93,6 @@ def write_envelope(
 def write_request(request: ReportRequest) -> bytes:
     message = f'<ReportRequest xmlns="{SUSHI_COUNTER}" ID="{uuid.uuid4()}">\n{_echo(request, SUSHI)}</ReportRequest>'
     return f"{_start_envelope(SOAP_11)}{message}{_END_ENVELOPE}".encode()
-
-
-def with_comment(start: bytes, comment: str) -> bytes:
-    """The start of a message, with a comment where no client looks: before the envelope."""
-    return start.replace(b"?>\n", f"?>\n<!-- {comment} -->\n".encode(), 1)
-
-
-def _id_for(request: ReportRequest) -> str:
-    return request.id or str(uuid.uuid4())
 
 
 def stamp(moment: datetime) -> str:
@@ -133,7 +141,7 @@ def fault_status(soap: str) -> int:
     return 500 if soap == SOAP_11 else 400
 
 
-def write_fault(reason: str, soap: str, *, by_client: bool = True) -> bytes:
+def write_fault(reason: str, soap: str, *, by_client: bool = True, exchange_id: str = "") -> bytes:
     if soap == SOAP_11:
         code = "Client" if by_client else "Server"
         fault = f"<faultcode>soap:{code}</faultcode>{element('faultstring', reason)}"
@@ -142,4 +150,4 @@ def write_fault(reason: str, soap: str, *, by_client: bool = True) -> bytes:
             f"<soap:Code><soap:Value>soap:{'Sender' if by_client else 'Receiver'}</soap:Value></soap:Code>"
             f'<soap:Reason><soap:Text xml:lang="en">{escape(reason)}</soap:Text></soap:Reason>'
         )
-    return f"{_start_envelope(soap)}<soap:Fault>{fault}</soap:Fault>{_END_ENVELOPE}".encode()
+    return f"{_start_envelope(soap, exchange_id)}<soap:Fault>{fault}</soap:Fault>{_END_ENVELOPE}".encode()

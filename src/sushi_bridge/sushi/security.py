@@ -26,12 +26,12 @@ def read_login(envelope: Element) -> Login | None:
     return Login(name, password, any(kind.lower().endswith("digest") for kind in kinds), nonce, created)
 
 
-def masked_request(body: bytes, secrets: Sequence[str]) -> bytes:
+def masked_request(body: bytes, secrets: Sequence[str], charset: str = "") -> bytes:
     """Of a request that cannot be parsed only the element names are kept, as nothing tells where its secrets are."""
     if len(body) > _KEPT_BYTES:  # masking would take long, and real requests are a sixteenth of this
         return f"<!-- {len(body)} bytes, too large to keep -->".encode()
     try:
-        envelope = parse(body)
+        envelope = parse(body, charset)
     except Unreadable:
         return b"".join(re.findall(rb"</?[\w:.-]+(?=[\s/>])|(?<=[\w\"'/ ])>|\n", body))
     for element in envelope.iter():

@@ -1,1 +1,1 @@
-"""From a provider's reply to a legacy answer. No I/O: the date and the provider's window are passed in."""
+"""The rules that lead from a provider's rows to a legacy answer. It calls nothing: dates and windows are passed in."""

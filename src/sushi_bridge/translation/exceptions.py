@@ -3,21 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from sushi_bridge.model.months import Month, name_months
+from sushi_bridge.model.months import Month, MonthState, Verdict, name_months
 from sushi_bridge.model.notices import BY_STATUS, Notice, ProviderException, Refusal
 from sushi_bridge.model.usage import Header, Reply
-from sushi_bridge.translation.months import Evidence, State, Verdict
 
 FINAL = {1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020}
 ABOUT_USAGE = {3030, 3031, 3032, 3040}
 ABOUT_PARAMETERS = {3050, 3060, 3061, 3062, 3063}
 
-_LABELS = {
-    State.NOT_READY: "Not ready",
-    State.GONE: "No longer available",
-    State.INCOMPLETE: "Left out",
-    State.KNOWN: "No usage",
+NUMBERS = {
+    MonthState.NOT_READY: 3031,
+    MonthState.GONE: 3032,
+    MonthState.LEFT_OUT: 3040,
+    MonthState.NO_USAGE: 3030,
+    MonthState.USAGE: 3030,
+    MonthState.PARTIAL: 3030,
 }
+"""The exception that tells of such a month where a report has no lines. The first that occurs is the report's."""
+
+_LABELS = {3031: "Not ready", 3032: "No longer available", 3040: "Left out", 3030: "No usage"}
+_OTHER_USAGE = "the reply holds other usage, but none that was asked for"
+_FIREWALL = (
+    "The provider answered HTTP 403 with a web page, as a firewall does. This says nothing about the customer ID. "
+    "Ask the provider to let the gateway through, or set user_agent."
+)
 
 
 def _is_custom(exception: ProviderException) -> bool:
@@ -39,10 +48,12 @@ def _refuse(number: int, own_words: Iterable[str], exceptions: Sequence[Provider
 
 def usable_header(reply: Reply) -> Header:
     """Refuses every reply that is a failure, whatever items it holds."""
-    codes = {each.code for each in reply.exceptions}
+    codes = reply.codes
     if final := FINAL & codes:
         lowest = min(final)
         raise _refuse(lowest, [], [each for each in reply.exceptions if each.code == lowest])
+    if reply.status == 403 and reply.is_web_page:
+        raise Refusal(1000, _FIREWALL)
     status = reply.status
     if status == 200 and not reply.header:  # web frameworks send {"code": 401} under any status
         status = next((code for code in codes if code and 400 <= code <= 599), 200)
@@ -56,7 +67,19 @@ def usable_header(reply: Reply) -> Header:
 
 
 def doubts_parameters(reply: Reply) -> bool:
-    return any(each.code in ABOUT_PARAMETERS for each in reply.exceptions)
+    return bool(reply.codes & ABOUT_PARAMETERS)
+
+
+def check_emptiness(empty: Reply) -> None:
+    """Refuses an empty reply that a refused parameter may have emptied."""
+    if doubts_parameters(empty):
+        raise _refuse(1000, ["The provider refused a parameter and sent no usage."], empty.exceptions)
+
+
+def check_exceptions(empty: Reply) -> None:
+    """Refuses an empty reply with an invented exception, which may mean anything."""
+    if any(map(_is_unknown, empty.exceptions)):
+        raise _refuse(1000, ["There is no report."], empty.exceptions)
 
 
 def warnings(
@@ -68,11 +91,11 @@ def warnings(
         if exception.code != 0 and (_is_custom(exception) or _is_unknown(exception)):
             number = exception.code if exception.code and _is_custom(exception) else 1
             notices.append(_quoting(number, [], [exception]))
-    for state in (State.NOT_READY, State.GONE, State.INCOMPLETE):
-        own_words = [*_describe(state, verdicts), *(gaps if state is State.INCOMPLETE else [])]
-        said = [each for each in exceptions if each.code == state.value]
+    for number in (3031, 3032, 3040):
+        own_words = [*_describe(number, verdicts), *(gaps if number == 3040 else [])]
+        said = [each for each in exceptions if each.code == number]
         if own_words or said:
-            notices.append(_quoting(state.value, own_words, said))
+            notices.append(_quoting(number, own_words, said))
     return notices
 
 
@@ -82,23 +105,25 @@ def why_empty(
     """The one notice that stands in for a report without items. 3030 needs every doubt to be absent."""
     if any(map(_is_unknown, exceptions)):
         return _quoting(1000, ["There is no report."], exceptions)
-    unknown = [state for state in State if state is not State.KNOWN and _describe(state, verdicts)]
-    if gaps or any(each.code == 3040 for each in exceptions):
+    unknown = [number for number in (3031, 3032, 3040) if _describe(number, verdicts)]
+    is_partial = any(verdict.state is MonthState.PARTIAL for verdict in verdicts.values())
+    if gaps or is_partial or any(each.code == 3040 for each in exceptions):
         number, described = 3040, unknown
     else:
-        number, described = (unknown[0].value if unknown else 3030), list(State)
-    return _quoting(number, [*gaps, *(text for state in described for text in _describe(state, verdicts))], exceptions)
+        number, described = (unknown[0] if unknown else 3030), list(_LABELS)
+    return _quoting(number, [*gaps, *(text for each in described for text in _describe(each, verdicts))], exceptions)
 
 
-def describe_months(evidence: Evidence, verdicts: Mapping[Month, Verdict]) -> list[str]:
-    empty = {month: verdict for month, verdict in verdicts.items() if month not in evidence.used}
-    used = [f"With usage: {name_months(evidence.used)}."] if evidence.used else []
-    return used + [text for state in State for text in _describe(state, empty)]
+def describe_months(verdicts: Mapping[Month, Verdict]) -> list[str]:
+    empty = {month: verdict for month, verdict in verdicts.items() if not verdict.state.has_usage}
+    used = verdicts.keys() - empty.keys()
+    described = [text for number in _LABELS for text in _describe(number, empty)]
+    return [f"With usage: {name_months(used)}.", *described] if used else described
 
 
-def _describe(state: State, verdicts: Mapping[Month, Verdict]) -> list[str]:
+def _describe(number: int, verdicts: Mapping[Month, Verdict]) -> list[str]:
     by_reason = defaultdict[str, list[Month]](list)
-    for month, verdict in verdicts.items():
-        if verdict.state is state:
-            by_reason[verdict.reason].append(month)
-    return [f"{_LABELS[state]}: {name_months(months)} ({reason})." for reason, months in by_reason.items()]
+    for month, verdict in sorted(verdicts.items()):
+        if NUMBERS[verdict.state] == number:
+            by_reason[verdict.reason or _OTHER_USAGE].append(month)
+    return [f"{_LABELS[number]}: {name_months(months)} ({reason})." for reason, months in by_reason.items()]

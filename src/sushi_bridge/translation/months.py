@@ -3,132 +3,147 @@
 A month with usage is known. Each empty month goes down RULES, and the first rule that fits decides.
 """
 
-import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from datetime import date
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import ProviderException
-from sushi_bridge.model.usage import Header
+from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 
-PROCESSING_DAYS = 28  # the Code gives providers four weeks
-YEARS_KEPT = 2  # and makes them keep this year and the two before
+PROCESSING_DAYS = 28  # The Code gives providers four weeks.
+YEARS_KEPT = 2  # It makes them keep this year and the two before.
 
 
-class State(Enum):
-    """Each value is the exception that tells of such a month. An empty report gets the first that occurs."""
-
-    NOT_READY = 3031
-    GONE = 3032
-    INCOMPLETE = 3040
-    KNOWN = 3030
+def must_be_kept(month: Month, today: date) -> bool:
+    return month.year >= today.year - YEARS_KEPT
 
 
 @dataclass(frozen=True)
 class Evidence:
     asked: MonthRange
     today: date
-    used: Collection[Month] = ()
-    header: Header = Header()  # noqa: RUF009 (frozen)
-    exceptions: Sequence[ProviderException] = ()
+    used: Collection[Month] = ()  # the months with usage in the reply
+    codes: Collection[int | None] = ()  # of the reply's exceptions
+    begins: Month | None = None  # as the reply's header says
+    ends: date | None = None
     window: MonthRange | None = None
+    is_window_late: bool = False  # It was read after the report, and a month may have been loaded in between.
+    missing: str = ""  # the evidence that could not be had, if any
+    used_lately: Collection[Month] = ()  # the months for which this release has just shown usage
+    used_once: Collection[Month] = ()  # those for which it showed usage at any time
+    release_5_until: Month | None = None  # the last month that Release 5 holds and Release 5.1 does not
 
     @property
     def has_empty_end(self) -> bool:
         """Only then can the provider's window change a verdict."""
-        ended = self.asked.ended_before(self.today)
-        return bool(ended) and not (ended.first in self.used and ended.last in self.used)
+        return bool(self.asked) and not (self.asked.first in self.used and self.asked.last in self.used)
 
-    def is_later(self, month: Month) -> bool:
-        return all(month > used for used in self.used)
+    def is_after_window(self, month: Month) -> bool:
+        return bool(self.window and month > self.window.last)
 
-    def is_earlier(self, month: Month) -> bool:
-        return all(month < used for used in self.used)
+    def is_before_window(self, month: Month) -> bool:
+        return bool(self.window and month < self.window.first)
 
-    def named_by(self, code: int) -> set[Month]:
-        said = " ".join(f"{each.message} {each.data}" for each in self.exceptions if each.code == code)
-        named = {month for text in re.findall(r"\b\d{4}-\d\d", said) if (month := Month.read(text))}
-        for ends in re.findall(r"\b(\d{4}-\d\d)(?:-\d\d)? ?(?:to|through|-) ?(\d{4}-\d\d)", said):
-            first, last = map(Month.read, ends)
-            named.update(month for month in self.asked if first and last and first <= month <= last)
-        return named
+    def is_after_report(self, month: Month) -> bool:
+        return bool(self.ends and month.last_day > self.ends)
+
+    def is_before_report(self, month: Month) -> bool:
+        return bool(self.begins and month < self.begins)
+
+    def is_between_usage(self, month: Month) -> bool:
+        lately, once = (
+            [each for each in seen if each not in self.asked] for seen in (self.used_lately, self.used_once)
+        )
+        earlier = [*self.used, *lately]
+        if must_be_kept(month, self.today):  # An older month may have been deleted since that usage was seen.
+            earlier += once
+        return min(earlier, default=month) < month < max([*self.used, *lately, *once], default=month)
 
     @cached_property
     def said_not_ready(self) -> set[Month]:
-        """Data may name the missing months or the ones that exist, so it only says where the gap can begin."""
-        if not any(each.code == 3031 for each in self.exceptions):
+        """The months that a 3031 is about. Its prose is not read: it may name any range."""
+        if 3031 not in self.codes:
             return set()
-        named = self.named_by(3031)
-        moved = {self.header.last_month.plus(1)} if self.header.last_month else set()
-        later = {month for month in self.asked.ended_before(self.today) if self.is_later(month)}
-        starts = named | moved
-        return {month for month in later if starts and month >= min(starts)} or later
+        last_used = max(self.used, default=Month(0, 0))
+        later = {month for month in self.asked if month > last_used}
+        return {month for month in later if self.is_after_window(month) or self.is_after_report(month)} or later
 
     @cached_property
     def said_gone(self) -> set[Month]:
-        if not any(each.code == 3032 for each in self.exceptions):
+        if 3032 not in self.codes:
             return set()
-        named = self.named_by(3032)
-        moved = {self.header.first_month.plus(-1)} if self.header.first_month else set()
-        earlier = {month for month in self.asked if self.is_earlier(month)}
-        ends = named | moved
-        return {month for month in earlier if ends and month <= max(ends)} or earlier
+        first_used = min(self.used, default=Month(9999, 12))
+        earlier = {month for month in self.asked if month < first_used}
+        return {month for month in earlier if self.is_before_window(month) or self.is_before_report(month)} or earlier
 
     @cached_property
-    def said_missing(self) -> set[Month]:
-        return self.named_by(3040) | self.named_by(3031)
+    def unexplained(self) -> list[int]:
+        """The provider's exceptions that say that usage is missing, and not where."""
+        explained = {3031: self.said_not_ready, 3032: self.said_gone, 3040: set()}
+        return [code for code, months in explained.items() if code in self.codes and not months]
 
 
 class Rule(NamedTuple):
-    fits: Callable[[Month, Evidence], object]
-    state: State
+    fits: Callable[[Evidence, Month], object]
+    state: MonthState
     reason: str
+    is_undecided: bool = False
 
+
+NOT_READY, GONE, LEFT_OUT, NO_USAGE = MonthState.NOT_READY, MonthState.GONE, MonthState.LEFT_OUT, MonthState.NO_USAGE
+BETWEEN_USAGE = "between months with usage"
+_LISTED = "the provider lists {window} as available"
 
 RULES = (
-    Rule(lambda m, e: m in e.used,
-         State.KNOWN, "the reply holds other usage, but none that was asked for"),
-    Rule(lambda m, e: m >= Month.of(e.today),
-         State.NOT_READY, "not over on {today}"),
-    Rule(lambda m, e: not e.is_earlier(m) and not e.is_later(m) and m not in e.said_missing,
-         State.KNOWN, "between months with usage"),
-    Rule(lambda m, e: e.window and m > e.window.last,
-         State.NOT_READY, "the provider lists {window} as available"),
-    Rule(lambda m, e: e.window and m < e.window.first,
-         State.GONE, "the provider lists {window} as available"),
-    Rule(lambda m, e: m in e.said_not_ready,
-         State.NOT_READY, "the provider says so"),
-    Rule(lambda m, e: m in e.said_gone,
-         State.GONE, "the provider says so"),
-    Rule(lambda m, e: e.header.last_month and m > e.header.last_month,
-         State.NOT_READY, "after the End_Date of the provider's report"),
-    Rule(lambda m, e: e.header.first_month and m < e.header.first_month,
-         State.GONE, "before the Begin_Date of the provider's report"),
-    Rule(lambda m, e: m in e.said_missing,
-         State.INCOMPLETE, "the provider names it as missing"),
-    Rule(lambda m, e: e.window,
-         State.KNOWN, "the provider lists {window} as available"),
-    Rule(lambda m, e: (e.today - m.last_day).days <= PROCESSING_DAYS,
-         State.NOT_READY, f"empty on {{today}}, within the {PROCESSING_DAYS} days allowed for processing"),
-    Rule(lambda m, e: not e.used and m.year < e.today.year - YEARS_KEPT,
-         State.GONE, "empty, and older than providers must keep"),
-    Rule(lambda m, e: True,
-         State.KNOWN, "empty, and nothing suggests that it is unprocessed or deleted"),
+    Rule(lambda e, m: m >= Month.of(e.today),
+         NOT_READY, "not over on {today}"),
+    Rule(Evidence.is_after_window,
+         NOT_READY, _LISTED),
+    Rule(Evidence.is_after_report,
+         NOT_READY, "not covered by the End_Date of the provider's report"),
+    Rule(Evidence.is_before_window,
+         GONE, _LISTED),
+    Rule(Evidence.is_before_report,
+         GONE, "before the Begin_Date of the provider's report"),
+    Rule(lambda e, m: m in e.said_not_ready,
+         NOT_READY, "the provider says so"),
+    Rule(lambda e, m: m in e.said_gone,
+         GONE, "the provider says so"),
+    Rule(lambda e, m: e.unexplained,
+         LEFT_OUT, "empty, and the provider says that some usage is missing"),
+    Rule(Evidence.is_between_usage,
+         NO_USAGE, BETWEEN_USAGE),
+    Rule(lambda e, m: (e.today - m.last_day).days <= PROCESSING_DAYS,
+         NOT_READY, f"empty on {{today}}, within the {PROCESSING_DAYS} days allowed for processing"),
+    Rule(lambda e, m: e.release_5_until and m < e.release_5_until,
+         GONE, "empty in both releases, and before Release 5.1 began"),
+    Rule(lambda e, m: e.window and not e.is_window_late and not e.missing,
+         NO_USAGE, _LISTED),
+    Rule(lambda e, m: not e.window and not must_be_kept(m, e.today),
+         GONE, "empty, and older than providers must keep"),
+    Rule(lambda e, m: e.missing,
+         NOT_READY, "empty, but {missing}", is_undecided=True),
+    Rule(lambda e, m: e.window,
+         NOT_READY, "empty, but it may have been loaded since the report was made", is_undecided=True),
+    Rule(lambda e, m: True,
+         NO_USAGE, "empty, and nothing suggests that it is unprocessed or deleted"),
 )  # fmt: skip
 
 
-class Verdict(NamedTuple):
-    state: State
-    reason: str
-
-
 def judge_months(evidence: Evidence) -> dict[Month, Verdict]:
-    verdicts = {}
-    for month in evidence.asked:
-        rule = next(rule for rule in RULES if rule.fits(month, evidence))
-        verdicts[month] = Verdict(rule.state, rule.reason.format(today=evidence.today, window=evidence.window))
+    verdicts = {month: _judge(evidence, month) for month in evidence.asked}
+    held = [verdicts[month] for month in evidence.used_once if month in verdicts]
+    if any(verdict.state is NO_USAGE for verdict in held):
+        # A reply that has lost usage which the provider once sent is no evidence of other zeros.
+        missing = "the reply also lacks usage that the provider has sent before"
+        return judge_months(replace(evidence, missing=missing, used_lately=(), used_once=()))
     return verdicts
+
+
+def _judge(evidence: Evidence, month: Month) -> Verdict:
+    if month in evidence.used:
+        return Verdict(MonthState.PARTIAL if evidence.unexplained else MonthState.USAGE)
+    rule = next(rule for rule in RULES if rule.fits(evidence, month))
+    reason = rule.reason.format(today=evidence.today, window=evidence.window, missing=evidence.missing)
+    return Verdict(rule.state, reason, rule.is_undecided)

@@ -1,14 +1,15 @@
 """SUSHI 1.7's Filters and ReportAttributes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import Option
 from sushi_bridge.model.text import fold
-from sushi_bridge.model.usage import Item, Line
+from sushi_bridge.model.usage import Item
 from sushi_bridge.translation.recipes import Recipe
+from sushi_bridge.translation.rows import comparable
 
 _TRUE, _FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 # As in journal:issn:1234-5678. Both prefixes are optional.
@@ -28,17 +29,19 @@ class Options:
         names = ", ".join(f'{option.element} "{option.name}"' for option in self.unapplied)
         return [Notice(3050, f"Not applied: {names}.")] if names else []
 
-    def apply(self, lines: Sequence[Line]) -> Sequence[Line]:
-        if self.platforms and lines:
-            present = {line.item.platform for line in lines}
-            lines = [line for line in lines if line.item.platform.casefold() in self.platforms]
-            if not lines:  # more likely another spelling than a platform with no usage
-                raise Refusal(3060, f"No usage has that Platform. The provider names: {', '.join(sorted(present))}.")
-        if self.identifiers:
-            lines = [line for line in lines if not self.identifiers.isdisjoint(_identifiers(line.item))]
-        if self.without_zeros:
-            lines = [line.without_zeros() for line in lines]
-        return lines
+    @property
+    def chooses_items(self) -> bool:
+        return bool(self.platforms or self.identifiers)
+
+    def keeps(self, item: Item) -> bool:
+        if self.platforms and item.platform.casefold() not in self.platforms:
+            return False
+        return not self.identifiers or any(comparable(value) in self.identifiers for _, value in item.identifiers)
+
+    def check_platforms(self, present: Collection[str]) -> None:
+        """A filter that matches nothing is more likely another spelling than a platform with no usage."""
+        if self.platforms.isdisjoint(name.casefold() for name in present):
+            raise Refusal(3060, f"No usage has that Platform. The provider names: {', '.join(sorted(present))}.")
 
 
 def read_options(given: Sequence[Option], recipe: Recipe) -> Options:
@@ -56,15 +59,3 @@ def read_options(given: Sequence[Option], recipe: Recipe) -> Options:
         else:
             options.unapplied.append(option)
     return options
-
-
-def _identifiers(item: Item) -> list[str]:
-    values = (item.print_issn, item.online_issn, item.isbn, item.doi, item.proprietary)
-    return [comparable(value) for value in (*values, *(value for _, value in item.more_ids)) if value]
-
-
-def comparable(identifier: str) -> str:
-    """Hyphens mean nothing in an ISSN or ISBN, but may in anything else."""
-    identifier = identifier.casefold()
-    bare = identifier.replace("-", "")
-    return bare if re.fullmatch(r"(\d{7}|\d{9}|\d{12})[\dx]", bare) else identifier

@@ -5,8 +5,9 @@ and sums the Release 5 metrics of each of its measures. Filters hold the words o
 allows a row that lacks the attribute.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.request import Filters, Query
@@ -21,6 +22,7 @@ class Part:
     data_type: str  # of the legacy items
     filters: Filters
     measures: Measures
+    views: tuple[str, ...] = ()  # Where the full report fails, the first of these that is offered stands in.
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,15 @@ class Recipe:
         return self.parts[0].data_type == "Platform"
 
     @property
+    def needs_years(self) -> bool:
+        return self.by_year or any("YOP" in part.filters for part in self.parts)
+
+    @cached_property
     def metrics(self) -> list[str]:
         """In the order in which they are written."""
         return [metric for metric in CATEGORIES if any(metric in part.measures for part in self.parts)]
 
-    @property
+    @cached_property
     def needs(self) -> Filters:
         """The narrowest filters that keep every row of every part."""
         needs = {"Metric_Type": [sources for part in self.parts for sources in part.measures.values()]}
@@ -52,7 +58,16 @@ class Recipe:
         return {name: frozenset[str]().union(*values) for name, values in needs.items()}
 
     def query(self, months: MonthRange) -> Query:
+        """The least that a reply must hold for this report."""
         # A provider's filter would drop the rows that lack the attribute, so "" is left to the bridge.
         filters = {name: values for name, values in self.needs.items() if "" not in values}
         tested = {name for part in self.parts for name in part.filters} | ({"YOP"} if self.by_year else set())
         return Query(self.source, months, filters, tuple(name for name in ATTRIBUTES if name in tested))
+
+
+def shared_query(recipes: Iterable[Recipe], months: MonthRange) -> Query:
+    """One query for several recipes of a source: all rows, with the attributes and metrics that any of them uses."""
+    queries = [recipe.query(months) for recipe in recipes]
+    metrics = frozenset[str]().union(*(query.filters["Metric_Type"] for query in queries))
+    attributes = tuple(name for name in ATTRIBUTES if any(name in query.attributes for query in queries))
+    return Query(queries[0].source, months, {"Metric_Type": metrics}, attributes)

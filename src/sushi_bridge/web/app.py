@@ -9,10 +9,9 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import wrap_file
 
-from sushi_bridge.bridge import Incoming, Outgoing
+from sushi_bridge.gateway import Incoming, Outgoing
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED
-from sushi_bridge.sushi.contract.describing import description
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.requests import Dialect
 from sushi_bridge.sushi.responses import write_fault
@@ -24,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def create_app(console: Console) -> Flask:
-    bridge = console.bridge
+    gateway = console.gateway
     app = Flask(__name__, static_folder=None)
     app.url_map.merge_slashes = False  # its redirect is an HTML page
     add_console(app, console)
@@ -39,16 +38,19 @@ def create_app(console: Console) -> Flask:
 
     @app.get("/metrics")
     def measure() -> Response:
-        return metrics(bridge, console.config_problem())
+        return metrics(gateway, console.config_problem())
 
     @app.get("/sushi", defaults={"name": ""}, strict_slashes=False)
     @app.get("/sushi/<name>", strict_slashes=False)
     def describe(name: str) -> Response:
-        if not bridge.config().provider_named(name):
+        # The import is here because spyne takes time and memory, and no SOAP request needs it.
+        from sushi_bridge.sushi.contract.describing import description
+
+        if not gateway.config().provider_named(name):
             return _plain("This URL names no configured provider.", 404)
         # Clients post to this address, so it keeps the profile.
         query = f"?{urlencode({'profile': _profile()})}" if _profile() else ""
-        address = incoming.root_url(bridge.config()) + f"/sushi/{name}".rstrip("/") + query
+        address = incoming.root_url(gateway.config()) + f"/sushi/{name}".rstrip("/") + query
         body, status, content_type = description(request.args, address)
         return Response(body, status, content_type=content_type)
 
@@ -60,9 +62,16 @@ def create_app(console: Console) -> Flask:
         named = name if folder == "sushi" else f"/{folder}/{name}".rstrip("/") or "/"
         body = request.stream.read(limits.REQUEST_BYTES + 1)
         takes_gzip = "gzip" in request.accept_encodings.values() and request.accept_encodings["gzip"] > 0
-        return _response(
-            bridge.exchange(Incoming(named, body, incoming.caller(bridge.config()), _profile(), takes_gzip))
+        message = Incoming(
+            provider=named,
+            body=body,
+            caller=incoming.caller(gateway.config()),
+            profile=_profile(),
+            takes_gzip=takes_gzip,
+            charset=request.mimetype_params.get("charset", ""),
+            user_agent=request.user_agent.string,
         )
+        return _response(gateway.handle_request(message))
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:

@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 from sqlalchemy import Connection
 
-from sushi_bridge.bridge import Bridge
-from sushi_bridge.bridge.recorder import DURATIONS
+from sushi_bridge.gateway import Gateway
+from sushi_bridge.gateway.exchange_log import DURATIONS
 from sushi_bridge.store import counters, harvests, sweep, tables
 from sushi_bridge.store.database import StoreError
 
@@ -25,11 +25,11 @@ class _Collected:
         return self.metrics
 
 
-def metrics(bridge: Bridge, config_problem: str) -> Response:
-    bridge.recorder.flush()
+def metrics(gateway: Gateway, config_problem: str) -> Response:
+    gateway.recorder.flush()
     try:
-        with bridge.database.reading() as connection:
-            stored = [*_totals(connection), *_levels(connection, list(bridge.config().providers))]
+        with gateway.database.reading() as connection:
+            stored = [*_totals(connection), *_levels(connection, list(gateway.config().providers))]
     except StoreError:
         stored = []
     own = [
@@ -64,4 +64,5 @@ def _levels(connection: Connection, providers: list[str]) -> Iterator[Metric]:
     size = GaugeMetricFamily("sushi_bridge_store_bytes", "Compressed size.", labels=["part"])
     for table in (tables.replies, tables.exchanges):
         size.add_metric([table.name], sweep.stored_bytes(connection, table))
+    size.add_metric(["archive"], sweep.stored_bytes(connection, tables.deliveries))
     yield from (queue, size)

@@ -1,4 +1,4 @@
-"""Everything that uses spyne: the models, the documents made from them, and dispatch.
+"""Everything that uses spyne: the models, and the documents made from them.
 
 Importing this package repairs spyne 2.14.0 for Python 3.12 and later. Its copy of `six` serves
 `spyne.util.six.moves` through `find_module`, which those versions no longer call.

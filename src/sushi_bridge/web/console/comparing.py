@@ -12,13 +12,15 @@ from sushi_bridge.compare import Choices, Comparison, Incomparable, compare, exp
 from sushi_bridge.compare.comparison import read_soap
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.subject import find_subject
-from sushi_bridge.harvest import shelf
-from sushi_bridge.model.text import SHORT_SECRET
+from sushi_bridge.model.exchange import MONTHS_MARK
+from sushi_bridge.model.request import Query
+from sushi_bridge.model.text import distinctive
 from sushi_bridge.model.times import HOUR, day_of
 from sushi_bridge.model.vocabulary import words
 from sushi_bridge.sushi.results import in_chunks
 from sushi_bridge.web.console.exchanges import Record, record_given
-from sushi_bridge.web.console.pages import bridge, download, given, link, number_given
+from sushi_bridge.web.console.messages import masked_reply
+from sushi_bridge.web.console.pages import download, gateway, given, link, number_given
 
 _KEPT = 5
 _LARGE_ITEMS = 10_000  # one with more is dropped for the next, since it may take hundreds of megabytes
@@ -66,32 +68,39 @@ def _of_uploads() -> Comparison:
     choices = Choices(
         *(given("report"), given("release"), given("begin"), given("end"), given("member")),
         archive_until=number_given("archive_until", 0),
-        own_recipes=bridge().config().reports,
+        own_recipes=gateway().config().reports,
         filters={"Access_Method": words("Regular")} if given("regular") else {},
-        today=day_of(bridge().clock()),
+        today=day_of(gateway().clock()),
     )
     return compare(in_chunks(soap.stream), json.read(), choices)
 
 
 def _of_exchange(record: Record) -> Comparison:
-    if not record.reply or not record.details.answer_is_whole:
-        raise Incomparable("The record of this exchange lacks the provider's reply, or holds only the answer's start.")
-    config = bridge().config()
+    reply, facts = record.reply, record.facts
+    if not (reply and facts and record.has_whole_reply and record.details.answer_is_whole):
+        raise Incomparable("The record of this exchange lacks the provider's whole reply, or the whole answer.")
+    config = gateway().config()
     provider = config.providers.get(record.exchange.provider)
-    body, facts = shelf.take(bridge().database, record.reply)
+    label = record.details.replies[record.member][0]
     choices = Choices(
-        member=record.details.replies[record.member][0] if record.exchange.report.startswith("CR") else "",
+        member=label.partition(MONTHS_MARK)[0] if record.exchange.report.startswith("CR") else "",
         archive_until=provider.archive_until if provider else 0,
         own_recipes=config.reports,
         window=facts.window,
         status=facts.status,
-        today=day_of(record.reply.fetched_at),
+        today=day_of(reply.fetched_at),
         secrets=facts.echoed,
+        asked_plainly=facts.plain,
     )
     result = read_soap(record.answer_chunks(), choices)
-    asked = {} if facts.plain else find_subject(result, choices).recipe.query(record.reply.months).filters
-    body = shelf.masked(body, [secret for secret in facts.echoed if len(secret) >= SHORT_SECRET])
-    return compare(result, body, replace(choices, filters=asked, asked_plainly=facts.plain))
+    subject = find_subject(result, choices)
+    if MONTHS_MARK in label:  # The answer's other months came from other replies.
+        begin, end = max(subject.months.first, reply.months.first), min(subject.months.last, reply.months.last)
+        choices = replace(choices, begin=str(begin), end=str(end))
+    # Version 0.2.0 did not record the query. It asked for the report's own rows, or plainly.
+    old_query = Query(subject.recipe.source, reply.months) if facts.plain else subject.recipe.query(reply.months)
+    body = masked_reply(b"".join(record.reply_chunks()[1]), distinctive(facts.echoed))
+    return compare(result, body, replace(choices, query=facts.query or old_query))
 
 
 def _comparison() -> Comparison:

@@ -15,7 +15,7 @@ from sushi_bridge.model.login import is_same
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console import sessions
-from sushi_bridge.web.console.pages import Console, bridge, console, given, link
+from sushi_bridge.web.console.pages import Console, console, gateway, given, link
 
 _OPEN_PAGES = ("login", "style.css")
 
@@ -24,7 +24,7 @@ views = Blueprint("login", __name__)
 
 def keep_sessions(app: Flask, site: Console) -> None:
     sessions.set_up(app, site)
-    app.extensions["login failures"] = Failures(site.bridge.clock)
+    app.extensions["login failures"] = Failures(site.gateway.clock)
 
 
 def csrf_token() -> str:
@@ -71,7 +71,7 @@ def logout() -> ResponseReturnValue:
 
 def _attempt(secret: str) -> ResponseReturnValue:
     failures: Failures = current_app.extensions["login failures"]
-    party = incoming.origin(bridge().config()).party
+    party = incoming.origin(gateway().config()).party
     if seconds := failures.seconds_barred(party):
         return _form(f"Too many failures. Try again in {math.ceil(seconds)} seconds.", 429)
     login_id = _login_id_for(secret.strip())

@@ -1,7 +1,7 @@
 """A message laid out and highlighted. It may be cut anywhere, so it is indented without being parsed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -10,9 +10,11 @@ from flask import Response
 from markupsafe import Markup, escape
 
 from sushi_bridge.compare.html import STYLESHEET
+from sushi_bridge.model.text import SHORT_SECRET, as_text, mask
 
 SHOWN_BYTES = 12_000
 _DEEPEST = 20
+_ITEMS = re.compile(r'(?is)"report_?items".*?(?="(report_?header|exceptions?)"|$)')
 _XML_LINES = re.compile(r"<[^<>/?!][^<>]*(?<!/)>[^<]*</[^<>]*>|<[^<>]*>?|[^<]+")
 _JSON_LINES = re.compile(r'[\]}]\s*,?|(?:"(?:[^"\\]|\\.)*+"?|[^"\[\]{},])*+[\[{,]?')
 
@@ -21,6 +23,17 @@ class Shown(NamedTuple):
     html: Markup
     size: int  # of the whole
     is_shortened: bool
+
+
+def masked_reply(body: bytes, echoed: Sequence[str]) -> bytes:
+    """Among the items only a long secret is masked, since a short one that matches there is usage."""
+    if not echoed:
+        return body
+    text = as_text(body)
+    items = _ITEMS.search(text)
+    start, end = items.span() if items else (0, 0)
+    long_ones = [secret for secret in echoed if len(secret) >= SHORT_SECRET]
+    return (mask(text[:start], echoed) + mask(text[start:end], long_ones) + mask(text[end:], echoed)).encode()
 
 
 def shown(start: bytes, size: int) -> Shown:

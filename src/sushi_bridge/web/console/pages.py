@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from flask import Response, current_app, request
 
 from sushi_bridge.access import console_links
-from sushi_bridge.bridge import Bridge
+from sushi_bridge.gateway import Gateway
 from sushi_bridge.model.text import clean
 from sushi_bridge.store.keys import load_keys
 
@@ -20,19 +20,19 @@ ROWS = 50
 
 @dataclass(frozen=True)
 class Console:
-    bridge: Bridge
+    gateway: Gateway
     config_problem: Callable[[], str] = lambda: ""
     reusable_token: str = field(default="", repr=False)  # Only the demo has one, since it holds nothing real.
 
     @property
     def password(self) -> str:
-        return self.bridge.config().console.password
+        return self.gateway.config().console.password
 
     @cached_property
     def signing_key(self) -> str:
         """For cookies and links. It comes from the store's key, so every gateway has it, even with the store away."""
         try:
-            return console_links.signing_key(load_keys(self.bridge.config().state_dir))
+            return console_links.signing_key(load_keys(self.gateway.config().state_dir))
         except OSError:  # The state folder cannot be used, so logins will hold only in this process.
             return secrets.token_hex(32)
 
@@ -42,8 +42,8 @@ def console() -> Console:
     return found
 
 
-def bridge() -> Bridge:
-    return console().bridge
+def gateway() -> Gateway:
+    return console().gateway
 
 
 def given(name: str) -> str:

@@ -13,12 +13,12 @@ from typing import Any
 from flask import Flask, Request, current_app, request, session
 from flask.sessions import SecureCookieSessionInterface
 
+from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.login import is_same
-from sushi_bridge.model.memory import Memory
 from sushi_bridge.model.times import HOUR
 from sushi_bridge.store import console_logins
 from sushi_bridge.web import incoming
-from sushi_bridge.web.console.pages import Console, bridge
+from sushi_bridge.web.console.pages import Console, gateway
 
 _COOKIE = "sushi-bridge"
 _LOGIN_SECONDS = 12 * HOUR
@@ -27,7 +27,7 @@ _LOGIN_SECONDS = 12 * HOUR
 class _Cookies(SecureCookieSessionInterface):
     def get_cookie_secure(self, app: Flask) -> bool:
         return request.is_secure or (
-            incoming.origin(bridge().config()).by_proxy and request.headers.get("X-Forwarded-Proto") == "https"
+            incoming.origin(gateway().config()).by_proxy and request.headers.get("X-Forwarded-Proto") == "https"
         )
 
     def get_cookie_path(self, app: Flask) -> str:
@@ -42,13 +42,13 @@ def set_up(app: Flask, site: Console) -> None:
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(seconds=_LOGIN_SECONDS),
     )
-    app.extensions["ended logins"] = Memory[str, bool](_LOGIN_SECONDS, time.monotonic)
+    app.extensions["ended logins"] = Cache[str, bool](_LOGIN_SECONDS, time.monotonic)
 
 
 def start(login_id: str) -> bool:
     """Returns False if the ID has been used before."""
     now = time.time()
-    with bridge().database.writing() as connection:
+    with gateway().database.writing() as connection:
         console_logins.remove_expired(connection, now)
         if not console_logins.start(connection, login_id, now + _LOGIN_SECONDS):
             return False
@@ -60,7 +60,7 @@ def start(login_id: str) -> bool:
 
 
 def end() -> None:
-    with bridge().database.writing() as connection:
+    with gateway().database.writing() as connection:
         console_logins.end(connection, session["id"])
     _ended(current_app).put(session["id"], True)
     session.clear()
@@ -69,7 +69,7 @@ def end() -> None:
 def is_logged_in() -> bool:
     if not _is_valid(current_app, session):
         return False
-    with bridge().database.reading() as connection:
+    with gateway().database.reading() as connection:
         is_active = console_logins.is_active(connection, session["id"])
     if not is_active:
         _ended(current_app).put(session["id"], True)
@@ -104,7 +104,7 @@ def _proof(app: Flask) -> str:
     return hmac.digest(site.signing_key.encode(), f"password {site.password}".encode(), "sha256").hex()
 
 
-def _ended(app: Flask) -> Memory[str, bool]:
+def _ended(app: Flask) -> Cache[str, bool]:
     """The IDs of the logins that this gateway knows to have ended."""
-    ended: Memory[str, bool] = app.extensions["ended logins"]
+    ended: Cache[str, bool] = app.extensions["ended logins"]
     return ended

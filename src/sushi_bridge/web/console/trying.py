@@ -2,7 +2,7 @@ from flask import Blueprint, redirect, render_template
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.access.guard import Caller
-from sushi_bridge.bridge import Incoming
+from sushi_bridge.gateway import Incoming
 from sushi_bridge.model.login import Login
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
@@ -10,14 +10,14 @@ from sushi_bridge.model.times import day_of
 from sushi_bridge.sushi.responses import write_request
 from sushi_bridge.translation.catalogue import RECIPES
 from sushi_bridge.web import incoming
-from sushi_bridge.web.console.pages import bridge, given, link
+from sushi_bridge.web.console.pages import gateway, given, link
 
 views = Blueprint("trying", __name__)
 
 
 @views.get("/try")
 def form() -> str:
-    config, last = bridge().config(), Month.of(day_of(bridge().clock())).plus(-2)
+    config, last = gateway().config(), Month.of(day_of(gateway().clock())).plus(-2)
     reports = {recipe.name: recipe.title for recipe in (*(recipe for _, recipe in RECIPES), *config.reports)}
     return render_template("console/try.html", config=config, reports=reports, first=last.plus(-2), last=last)
 
@@ -31,7 +31,7 @@ def send() -> ResponseReturnValue:
         requestor_name=key,
         requestor_email=key,
     )
-    caller = Caller(incoming.origin(bridge().config()), [Login("", key)], is_operator=True)
-    outgoing = bridge().exchange(Incoming(given("provider"), write_request(request), caller, takes_gzip=True))
+    caller = Caller(incoming.origin(gateway().config()), [Login("", key)], is_operator=True)
+    outgoing = gateway().handle_request(Incoming(given("provider"), write_request(request), caller, takes_gzip=True))
     outgoing.body.file.close()
     return redirect(link("exchange", id=outgoing.exchange_id), 303)

@@ -1,0 +1,332 @@
+"""Writing deliveries to the store, and reading months back."""
+
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from isal import isal_zlib
+from msgspec.structs import asdict, replace
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from sushi_bridge.archive import copies
+from sushi_bridge.archive.copies import SERVED, Copy, Held, Holding, Status, Version
+from sushi_bridge.model import blocks
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
+from sushi_bridge.model.usage import Member
+from sushi_bridge.spool import Spool
+from sushi_bridge.store import tables
+from sushi_bridge.store.database import Database, StoreError, upsert
+from sushi_bridge.translation.plans import Plan
+from sushi_bridge.translation.recipes import Recipe
+
+_BLOCKS_IN_TRANSACTION = 50
+
+log = logging.getLogger(__name__)
+
+
+class AccountRef(NamedTuple):
+    """Whose months they are. A member's ID starts with the ID of the consortium that listed it."""
+
+    id: str  # the provider's name, a slash, and a keyed hash
+    provider: str
+    label: str  # the customer ID that the ERM sends
+    is_configured: bool
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A delivery on its way into the archive."""
+
+    delivery: Delivery
+    blocks: Sequence[Spool]  # for each of its summaries
+    verdicts: Mapping[Month, Verdict]  # of the months that it is to give
+    is_settled: bool = True
+
+
+class MemberList(NamedTuple):
+    members: Sequence[Member]
+    fetched_at: float
+    fresh_until: float
+
+    def is_fresh(self, now: float) -> bool:
+        return copies.is_within(self.fetched_at, now, self.fresh_until)
+
+
+class PastMonth(NamedTuple):
+    month: Month
+    state: MonthState
+    release: str
+    fetched_at: float
+
+
+class Damaged(Exception):
+    def __init__(self, delivery_id: str) -> None:
+        super().__init__("a part of the archive cannot be decrypted")
+        self.delivery_id = delivery_id
+
+
+# These statements are built once, which halves the cost of those that every request runs.
+_copy = tables.copies.c
+_OF_SOURCE = (_copy.account == bindparam("account"), _copy.source == bindparam("source"))
+_IN_RANGE = select(tables.copies).where(
+    *_OF_SOURCE,
+    _copy.month.between(bindparam("first"), bindparam("last")),
+    _copy.status != Status.REPLACED,
+    _copy.status != Status.DAMAGED,
+    ~_copy.is_withheld,
+)
+_CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at).where(
+    *_OF_SOURCE, _copy.status == Status.CURRENT
+)
+_RELEASE = update(tables.copies).where(_copy.account == bindparam("key"), _copy.is_withheld).values(is_withheld=False)
+_FACTS = select(tables.deliveries.c.facts).where(tables.deliveries.c.id == bindparam("key"))
+_BLOCK = select(tables.blocks.c.data).where(
+    tables.blocks.c.delivery == bindparam("key"), tables.blocks.c.place == bindparam("place")
+)
+_ADD_DELIVERY, _ADD_BLOCK = insert(tables.deliveries), insert(tables.blocks)
+_USE_DELIVERY = update(tables.deliveries).where(tables.deliveries.c.id == bindparam("key")).values(unused_since=0)
+
+
+class Archive:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
+        found = _copies_in(connection, account.id, recipe.source, months)
+        plans = {key: Plan(recipe, each) for key, each in self._deliveries(connection, found).items() if each}
+        chosen = copies.choose(Held(copy, plans[copy.delivery]) for copy in found if copy.delivery in plans)
+        return Holding(months, chosen, [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK])
+
+    def reports_held(
+        self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
+    ) -> list[Recipe]:
+        """Those of a source's recipes that any of these months can answer."""
+        found = _copies_in(connection, account.id, recipes[0].source, months)
+        deliveries = [each for each in self._deliveries(connection, found).values() if each]
+        return [recipe for recipe in recipes if any(Plan(recipe, each).is_answer for each in deliveries)]
+
+    def history(self, connection: Connection, account: AccountRef, source: str) -> list[PastMonth]:
+        """Every current month."""
+        rows = connection.execute(_CURRENT, {"account": account.id, "source": source})
+        return [PastMonth(Month.stored(month), MonthState(state), release, at) for month, state, release, at in rows]
+
+    def _deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery | None]:
+        """None stands for one that is damaged. Its months count as not held, and are set aside when they come anew."""
+        deliveries: dict[str, Delivery | None] = {}
+        for key in dict.fromkeys(copy.delivery for copy in found):
+            try:
+                facts = self._open(connection.scalar(_FACTS, {"key": key}), key, key)
+                deliveries[key] = msgspec.msgpack.decode(facts, type=Delivery)
+            except Damaged:
+                deliveries[key] = None
+        return deliveries
+
+    def read_blocks(self, delivery: Delivery, number: int) -> Iterator[blocks.Block]:
+        """Raises Damaged. No connection is held between blocks."""
+        first = sum(summary.blocks for summary in delivery.summaries[:number])
+        for place in range(first, first + delivery.summaries[number].blocks):
+            with self.database.reading() as connection:
+                sealed = connection.scalar(_BLOCK, {"key": delivery.id, "place": place})
+            yield blocks.decode(self._open(sealed, f"{delivery.id}/{place}", delivery.id))
+
+    def _open(self, sealed: bytes | None, owner: str, delivery_id: str) -> bytes:
+        try:
+            return isal_zlib.decompress(self.database.keys.open(sealed or b"", owner))
+        except (InvalidTag, ValueError):
+            raise Damaged(delivery_id) from None
+
+    def write_blocks(self, arrival: Arrival, now: float) -> None:
+        """No request sees them until `make_current`. After a crash, the sweep removes them."""
+        keys, key = self.database.keys, arrival.delivery.id
+        facts = keys.seal(isal_zlib.compress(msgspec.msgpack.encode(arrival.delivery), 1), key)
+        pieces = (spool.compressed(number) for spool in arrival.blocks for number in range(len(spool)))
+        rows = ({"delivery": key, "place": n, "data": keys.seal(piece, f"{key}/{n}")} for n, piece in enumerate(pieces))
+        size = len(facts) + sum(spool.size for spool in arrival.blocks)
+        record = {
+            "id": key,
+            "fetched_at": arrival.delivery.fetched_at,
+            "unused_since": now,
+            "size": size,
+            "facts": facts,
+        }
+        batch = list(islice(rows, _BLOCKS_IN_TRANSACTION))
+        with self.database.writing() as connection:
+            connection.execute(_ADD_DELIVERY, record)
+            if batch:
+                connection.execute(_ADD_BLOCK, batch)
+        while batch := list(islice(rows, _BLOCKS_IN_TRANSACTION)):
+            with self.database.writing() as connection:
+                connection.execute(_ADD_BLOCK, batch)
+
+    def make_current(
+        self,
+        connection: Connection,
+        account: AccountRef,
+        arrival: Arrival,
+        recipes: Sequence[Recipe],
+        now: float,
+        retry_at: float = 0,
+    ) -> dict[Month, MonthState]:
+        """Gives the state that each month has afterwards. One that is not ready stands until `retry_at`."""
+        delivery = arrival.delivery
+        if not connection.execute(_USE_DELIVERY, {"key": delivery.id}).rowcount:
+            raise StoreError("the new blocks were removed before their months were made current")
+        upsert(connection, tables.accounts, [account._asdict()])
+        if any(verdict.state.has_usage for verdict in arrival.verdicts.values()):
+            # An empty report does not show that credentials are accepted.
+            connection.execute(_RELEASE, {"key": account.id})
+        found = _copies_in(connection, account.id, delivery.query.source, delivery.months)
+        held = self._versions(connection, found, recipes)
+        plans = _plans(delivery, recipes) if held else {}
+        states, saved, removed = {}, list[Copy](), list[Copy]()
+        for month, verdict in arrival.verdicts.items():
+            new = Version(_new_copy(account, arrival, month, retry_at), plans)
+            rivals = [old for old in held[month] if copies.shared_reports(new, old)]
+            states[month] = self._place(new, rivals, now, saved, removed, is_undecided=verdict.is_undecided)
+        upsert(connection, tables.copies, list(map(asdict, saved)))
+        remove_copies(connection, [copy.id for copy in removed])
+        if found or not saved:
+            mark_unused(connection, {delivery.id, *(copy.delivery for copy in found)}, now)
+        return states
+
+    def _versions(
+        self, connection: Connection, found: Sequence[Copy], recipes: Sequence[Recipe]
+    ) -> defaultdict[Month, list[Version]]:
+        deliveries = self._deliveries(connection, found)
+        plans = {key: _plans(delivery, recipes) for key, delivery in deliveries.items() if delivery}
+        for key in deliveries.keys() - plans.keys():
+            set_aside(connection, key)
+        versions = defaultdict[Month, list[Version]](list)
+        for copy in found:
+            if copy.delivery in plans:
+                versions[Month.stored(copy.month)].append(Version(copy, plans[copy.delivery]))
+        return versions
+
+    def _place(
+        self,
+        new: Version,
+        rivals: Sequence[Version],
+        now: float,
+        saved: list[Copy],
+        removed: list[Copy],
+        *,
+        is_undecided: bool,
+    ) -> MonthState:
+        """Adds to `saved` and `removed` what becomes of one month's copies, and gives the month's state."""
+        current = [old for old in rivals if old.copy.status == Status.CURRENT]
+        removed += [old.copy for old in rivals if old.copy.status != Status.CURRENT and _answers_all(new, old)]
+        for old in current:
+            status = copies.status_beside(new, old, now, is_undecided=is_undecided)
+            if status is not Status.CURRENT:
+                saved.append(replace(new.copy, status=status))
+                saved += [_checked(each.copy, new.copy) for each in current]
+                return old.copy.month_state
+        copy = new.copy
+        for old in current:
+            if changed := copies.changes(new, old):
+                sealed = self.database.keys.seal(msgspec.msgpack.encode(changed), old.copy.id)
+                status = Status.REPLACED if _answers_all(new, old) else Status.SPARE
+                stale = {"fresh_until": 0, "is_settled": False}
+                saved.append(replace(old.copy, status=status, replaced_at=now, changes=sealed, **stale))
+                log.warning({"event": "restatement", "account": old.copy.account[:60], "month": old.copy.month})
+            elif _answers_all(new, old) and copy is new.copy and not old.copy.changes:
+                copy = replace(copy, id=old.copy.id)  # The record of who was given these figures stays with them.
+            elif _answers_all(new, old):
+                removed.append(old.copy)
+        saved.append(copy)
+        return copy.month_state
+
+    def member_list(self, connection: Connection, account: AccountRef) -> MemberList | None:
+        row = connection.execute(select(tables.members).where(tables.members.c.account == account.id)).first()
+        if not row:
+            return None
+        try:
+            members = msgspec.msgpack.decode(self._open(row.data, row.id, row.id), type=list[Member])
+        except Damaged:
+            return None
+        return MemberList(members, row.fetched_at, row.fresh_until)
+
+    def save_members(self, connection: Connection, account: AccountRef, members: Sequence[Member], at: float) -> None:
+        key = secrets.token_hex(16)
+        data = self.database.keys.seal(isal_zlib.compress(msgspec.msgpack.encode(members), 1), key)
+        row = {"account": account.id, "id": key, "fetched_at": at, "fresh_until": at + copies.FRESH_SECONDS}
+        upsert(connection, tables.accounts, [account._asdict()])
+        upsert(connection, tables.members, [{**row, "data": data}])
+
+
+def _copies_in(connection: Connection, account_id: str, source: str, months: MonthRange) -> list[Copy]:
+    wanted = {"account": account_id, "source": source, "first": str(months.first), "last": str(months.last)}
+    return [Copy(*row) for row in connection.execute(_IN_RANGE, wanted)]
+
+
+def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
+    plans = (Plan(recipe, delivery) for recipe in recipes)
+    return {plan.recipe.name: plan for plan in plans if plan.is_answer}
+
+
+def _answers_all(new: Version, old: Version) -> bool:
+    return old.plans.keys() <= new.plans.keys()
+
+
+def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float) -> Copy:
+    delivery, verdict = arrival.delivery, arrival.verdicts[month]
+    is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
+    return Copy(
+        id=secrets.token_hex(8),
+        account=account.id,
+        source=delivery.query.source,
+        month=str(month),
+        delivery=delivery.id,
+        status=Status.CURRENT,
+        state=verdict.state,
+        reason=verdict.reason,
+        release=delivery.release,
+        fetched_at=delivery.fetched_at,
+        checked_at=delivery.fetched_at,
+        fresh_until=retry_at if is_awaited else delivery.fetched_at + copies.FRESH_SECONDS,
+        is_settled=arrival.is_settled and not is_awaited,
+    )
+
+
+def _checked(kept: Copy, new: Copy) -> Copy:
+    """The provider has been asked, so the copy that stays is fresh again."""
+    if new.fetched_at < kept.fetched_at <= kept.checked_at < new.fetched_at + copies.FRESH_SECONDS:
+        return kept
+    fresh_until = new.fetched_at + copies.FRESH_SECONDS
+    return replace(kept, checked_at=new.fetched_at, fresh_until=fresh_until, is_settled=new.is_settled)
+
+
+def withhold(connection: Connection, account: AccountRef) -> None:
+    """After a refusal, months that were fetched with the request's own credentials are no longer served."""
+    if not account.is_configured:
+        connection.execute(update(tables.copies).where(_copy.account == account.id).values(is_withheld=True))
+        connection.execute(delete(tables.members).where(tables.members.c.account == account.id))
+
+
+def set_aside(connection: Connection, delivery_id: str) -> None:
+    damaged = update(tables.copies).where(_copy.delivery == delivery_id, _copy.status.in_(SERVED))
+    if months := connection.execute(damaged.values(status=Status.DAMAGED)).rowcount:
+        log.error("%d months of the archive cannot be decrypted. They are set aside, and fetched again.", months)
+
+
+def remove_copies(connection: Connection, copy_ids: Sequence[str]) -> None:
+    if copy_ids:
+        keys = [{"key": each} for each in copy_ids]
+        connection.execute(delete(tables.recipients).where(tables.recipients.c.copy == bindparam("key")), keys)
+        connection.execute(delete(tables.copies).where(_copy.id == bindparam("key")), keys)
+
+
+def mark_unused(connection: Connection, delivery_ids: Collection[str], now: float) -> None:
+    """A request may still be reading their blocks, so the sweep removes them only later."""
+    column = tables.deliveries.c
+    is_used = select(_copy.id).where(_copy.delivery == column.id).exists()
+    unused = update(tables.deliveries).where(column.id == bindparam("key"), ~is_used).values(unused_since=now)
+    if delivery_ids:
+        connection.execute(unused, [{"key": each} for each in delivery_ids])

@@ -1,0 +1,240 @@
+"""What the operator, the size limit and the sweep may do to the archive."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, select, true, update
+
+from sushi_bridge.archive.copies import Change, Copy, Status
+from sushi_bridge.archive.storage import AccountRef, mark_unused, remove_copies
+from sushi_bridge.model.months import Month, MonthState
+from sushi_bridge.model.times import HOUR
+from sushi_bridge.store.database import upsert
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.store.tables import accounts, blocks, copies, deliveries, members, recipients
+
+_UNUSED_SECONDS = HOUR
+_SWEPT_AT_ONCE = 5000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A part of the archive. Whatever is left empty narrows nothing."""
+
+    provider: str = ""
+    account_ids: Collection[str] | None = None  # Each also stands for its members.
+    first: Month | None = None
+    last: Month | None = None
+    source: str = ""
+
+    def has_account(self, column: Column[str]) -> ColumnElement[bool]:
+        """LIKE is not used, since SQLite's ignores letter case and a provider's name does not."""
+        chosen: ColumnElement[bool] = _starts(column, f"{self.provider}/") if self.provider else true()
+        if self.account_ids is not None:
+            among: ColumnElement[bool] = column.in_(self.account_ids)
+            for each in self.account_ids:
+                among |= _starts(column, f"{each}/")
+            chosen &= among
+        return chosen
+
+    def overlaps(self, first: Column[str], last: Column[str]) -> ColumnElement[bool]:
+        return (last >= str(self.first or "0000")) & (first <= str(self.last or "9999-12"))
+
+    @property
+    def of_copies(self) -> ColumnElement[bool]:
+        chosen = self.has_account(copies.c.account) & self.overlaps(copies.c.month, copies.c.month)
+        return chosen & (copies.c.source == self.source) if self.source else chosen
+
+
+def _starts(column: Column[str], start: str) -> ColumnElement[bool]:
+    return func.substr(column, 1, len(start)) == start
+
+
+def accounts_labelled(connection: Connection, label: str) -> set[str]:
+    return set(connection.scalars(select(accounts.c.id).where(accounts.c.label == label)))
+
+
+class Contents(NamedTuple):
+    """The months of one account and source."""
+
+    account: AccountRef
+    source: str
+    months: dict[str, set[Month]]  # by a current copy's state, by another's status, or under WITHHELD
+    fetched_at: float
+
+
+WITHHELD = "withheld"
+
+
+def contents(connection: Connection, choice: Choice) -> list[Contents]:
+    known = {row.id: AccountRef(*row) for row in connection.execute(select(accounts))}
+    columns = (
+        copies.c[name] for name in ("account", "source", "month", "status", "state", "is_withheld", "fetched_at")
+    )
+    query = select(*columns).where(choice.of_copies, copies.c.status != Status.SPARE)
+    months = defaultdict[tuple[str, str], dict[str, set[Month]]](lambda: defaultdict(set))
+    latest = defaultdict[tuple[str, str], float](float)
+    for account, source, month, status, state, is_withheld, fetched_at in connection.execute(query):
+        group = WITHHELD if is_withheld else state if status == Status.CURRENT else status
+        months[account, source][group].add(Month.stored(month))
+        latest[account, source] = max(latest[account, source], fetched_at)
+    return [Contents(known[account], source, own, latest[account, source]) for (account, source), own in months.items()]
+
+
+class Restatement(NamedTuple):
+    account: AccountRef
+    month: str
+    at: float
+    changes: Sequence[Change]
+    recipients: Sequence[str]  # the clients that were given the old figures of a report that changed
+
+
+def restatements(connection: Connection, keys: Keys, choice: Choice) -> list[Restatement]:
+    """The newest first."""
+    query = select(copies, accounts).join(accounts, accounts.c.id == copies.c.account)
+    query = query.where(choice.of_copies, copies.c.replaced_at > 0).order_by(
+        copies.c.replaced_at.desc(), copies.c.month
+    )
+    found = []
+    for row in connection.execute(query).all():
+        copy, account = Copy(*row[: len(copies.c)]), AccountRef(*row[len(copies.c) :])
+        try:
+            changes = msgspec.msgpack.decode(keys.open(copy.changes, copy.id), type=list[Change])
+        except InvalidTag:
+            changes = []
+        given = select(recipients.c.client, recipients.c.report).where(recipients.c.copy == copy.id)
+        names = sorted(f"{client} ({report})" for client, report in connection.execute(given))
+        found.append(Restatement(account, copy.month, copy.replaced_at, changes, names))
+    return found
+
+
+def note_recipients(connection: Connection, given: Collection[tuple[str, str, str]]) -> None:
+    """Each is the ID of a copy, a client, and a report that this client was given from it."""
+    upsert(connection, recipients, [{"copy": copy, "client": client, "report": name} for copy, client, name in given])
+
+
+def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> None:
+    """The next request asks the provider. Until a new copy comes, the held one still stands in."""
+    chosen = choice.of_copies if with_members else choice.of_copies & copies.c.account.in_(choice.account_ids or [])
+    connection.execute(update(copies).where(chosen).values(fresh_until=0, is_settled=False))
+    if with_members:
+        connection.execute(update(members).where(choice.has_account(members.c.account)).values(fresh_until=0))
+
+
+def accept(connection: Connection, choice: Choice) -> int:
+    """Makes the copies that were held back current. Those that they replace are kept."""
+    held_back = (
+        select(copies).where(choice.of_copies, copies.c.status == Status.HELD_BACK).order_by(copies.c.fetched_at)
+    )
+    accepted = [Copy(*row) for row in connection.execute(held_back)]
+    for copy in accepted:
+        same = (copies.c.account == copy.account) & (copies.c.source == copy.source) & (copies.c.month == copy.month)
+        connection.execute(update(copies).where(same, copies.c.status == Status.CURRENT).values(status=Status.REPLACED))
+        connection.execute(update(copies).where(copies.c.id == copy.id).values(status=Status.CURRENT))
+    return len(accepted)
+
+
+def remove(connection: Connection, choice: Choice, now: float) -> None:
+    found = connection.execute(select(copies.c.id, copies.c.delivery).where(choice.of_copies)).all()
+    remove_copies(connection, [row.id for row in found])
+    delivery_ids = {row.delivery for row in found}
+    mark_unused(connection, delivery_ids, now)
+    unused = connection.scalars(select(deliveries.c.id).where(deliveries.c.unused_since > 0))
+    _remove_deliveries(connection, delivery_ids.intersection(unused))
+    if not (choice.first or choice.last or choice.source):
+        connection.execute(delete(members).where(choice.has_account(members.c.account)))
+        connection.execute(delete(accounts).where(choice.has_account(accounts.c.id)))
+
+
+def months_in_common(connection: Connection, old_start: str, new_start: str) -> int:
+    """How many known months a move would bring to an account that has them already."""
+    other = copies.alias()
+    moved = literal(new_start) + func.substr(copies.c.account, len(old_start) + 1)
+    same = (other.c.account == moved) & (other.c.source == copies.c.source) & (other.c.month == copies.c.month)
+    known = [state for state in MonthState if state.is_known]
+    both = select(func.count()).select_from(copies.join(other, same)).where(_starts(copies.c.account, old_start))
+    for table in (copies, other):
+        both = both.where(table.c.status == Status.CURRENT, table.c.state.in_(known))
+    return connection.scalar(both) or 0
+
+
+def move(connection: Connection, old_start: str, new_start: str, target: AccountRef | None) -> None:
+    """Gives the months of each account whose ID starts so to the one whose ID starts otherwise. None is deleted.
+
+    Where both accounts have a month, both copies stay, and the usual ranking chooses between them.
+    """
+    for row in connection.execute(select(accounts).where(_starts(accounts.c.id, old_start))).all():
+        old = AccountRef(*row)
+        new = old._replace(id=new_start + old.id.removeprefix(old_start), provider=new_start.partition("/")[0])
+        if target:
+            new = target if new.id == target.id else new._replace(is_configured=True)
+        upsert(connection, accounts, [new._asdict()])
+        connection.execute(update(copies).where(copies.c.account == old.id).values(account=new.id))
+        if connection.scalar(select(members.c.id).where(members.c.account == new.id)):
+            connection.execute(delete(members).where(members.c.account == old.id))
+        connection.execute(update(members).where(members.c.account == old.id).values(account=new.id))
+        connection.execute(delete(accounts).where(accounts.c.id == old.id))
+
+
+class Size(NamedTuple):
+    configured: int
+    others: int
+
+
+def size(connection: Connection) -> Size:
+    """The bytes of the deliveries that are in use."""
+    total = connection.scalar(select(func.sum(deliveries.c.size)).where(deliveries.c.unused_since == 0)) or 0
+    others = connection.scalar(select(func.sum(deliveries.c.size)).where(_OF_OTHERS)) or 0
+    return Size(int(total - others), int(others))
+
+
+_OF_OTHERS = deliveries.c.id.in_(
+    select(copies.c.delivery).join(accounts, accounts.c.id == copies.c.account).where(~accounts.c.is_configured)
+)
+
+
+class Quota:
+    """Keeps the archive under its size. A twentieth stays free, so the sizes need not be summed for every delivery.
+
+    Configured accounts' months are never removed. Where they alone fill the store, the others keep that twentieth.
+    """
+
+    def __init__(self) -> None:
+        self._added = float("inf")  # since the last sum
+        self._was_full = False
+
+    def make_room(self, connection: Connection, allowed: int, coming: int) -> None:
+        self._added += coming
+        if self._added <= allowed // 20:
+            return
+        self._added = 0
+        used = size(connection)
+        if used.configured > allowed and not self._was_full:
+            log.error("The store is full: the configured accounts' months alone are larger than max_store_mib.")
+        self._was_full = used.configured > allowed
+        excess = used.others + coming - max(allowed * 19 // 20 - used.configured, allowed // 20)
+        oldest_first = select(deliveries.c.id, deliveries.c.size).where(_OF_OTHERS).order_by(deliveries.c.fetched_at)
+        for key, freed in connection.execute(oldest_first).all() if excess > 0 else ():
+            remove_copies(connection, connection.scalars(select(copies.c.id).where(copies.c.delivery == key)).all())
+            _remove_deliveries(connection, [key])
+            if (excess := excess - freed) <= 0:
+                break
+
+
+def sweep(connection: Connection, now: float) -> None:
+    """Removes blocks that no month refers to: those of replaced copies, and those that a crash left behind."""
+    unused = select(deliveries.c.id).where(deliveries.c.unused_since.between(1, now - _UNUSED_SECONDS))
+    _remove_deliveries(connection, connection.scalars(unused.limit(_SWEPT_AT_ONCE)).all())
+
+
+def _remove_deliveries(connection: Connection, delivery_ids: Collection[str]) -> None:
+    for key in delivery_ids:
+        connection.execute(delete(blocks).where(blocks.c.delivery == key))
+        connection.execute(delete(deliveries).where(deliveries.c.id == key))

@@ -1,0 +1,184 @@
+import re
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.copies import Change, Status
+from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
+from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli.choosing import choice_of, settings_of
+from sushi_bridge.cli.running import opened_archive
+from sushi_bridge.config import Config
+from sushi_bridge.harvest import queue
+from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.harvest.old_stores import count_unclaimed
+from sushi_bridge.model.months import MonthState, name_months
+from sushi_bridge.model.times import name_time
+from sushi_bridge.store import harvests
+from sushi_bridge.store.database import Database
+
+_NOTES = {
+    MonthState.PARTIAL: "partial",
+    MonthState.LEFT_OUT: "left out",
+    MonthState.NOT_READY: "not ready",
+    MonthState.GONE: "no longer held by the provider",
+    Status.HELD_BACK: "an empty or partial copy is held back",
+    Status.REPLACED: "an earlier copy is kept",
+    Status.DAMAGED: "a damaged copy is set aside",
+    upkeep.WITHHELD: "withheld since the provider refused the credentials",
+}
+
+
+def run(options: Namespace) -> int:
+    settings, action = settings_of(options), options.action or "list"
+    if action in ("move", "delete") and not options.provider:
+        raise Unusable(f"{action}: expected --provider NAME")
+    with opened_archive(settings) as archive:
+        database = archive.database
+        with database.reading() as connection:
+            choice = choice_of(connection, database.keys, settings, options)
+            if action == "restatements":
+                restated = list(map(_restatement_fields, upkeep.restatements(connection, database.keys, choice)))
+                output.print_rows(restated, options.format, "No month has been restated.")
+                return 0
+            contents = sorted(upkeep.contents(connection, choice), key=_natural_order)
+            if action == "list":
+                output.print_rows(list(map(_fields, contents)), options.format, "The archive holds no such months.")
+                _print_remarks(connection, settings)
+                return 0
+        if action == "accept":
+            return _accept(database, choice, contents, options)
+        if action == "delete":
+            return _delete(database, choice, contents, options)
+        return _move(database, settings, choice, contents, options)
+
+
+def _natural_order(entry: Contents) -> list[str]:
+    """member-2 comes before member-10."""
+    label = re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.account.label)
+    return [entry.account.provider, label, entry.source]
+
+
+def _fields(entry: Contents) -> dict[str, str]:
+    notes = [f"{words}: {name_months(entry.months[key])}" for key, words in _NOTES.items() if entry.months.get(key)]
+    return {
+        "provider": entry.account.provider,
+        "account": entry.account.label,
+        "credentials": "configured" if entry.account.is_configured else "the request's",
+        "source": entry.source,
+        "with_usage": name_months(entry.months[MonthState.USAGE] | entry.months[MonthState.PARTIAL]),
+        "no_usage": name_months(entry.months[MonthState.NO_USAGE]),
+        "last_fetched": name_time(entry.fetched_at),
+        "notes": "; ".join(notes),
+    }
+
+
+def _restatement_fields(restated: Restatement) -> dict[str, str]:
+    return {
+        "provider": restated.account.provider,
+        "account": restated.account.label,
+        "month": restated.month,
+        "noticed": name_time(restated.at),
+        "old_figures_given_to": ", ".join(restated.recipients) or "nobody",
+        "changes": "; ".join(map(_describe, restated.changes)),
+    }
+
+
+def _describe(change: Change) -> str:
+    totals = f"{change.old:,} to {change.new:,}" if change.old != change.new else f"{change.old:,}, split differently"
+    return f"{change.report} {change.metric} {totals}"
+
+
+def _print_remarks(connection: Connection, settings: Config) -> None:
+    size, allowed = upkeep.size(connection), settings.harvest.max_store_mib
+    print(f"The archive takes {sum(size) / 2**20:,.1f} of {allowed:,} MiB.", file=sys.stderr)
+    if size.configured > allowed * 2**20:
+        print("The store is full. Nothing is lost, but raise max_store_mib or delete months.", file=sys.stderr)
+    if unclaimed := count_unclaimed(connection):
+        print(f"Replies of version 0.2.0 that wait for their client's credentials: {unclaimed}.", file=sys.stderr)
+
+
+def _is_confirmed(question: str, contents: Sequence[Contents], options: Namespace) -> bool:
+    if not contents:
+        raise Unusable(f"{options.action}: the archive holds no such months")
+    output.print_rows(list(map(_fields, contents)), "table", "")
+    if options.yes:
+        return True
+    try:
+        is_confirmed = input(f"{question} Type yes to go on: ").strip().lower() == "yes"
+    except EOFError:
+        raise Unusable(f"{options.action}: expected yes on standard input, or --yes") from None
+    if not is_confirmed:
+        print("Nothing was changed.")
+    return is_confirmed
+
+
+def _count(contents: Sequence[Contents]) -> int:
+    return sum(len(set().union(*entry.months.values())) for entry in contents)
+
+
+def _accept(database: Database, choice: Choice, contents: Sequence[Contents], options: Namespace) -> int:
+    held_back = [entry for entry in contents if entry.months[Status.HELD_BACK]]
+    if not held_back:
+        raise Unusable("accept: no copy of these months is held back")
+    if not _is_confirmed("The ERM will get the copies that are held back.", held_back, options):
+        return 1
+    with database.writing() as connection:
+        accepted = upkeep.accept(connection, choice)
+    print(f"Months accepted: {accepted}")
+    return 0
+
+
+def _delete(database: Database, choice: Choice, contents: Sequence[Contents], options: Namespace) -> int:
+    if not _is_confirmed("These months will be deleted for good. The provider may not have them.", contents, options):
+        return 1
+    with database.writing() as connection:
+        upkeep.remove(connection, choice, time.time())
+        for harvest in harvests.find(connection, condition=queue.matching(choice)):
+            harvests.remove(connection, harvest)
+    print(f"Months deleted: {_count(contents)}")
+    return 0
+
+
+def _move(
+    database: Database, settings: Config, choice: Choice, contents: Sequence[Contents], options: Namespace
+) -> int:
+    if options.begin or options.end:
+        raise Unusable("move: all months of an account move together, so expected no --begin or --end")
+    provider = options.to_provider or options.provider
+    if provider not in settings.providers:
+        raise Unusable(f"move: expected --to-provider with one of {', '.join(settings.providers)}")
+    target = _target(database, settings, provider, options)
+    new_start = target.id if target else f"{provider}/"
+    old_starts = sorted(choice.account_ids or [f"{options.provider}/"])
+    old_starts = [each for each in old_starts if each != new_start]
+    contents = [entry for entry in contents if entry.account.id.startswith(tuple(old_starts))]
+    if not old_starts:
+        raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
+    with database.reading() as connection:
+        in_common = sum(upkeep.months_in_common(connection, each, new_start) for each in old_starts)
+    question = f"These months will go to {provider}{f' {target.label}' if target else ''}."
+    if in_common:
+        question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
+    if not _is_confirmed(question, contents, options):
+        return 1
+    with database.writing() as connection:
+        for old_start in old_starts:
+            upkeep.move(connection, old_start, new_start, target)
+    print(f"Months moved: {_count(contents)}")
+    return 0
+
+
+def _target(database: Database, settings: Config, provider: str, options: Namespace) -> AccountRef | None:
+    """None where a whole provider moves."""
+    if options.to_account and not options.account:
+        raise Unusable("move: --to-account needs --account")
+    label = options.to_account or options.account
+    if label and not settings.account(provider, label):
+        raise Unusable(output.printable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to"))
+    return account_of(settings, database.keys, provider, Requester(label)) if label else None

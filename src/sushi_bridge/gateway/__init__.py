@@ -1,0 +1,180 @@
+"""One exchange, from the request's bytes to the response's."""
+
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Self
+
+from sushi_bridge.access.guard import Caller, Guard
+from sushi_bridge.archive.storage import Archive, Damaged, set_aside
+from sushi_bridge.config import Config
+from sushi_bridge.gateway.authorization import Authorization
+from sushi_bridge.gateway.exchange_log import ExchangeLog, Recorder
+from sushi_bridge.gateway.reports import ReportMaker
+from sushi_bridge.gateway.responses import ResponseBody, spool
+from sushi_bridge.harvest import states
+from sushi_bridge.harvest.harvester import DirectHarvester, Harvester
+from sushi_bridge.harvest.jobs import Job
+from sushi_bridge.harvest.session import Providers
+from sushi_bridge.harvest.worker import Worker
+from sushi_bridge.model import limits
+from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.times import Clock
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.store.database import Database, StoreError, WrongStore
+from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.requests import Call, Dialect, read_call
+from sushi_bridge.sushi.responses import fault_status, response_pieces, write_fault
+from sushi_bridge.translation.fitting import fit_to_client
+from sushi_bridge.workload import turn_to_write
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Incoming:
+    provider: str  # as the URL names it
+    body: bytes
+    caller: Caller
+    profile: str = ""
+    takes_gzip: bool = False
+    charset: str = ""  # as Content-Type states it
+    user_agent: str = ""
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    exchange_id: str
+    status: int
+    content_type: str
+    body: ResponseBody
+
+
+class Gateway:
+    """Works on the queue between entering and leaving."""
+
+    def __init__(
+        self, config: Callable[[], Config], clock: Clock = time.time, takes: Callable[[str], bool] | None = None
+    ) -> None:
+        """A command says by `takes` which providers' harvests it runs."""
+        self.config = config
+        self.clock = clock
+        self.database = Database(config().state_dir, config().server.database_url)
+        self.archive = Archive(self.database)
+        self.providers = Providers(self.database, config, clock)
+        self.worker = Worker(self.archive, self.providers, takes)
+        self.harvester = Harvester(self.archive, self.providers, self.worker)
+        self.recorder = Recorder(self.database, config)
+        self._guard = Guard(clock)
+
+    def __enter__(self) -> Self:
+        """Raises WrongStore. A store that is only away is tried again with each use."""
+        try:
+            self.database.open()
+            self.worker.old_store.carry_over(self.config())
+            self.worker.announce()
+        except WrongStore:
+            raise
+        except StoreError:
+            log.warning("Until the store can be used, providers are called directly and nothing is retried.")
+        self.worker.start()
+        self.recorder.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.worker.stop()
+        self.recorder.stop()
+        self.database.close()
+
+    def handle_request(self, incoming: Incoming) -> Outgoing:
+        exchange = ExchangeLog(self.clock(), incoming.caller.origin.party, incoming.body, incoming.charset)
+        try:
+            call = _read(incoming)
+        except Unreadable as unreadable:
+            return self._fault(incoming, unreadable, exchange)
+        caller = replace(incoming.caller, logins=[*incoming.caller.logins, *filter(None, [call.login])])
+        authorization = Authorization(self.config(), self._guard, caller, exchange, call.request)
+
+        def write(answer: Answer) -> ResponseBody:
+            return self._write(replace(answer, profiles=authorization.profiles), call, incoming, exchange)
+
+        # Whatever goes wrong becomes the answer's one notice, since some clients take anything else for success.
+        try:
+            job = authorization.run(incoming.provider, incoming.profile, incoming.user_agent)
+            body = self._serve(job, authorization.request, exchange, write)
+        except Exception as error:
+            body = write(Answer(authorization.request, [_notice_of(error, exchange)]))
+        return Outgoing(exchange.id, 401 if authorization.challenges else 200, call.dialect.content_type, body)
+
+    def _serve(
+        self, job: Job, request: ReportRequest, exchange: ExchangeLog, write: Callable[[Answer], ResponseBody]
+    ) -> ResponseBody:
+        """Blocks are read while the answer is written, so a failure of the store may come at either step."""
+        deadline = time.monotonic() + job.config.harvest.wait_seconds
+
+        def serve_from(harvester: Harvester | DirectHarvester) -> ResponseBody:
+            return write(ReportMaker(harvester, self.clock, deadline, exchange).make(job, request))
+
+        try:
+            try:
+                return serve_from(self.harvester)
+            except Damaged as damaged:
+                exchange.note("A part of the archive cannot be decrypted. It is set aside, and fetched again.")
+                with self.database.writing() as connection:
+                    set_aside(connection, damaged.delivery_id)
+                return serve_from(self.harvester)
+        except StoreError as error:
+            exchange.note(f"The store cannot be used ({error}), so the provider is called directly.")
+        with closing(Database.temporary()) as database:
+            return serve_from(DirectHarvester(Archive(database), self.providers))
+
+    def _write(self, answer: Answer, call: Call, incoming: Incoming, exchange: ExchangeLog) -> ResponseBody:
+        fitted = fit_to_client(answer.without(exchange.secrets))
+        if answer.report and not fitted.report:
+            exchange.note("For this client, the report is withheld.")
+        elif len(fitted.notices) < len(answer.notices):
+            exchange.note("For this client, the Warnings are dropped.")
+        now = datetime.fromtimestamp(self.clock(), UTC)
+        sent = response_pieces(fitted, call.dialect, now, exchange.id)
+        recorded = response_pieces(exchange.for_the_record(fitted), call.dialect, now, exchange.id)
+        with turn_to_write(is_large=exchange.is_large and bool(fitted.report)):
+            body, kept = spool(sent, recorded, self._most_recorded_bytes, may_gzip=incoming.takes_gzip)
+        self.recorder.add(exchange, fitted, kept)
+        return body
+
+    def _fault(self, incoming: Incoming, unreadable: Unreadable, exchange: ExchangeLog) -> Outgoing:
+        config, soap = self.config(), unreadable.soap
+        exchange.provider, exchange.is_fault = config.provider_named(incoming.provider), True
+        exchange.is_worth_keeping = self._guard.is_within_rate(config, incoming.caller.origin)
+        fault = [write_fault(str(unreadable), soap, exchange_id=exchange.id)]
+        body, kept = spool(fault, fault, self._most_recorded_bytes, may_gzip=incoming.takes_gzip)
+        notice = Notice(0, str(unreadable), own_message="SOAP Fault")
+        self.recorder.add(exchange, Answer(ReportRequest(), [notice]), kept)
+        return Outgoing(exchange.id, fault_status(soap), Dialect(soap).content_type, body)
+
+    @property
+    def _most_recorded_bytes(self) -> int:
+        return self.config().console.max_message_mib * 2**20
+
+
+def _read(incoming: Incoming) -> Call:
+    if len(incoming.body) > limits.REQUEST_BYTES:
+        raise Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes.")
+    return read_call(incoming.body, incoming.charset)
+
+
+def _notice_of(error: Exception, exchange: ExchangeLog) -> Notice:
+    if isinstance(error, Refusal):
+        return error.notice
+    if isinstance(error, StoreError):
+        return states.without_store(Notice(1000))
+    if isinstance(error, OSError):
+        return Notice(1000, f"The gateway could not write the report to its temporary folder: {error.strerror}.")
+    log.error("%s", mask("".join(traceback.format_exception(error)), exchange.secrets))
+    return UNEXPECTED

@@ -1,0 +1,212 @@
+"""The record of an exchange: a log line at once, and the rest from a thread, so that no answer waits."""
+
+import logging
+import threading
+import time
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from secrets import token_hex
+
+from msgspec.structs import asdict
+
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.copies import Holding
+from sushi_bridge.config import Config
+from sushi_bridge.gateway.responses import RecordedAnswer
+from sushi_bridge.model import limits
+from sushi_bridge.model.exchange import MONTHS_MARK, Details, Exchange, Outcome, ProviderCall
+from sushi_bridge.model.months import name_months
+from sushi_bridge.model.text import MASK, distinctive, mask
+from sushi_bridge.model.times import name_time
+from sushi_bridge.model.usage import Answer, Customer
+from sushi_bridge.store import counters, exchanges, replies, sweep
+from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.sushi.security import masked_request
+from sushi_bridge.translation.exceptions import describe_months
+
+DURATIONS = (0.01, 0.05, 0.25, 1, 5, 15, 30, float("inf"))  # the histogram's buckets, in seconds
+_GATHER_SECONDS = 0.1
+_BACKLOG_BYTES = 32 * 2**20
+_LABEL_CHARACTERS = 100
+_LARGE_BLOCKS = 3
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class ExchangeLog:
+    """What is noted while a request is answered."""
+
+    at: float
+    address: str
+    request_body: bytes = field(repr=False)
+    charset: str = ""
+    id: str = field(default_factory=lambda: token_hex(8))
+    start: float = field(default_factory=time.monotonic)
+    provider: str = ""
+    client: str = ""
+    is_fault: bool = False
+    is_a_look: bool = False  # from the console, so no ERM has been given these figures
+    is_worth_keeping: bool = True
+    is_large: bool = False
+    secrets: list[str] = field(default_factory=list, repr=False)
+    member_secrets: set[str] = field(default_factory=set, repr=False)  # A member's customer ID may be one of these.
+    decisions: list[tuple[float, str]] = field(default_factory=list)
+    calls: list[ProviderCall] = field(default_factory=list)
+    replies: list[tuple[str, str]] = field(default_factory=list)
+    copy_ids: list[str] = field(default_factory=list)  # of the months whose figures are in the answer
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.start
+
+    def note(self, decision: str) -> None:
+        self.decisions.append((self.seconds, decision))
+
+    def forget_sources(self) -> None:
+        self.replies, self.copy_ids = [], []
+
+    def add_source(self, account: str, holding: Holding) -> None:
+        """Notes what a customer's part of the answer is made from."""
+        self.copy_ids += [held.copy.id for held in holding.chosen.values() if held.copy.verdict.state.is_known]
+        for plan in dict.fromkeys(held.plan for held in holding.chosen.values()):
+            delivery = plan.delivery
+            verdicts = {month: held.copy.verdict for month, held in holding.chosen.items() if held.plan is plan}
+            origin = f"From Release {delivery.release}'s reply of {name_time(delivery.fetched_at)}."
+            self.note(" ".join([origin, *describe_months(verdicts), *map(str, delivery.exceptions)]))
+            for remark in (each for each in delivery.exceptions if each.code == 0):  # No client is told of these.
+                log.info("%s", mask(str(remark), self.secrets))
+            label = account if len(verdicts) == len(holding.chosen) else account + MONTHS_MARK + name_months(verdicts)
+            for number in dict.fromkeys(reading.number for reading in plan.readings):
+                self.replies.append((label, replies.reply_id(delivery.id, number)))
+                self.is_large |= delivery.summaries[number].blocks > _LARGE_BLOCKS
+
+    def for_the_record(self, answer: Answer) -> Answer:
+        """Without the requestor, and with every secret masked. The items were masked when they came in."""
+        report = answer.report
+        if report:
+            customers = list(map(self._masked_customer, report.customers))
+            vendor = mask(report.vendor, distinctive(self.secrets))
+            report = replace(
+                report, customers=customers, vendor=vendor, consortium=mask(report.consortium, self.secrets)
+            )
+        return replace(answer, request=answer.request.without(self.secrets), report=report)
+
+    def _masked_customer(self, customer: Customer) -> Customer:
+        shown_id = MASK if customer.id in self.member_secrets else mask(customer.id, self.secrets)
+        return replace(customer, id=shown_id, name=mask(customer.name, self.secrets))
+
+
+class Recorder:
+    def __init__(self, database: Database, config: Callable[[], Config]) -> None:
+        self._database = database
+        self._config = config
+        self._quota = sweep.RecordQuota()
+        self._lock, self._flushing = threading.Lock(), threading.Lock()
+        self._records: list[tuple[Exchange, Details]] = []
+        self._record_bytes = 0
+        self._recipients: set[tuple[str, str, str]] = set()
+        self._amounts = defaultdict[counters.Key, float](float)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """A store that hangs must not keep the gateway from stopping."""
+        self._stopping.set()
+        self._thread.join(1)
+
+    def add(self, noted: ExchangeLog, answer: Answer, kept: RecordedAnswer) -> None:
+        noted.note(f"The response is written: {kept.size:,} bytes.")
+        exchange = _summary(noted, answer, kept.lines)
+        said = [f"{notice.number} {notice.data}"[: limits.DATA_CHARACTERS] for notice in answer.notices[:10]]
+        log.info({"event": "exchange", **asdict(exchange), "address": noted.address, "exceptions": said})
+        details = _details(noted, answer, kept) if noted.is_worth_keeping else None
+        number = exchange.number if exchange.number >= 1000 else 0  # A provider's own numbers are without end.
+        bucket = DURATIONS[bisect_left(DURATIONS, exchange.seconds)]
+        has_figures = answer.report or exchange.number == 3030
+        with self._lock:
+            self._amounts["exchanges", exchange.provider, f"{exchange.outcome} {number}"] += 1
+            self._amounts["durations", exchange.provider, str(bucket)] += 1
+            self._amounts["seconds", exchange.provider, ""] += exchange.seconds
+            if has_figures and not noted.is_a_look:
+                self._recipients.update((copy_id, noted.client, exchange.report) for copy_id in noted.copy_ids)
+            if details and self._record_bytes < _BACKLOG_BYTES:
+                self._records.append((exchange, details))
+                self._record_bytes += len(details.request) + sum(map(len, details.answer))
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_GATHER_SECONDS):
+            self.flush()
+        self.flush()
+
+    def flush(self) -> None:
+        """While the store is away, records are dropped, and totals and recipients wait."""
+        with self._flushing:
+            with self._lock:
+                records, amounts, recipients = self._records, dict(self._amounts), self._recipients.copy()
+                self._records, self._record_bytes = [], 0
+            if not amounts:
+                return
+            with suppress(StoreError):
+                with self._database.writing() as connection:
+                    counters.add(connection, amounts)
+                    upkeep.note_recipients(connection, recipients)
+                    added = exchanges.add(connection, self._database.keys, records) if records else 0
+                    self._quota.make_room(connection, self._config().console.max_exchanges_mib * 2**20, added)
+                self._take_off(amounts, recipients)
+
+    def _take_off(self, amounts: dict[counters.Key, float], recipients: set[tuple[str, str, str]]) -> None:
+        with self._lock:
+            self._recipients -= recipients
+            for key, amount in amounts.items():
+                self._amounts[key] -= amount
+                if not self._amounts[key]:
+                    del self._amounts[key]
+
+
+def _details(noted: ExchangeLog, answer: Answer, kept: RecordedAnswer) -> Details:
+    return Details(
+        noted.address,
+        [(seconds, mask(text, noted.secrets)[: limits.DATA_CHARACTERS]) for seconds, text in noted.decisions],
+        answer.notices,
+        noted.calls,
+        noted.replies,
+        masked_request(noted.request_body, noted.secrets, noted.charset),
+        kept.blocks,
+        kept.size,
+        kept.is_whole,
+    )
+
+
+def _outcome(noted: ExchangeLog, answer: Answer) -> Outcome:
+    if noted.is_fault:
+        return "fault"
+    if answer.report:
+        return "warning" if answer.notices else "report"
+    return "queued" if answer.notices[0].queued else "error"
+
+
+def _summary(noted: ExchangeLog, answer: Answer, lines: int) -> Exchange:
+    def label(text: str) -> str:
+        return mask(text[: 3 * limits.ID_CHARACTERS], noted.secrets)[:_LABEL_CHARACTERS]
+
+    request = answer.request
+    return Exchange(
+        id=noted.id,
+        at=round(noted.at, 6),
+        seconds=round(noted.seconds, 4),
+        provider=noted.provider,
+        client=noted.client,
+        account=label(request.customer_id),
+        report=label(request.report),
+        months=" to ".join(dict.fromkeys(str(day)[:7] for day in (request.first_day, request.last_day) if day)),
+        outcome=_outcome(noted, answer),
+        number=answer.notices[0].number if answer.notices else 0,
+        lines=lines,
+    )

@@ -1,0 +1,178 @@
+"""What is to be fetched, with which credentials, and whose months they become."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.config import Config, Provider
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Query, ReportRequest, secrets_in
+from sushi_bridge.model.text import mask
+from sushi_bridge.model.usage import Member
+from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.store.harvests import Harvest
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.translation.catalogue import find_recipe, recipes_of
+from sushi_bridge.translation.recipes import Recipe, shared_query
+
+
+class Requester(Struct, frozen=True):
+    """What a client sent and is allowed. A waiting harvest keeps it sealed; the rest comes from the configuration."""
+
+    customer_id: str
+    requestor_id: str = ""
+    api_key: str = ""
+    allowed_members: frozenset[str] | None = None  # of a consortium; None allows all
+    member: Member | None = None  # the one that this job is for
+
+    def __repr__(self) -> str:
+        return "Requester(...)"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """For a consortium's recipe it is the list of members, and each member's report is a job of its own."""
+
+    config: Config = field(repr=False)
+    provider: str
+    requester: Requester
+    recipe: Recipe
+    release: str  # the legacy release whose definitions the recipe follows
+    months: MonthRange  # All of them are over.
+
+    @classmethod
+    def of(
+        cls, config: Config, provider: str, requester: Requester, request: ReportRequest, months: MonthRange
+    ) -> Self:
+        """Raises Refusal for a report that is not offered."""
+        recipe = find_recipe(request, config.reports, config.providers[provider].archive_until)
+        if requester.member:
+            recipe = replace(recipe, by_member=False)
+        return cls(config, provider, requester, recipe, "4" if request.release == "4" else "3", months)
+
+    @property
+    def settings(self) -> Provider:
+        return self.config.providers[self.provider]
+
+    @cached_property
+    def credentials(self) -> Mapping[Release, Mapping[str, str]]:
+        """As query parameters."""
+        sent, member = self.requester, self.requester.member
+        own = {"customer_id": member.customer_id, "requestor_id": member.requestor_id} if member else {}
+        own = {name: value for name, value in own.items() if value}
+        newer = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
+        older = newer | self.config.release_5_credentials(self.provider, sent.customer_id)
+        return {"5.1": newer | own, "5": older | own}
+
+    def url(self, release: Release) -> str:
+        own = self.config.release_5_url(self.provider, self.requester.customer_id) if release == "5" else ""
+        return own or self.settings.url
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        return list(dict.fromkeys(secret for each in self.credentials.values() for secret in secrets_in(each)))
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        """All that are made from the same source."""
+        return recipes_of(self.recipe.source, self.config.reports, self.settings.archive_until)
+
+    def query(self, also: tuple[Recipe, ...] = ()) -> Query:
+        """One call serves every report of the source. YOP makes a reply many times larger, so it needs a reason."""
+        without_years = [recipe for recipe in self.recipes if not recipe.needs_years]
+        return shared_query([self.recipe, *also, *without_years], self.months)
+
+    def allows(self, member: Member) -> bool:
+        return self.requester.allowed_members is None or member.customer_id in self.requester.allowed_members
+
+    def for_member(self, member: Member) -> "Job | None":
+        """None where it is not allowed, or the list has no usable IDs for it."""
+        too_long = max(len(member.customer_id), len(member.requestor_id)) > limits.ID_CHARACTERS
+        if too_long or not member.customer_id or not self.allows(member):
+            return None
+        own = Member(member.customer_id, "", member.requestor_id)
+        requester = msgspec.structs.replace(self.requester, allowed_members=None, member=own)
+        return replace(self, requester=requester, recipe=replace(self.recipe, by_member=False))
+
+    def account(self, keys: Keys) -> AccountRef:
+        sent = self.requester
+        account = account_of(self.config, keys, self.provider, sent)
+        if not sent.member:
+            return account
+        label = _label(keys, sent.member.customer_id, self.secrets)
+        return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label)
+
+    def scope(self, keys: Keys) -> str:
+        """Requests share a harvest only within one scope, so all that can change its calls is part of it."""
+        where = (self.url("5.1"), self.url("5"), self.settings.release)
+        query = self.query()
+        what = (self.recipe.by_member, self.requester.allowed_members, query.source, query.filters, query.attributes)
+        return keys.name(self.account(keys).id, where, self.credentials, what)
+
+    def as_harvest(self, keys: Keys, now: float) -> Harvest:
+        scope, account = self.scope(keys), self.account(keys)
+        harvest_id = keys.name(scope, str(self.months))
+        return Harvest(
+            id=harvest_id,
+            scope=scope,
+            provider=self.provider,
+            account=account.label,
+            account_id=account.id,
+            source=self.recipe.source,
+            report=self.recipe.name,
+            release=self.release,
+            lists_members=self.recipe.by_member,
+            first_month=str(self.months.first),
+            last_month=str(self.months.last),
+            credentials=self.sealed_for(keys, harvest_id),
+            asked_at=now,
+            updated_at=now,
+            due_at=now,
+        )
+
+    def sealed_for(self, keys: Keys, harvest_id: str) -> bytes:
+        return keys.seal(msgspec.json.encode(self.requester), harvest_id)
+
+    @classmethod
+    def from_harvest(cls, harvest: Harvest, config: Config, keys: Keys) -> Self | None:
+        """None where the configuration has changed its meaning: no key must go to a new URL, nor a withdrawn one."""
+        requester = msgspec.json.decode(keys.open(harvest.credentials, harvest.id), type=Requester)
+        job = cls.under(config, harvest, requester)
+        return job if job and job.scope(keys) == harvest.scope else None
+
+    @classmethod
+    def under(cls, config: Config, harvest: Harvest, requester: Requester) -> Self | None:
+        """None where the configuration no longer has the harvest's provider or report."""
+        if harvest.provider not in config.providers:
+            return None
+        try:
+            request = ReportRequest(harvest.report, harvest.release)
+            return cls.of(config, harvest.provider, requester, request, harvest.months)
+        except Refusal:
+            return None
+
+
+def account_of(config: Config, keys: Keys, provider: str, sent: Requester) -> AccountRef:
+    """A configured account's months follow its customer ID and platform. Any others follow the exact credentials."""
+    credentials = config.credentials(provider, sent.customer_id, sent.requestor_id, sent.api_key)
+    label = _label(keys, sent.customer_id, secrets_in(credentials))
+    if config.account(provider, sent.customer_id):
+        owner = keys.name("account", credentials["customer_id"], credentials.get("platform", ""))
+        return AccountRef(f"{provider}/{owner}", provider, label, is_configured=True)
+    # Of the secrets that the gateway adds, only their presence counts. They can be rotated, but not removed.
+    added = config.added_secrets(provider)
+    own = {name: value for name, value in credentials.items() if name not in added}
+    return AccountRef(f"{provider}/{keys.name('request', own, added)}", provider, label, is_configured=False)
+
+
+def _label(keys: Keys, customer_id: str, secrets: list[str]) -> str:
+    """The customer ID. Where that is a secret too, a mark that tells one such account from another."""
+    shown = mask(customer_id, secrets)
+    return shown if shown == customer_id else f"{shown} {keys.name(customer_id)[:6]}"

@@ -1,0 +1,140 @@
+"""Counts as tables, about a thousand items to a block.
+
+A series is one item's counts of one kind, with a column for each month. A run is a sequence of blocks whose items are
+in the order of their names. No name is split between two blocks of a run, so runs can be merged a block at a time.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sushi_bridge.model.usage import ItemText, name_in
+
+Numbers = NDArray[np.int64]
+
+ITEMS_IN_BLOCK = 1000
+_CELLS_IN_BLOCK = 2**17
+
+
+class CountKind(NamedTuple):
+    """The attributes and the metric that the counts of a series share."""
+
+    data_type: str
+    section_type: str
+    yop: str
+    access_type: str
+    access_method: str
+    metric: str
+    is_lost: bool = False  # Such a series counts the figures that could not be read.
+    is_nameless: bool = False  # The lost figures may be any item's.
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return self[:5]
+
+
+@dataclass(frozen=True)
+class Block:
+    items: list[ItemText]
+    item_numbers: Numbers  # of each series, in rising order
+    kind_numbers: Numbers  # of each series, in a list of kinds that the whole run shares
+    counts: Numbers  # a row for each series
+
+    def part(self, start: int, stop: int) -> "Block":
+        """These items, with their series."""
+        if start == 0 and stop >= len(self.items):
+            return self
+        first, last = np.searchsorted(self.item_numbers, [start, stop])
+        series = slice(first, last)
+        numbers = self.item_numbers[series] - start
+        return Block(self.items[start:stop], numbers, self.kind_numbers[series], self.counts[series])
+
+    def with_series(self, chosen: NDArray[np.bool_]) -> "Block":
+        return Block(self.items, self.item_numbers[chosen], self.kind_numbers[chosen], self.counts[chosen])
+
+    def with_items(self, items: list[ItemText], new_numbers: Numbers) -> "Block":
+        """`new_numbers` gives the place in `items` of each of this block's items."""
+        numbers = new_numbers[self.item_numbers]
+        order = np.argsort(numbers, kind="stable")
+        return Block(items, numbers[order], self.kind_numbers[order], self.counts[order])
+
+    def in_order(self) -> "Block":
+        order = sorted(range(len(self.items)), key=self.items.__getitem__)
+        places = np.empty(len(order), np.int64)
+        places[order] = np.arange(len(order))
+        return self.with_items(list(map(self.items.__getitem__, order)), places)
+
+    def split(self) -> Iterator["Block"]:
+        """Of a block that is in order, as a run."""
+        start, most_series = 0, _CELLS_IN_BLOCK // max(1, self.counts.shape[1])
+        while start < len(self.items):
+            last = min(start + ITEMS_IN_BLOCK, len(self.items)) - 1
+            first_too_many = np.searchsorted(self.item_numbers, start) + most_series
+            if first_too_many < len(self.item_numbers):
+                last = min(last, int(self.item_numbers[first_too_many]))
+            stop = bisect_right(self.items, name_in(self.items[last]), last, key=name_in)
+            yield self.part(start, stop)
+            start = stop
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    items: list[ItemText] = []
+    item_numbers = []
+    for block in blocks:
+        item_numbers.append(block.item_numbers + len(items))
+        items += block.items
+    kind_numbers = np.concatenate([block.kind_numbers for block in blocks])
+    return Block(items, np.concatenate(item_numbers), kind_numbers, np.concatenate([block.counts for block in blocks]))
+
+
+def side_by_side(runs: Sequence[Iterable[Block]]) -> Iterator[dict[int, Block]]:
+    """Steps through the runs together. Each step has, by the number of its run, all their items up to some name."""
+    unread = [iter(run) for run in runs]
+    heads: dict[int, Block] = {}
+    while True:
+        for number, run in enumerate(unread):
+            rest = [heads[number]] if number in heads else []
+            if (not rest or len(rest[0].items) < ITEMS_IN_BLOCK // 2) and (block := next(run, None)):
+                heads[number] = join([*rest, block])
+        if not heads:
+            return
+        last_name = min(name_in(head.items[-1]) for head in heads.values())
+        step = {}
+        for number in sorted(heads):
+            head = heads.pop(number)
+            stop = bisect_right(head.items, last_name, key=name_in)
+            if stop:
+                step[number] = head.part(0, stop)
+            if stop < len(head.items):
+                heads[number] = head.part(stop, len(head.items))
+        yield step
+
+
+class _StoredNumbers(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+_DECODER = msgspec.msgpack.Decoder(tuple[list[ItemText], _StoredNumbers, _StoredNumbers, _StoredNumbers])
+
+
+def encode(block: Block) -> bytes:
+    """This is the archive's format, so a change to it needs a migration."""
+    stored = []
+    for numbers in (block.item_numbers, block.kind_numbers, block.counts):
+        narrow = numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+        stored.append(_StoredNumbers(narrow.dtype.str, narrow.shape, narrow.tobytes()))
+    return msgspec.msgpack.encode([block.items, *stored])
+
+
+def decode(data: bytes) -> Block:
+    items, *stored = _DECODER.decode(data)
+    return Block(items, *(np.frombuffer(each.data, each.dtype).reshape(each.shape).astype(np.int64) for each in stored))

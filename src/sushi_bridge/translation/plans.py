@@ -1,0 +1,145 @@
+"""How a recipe reads a delivery. A plan is made from the summaries alone, so it needs no block."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.translation.recipes import Part, Recipe
+from sushi_bridge.translation.selection import Selection, Untold, unknown_words
+
+
+class Route(NamedTuple):
+    """The counts of one kind are added to this metric, on the item's line of this data type and year."""
+
+    kind: int
+    metric: str
+    data_type: str = ""
+    year: str = ""
+
+
+@dataclass
+class Reading:
+    """How some parts of a recipe read one reply."""
+
+    number: int  # of the reply, in its delivery
+    summary: Summary
+    routes: list[Route] = field(default_factory=list)
+    doubts: list[Route] = field(default_factory=list)  # Such counts may belong there, so no 0 is written there.
+    metrics: set[str] = field(default_factory=set)  # that the reply could hold
+    narrower_filters: list[str] = field(default_factory=list)
+    refusal: Refusal | None = None
+
+
+class Figures(NamedTuple):
+    """A month's counts in brief, for telling whether two copies agree."""
+
+    totals: dict[str, int]  # by legacy metric
+    checksums: dict[Route, int]
+
+
+class Plan:
+    def __init__(self, recipe: Recipe, delivery: Delivery) -> None:
+        self.recipe = recipe
+        self.delivery = delivery
+        self.readings = [_read_part(recipe, part, delivery) for part in recipe.parts]
+        self.refusal = next((each.refusal for each in self.readings if each.refusal), None)
+
+    @property
+    def needed_views(self) -> list[tuple[str, ...]]:
+        """For each part that the delivery cannot give, the views that might, unless they have been asked for."""
+        parts = zip(self.recipe.parts, self.readings, strict=True)
+        views = [part.views for part, reading in parts if reading.refusal and part.views]
+        return [each for each in dict.fromkeys(views) if self.delivery.views.isdisjoint(each)]
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether asking the provider in more detail would bring nothing more for this recipe."""
+        return self.delivery.query.covers(self.recipe.query(self.delivery.months)) and not self.needed_views
+
+    @property
+    def metrics(self) -> set[str]:
+        """Without those that the delivery could not have held, which are unknown and not zero."""
+        return {metric for reading in self.readings for metric in reading.metrics}
+
+    def figures(self, month: Month) -> Figures:
+        column = self.delivery.months.index(month)
+        totals, checksums = Counter[str](), Counter[Route]()
+        for reading in [] if self.refusal else self.readings:
+            for route in reading.routes:
+                totals[route.metric] += reading.summary.totals[route.kind][column]
+                checksums[route._replace(kind=0)] += reading.summary.checksums[route.kind][column]
+        return Figures(dict(+totals), {route: total % 2**64 for route, total in checksums.items() if total})
+
+    def has_usage(self, months: Sequence[Month]) -> bool:
+        return any(self._total(each, route.kind, months) for each in self.readings for route in each.routes)
+
+    def doubted(self, months: Sequence[Month]) -> Iterator[tuple[Reading, Route]]:
+        for reading in self.readings:
+            yield from ((reading, route) for route in reading.doubts if self._total(reading, route.kind, months))
+
+    def gaps(self, months: Sequence[Month]) -> list[str]:
+        """What the report lacks in these months, for people."""
+        gaps = []
+        if narrower := ", ".join(dict.fromkeys(name for each in self.readings for name in each.narrower_filters)):
+            gaps.append(f"The provider's report is limited to {narrower}, and {self.recipe.name} needs more.")
+        unknown, lost = set(), {}
+        for reading, route in self.doubted(months):
+            kind = reading.summary.kinds[route.kind]
+            if kind.is_lost:
+                lost[reading.number, route.kind] = self._total(reading, route.kind, months)
+            else:
+                unknown.update(unknown_words(kind.attributes, kind.metric))
+        if unknown:
+            gaps.append(f"Left out: usage under a word that the Code does not have, such as {min(unknown)}.")
+        if lost:
+            gaps.append(f"Left out as unreadable or not a whole number from 0 up: {sum(lost.values())} of its counts.")
+        return gaps
+
+    def has_repeated_rows(self, months: Sequence[Month]) -> bool:
+        return any(
+            route.kind in reading.summary.repeated_kinds and self._total(reading, route.kind, months)
+            for reading in self.readings
+            for route in reading.routes
+        )
+
+    def _total(self, reading: Reading, kind: int, months: Sequence[Month]) -> int:
+        totals = reading.summary.totals[kind]
+        return sum(totals[self.delivery.months.index(month)] for month in months)
+
+
+def _read_part(recipe: Recipe, part: Part, delivery: Delivery) -> Reading:
+    """From the full report, or from the part's view where the full report does not tell."""
+    alone = replace(recipe, parts=(part,))
+    readings = [
+        _read_reply(alone, number, summary)
+        for number, summary in enumerate(delivery.summaries)
+        if summary.scope.report_id in part.views or summary.scope.report_id not in delivery.views
+    ]
+    if not readings:
+        offered = " nor ".join([recipe.source, *part.views])
+        refusal = Refusal(3000, f"The provider offers neither {offered}, from which {recipe.name} could be made.")
+        return Reading(0, delivery.summaries[0], refusal=refusal)
+    return next((each for each in readings if not each.refusal), readings[0])
+
+
+def _read_reply(recipe: Recipe, number: int, summary: Summary) -> Reading:
+    selection, reading = Selection(recipe, summary.scope), Reading(number, summary)
+    try:
+        for place, kind in enumerate(summary.kinds):
+            if not any(summary.totals[place]):
+                continue
+            for data_type, metric in [] if kind.is_lost else selection.targets(kind.attributes, kind.metric):
+                year = selection.year(kind.yop) if recipe.by_year else ""
+                reading.routes.append(Route(place, metric, data_type, year))
+            doubted = selection.doubts(kind.attributes, kind.metric, is_lost=kind.is_lost)
+            reading.doubts += [Route(place, metric) for metric in doubted]
+        selection.finish()
+    except Untold as untold:
+        return Reading(number, summary, refusal=untold.with_traceback(None))
+    reading.metrics = {*filter(selection.can_hold, recipe.metrics), *(route.metric for route in reading.routes)}
+    reading.narrower_filters = list(selection.narrower_filters())
+    return reading

@@ -1,0 +1,17 @@
+"""Bounding the memory that large reports take together."""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+
+_LARGE_AT_ONCE = 2  # The interpreter runs one thread at a time, so more would only take more memory.
+
+_taking_in = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+_writing = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+
+
+def turn_to_take_in(*, is_large: bool) -> AbstractContextManager[object]:
+    return _taking_in if is_large else nullcontext()
+
+
+def turn_to_write(*, is_large: bool) -> AbstractContextManager[object]:
+    return _writing if is_large else nullcontext()
