@@ -1,5 +1,5 @@
 # From the top of the repository: docker build -f docker/Dockerfile -t sushi-bridge .
-# BASE is any Debian-like image with Python 3.11 to 3.13 and its venv module.
+# BASE is any Debian-like image with Python 3.11 to 3.14 and its venv module.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build

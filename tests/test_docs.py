@@ -110,7 +110,7 @@ def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
 
     uses = re.findall(r"(?m)^sushi-bridge (config check|\w[\w-]*)(.*(?:\n +\[?--.*)*)", MANUAL)
     for command, rest in uses:
-        actions = re.findall(r"FILE (retry|forget)", rest)
+        actions = re.findall(r"FILE (retry|forget|restatements|accept|move|delete)", rest)
         assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", help_of(*command.split(), *actions)))
     assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^    (\w[\w-]*)", help_of()))
 
