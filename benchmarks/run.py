@@ -1,4 +1,4 @@
-"""Runs the benchmarks and prints their tables. All of them take about 20 minutes and 12 GB of memory."""
+"""Runs the benchmarks and prints their tables. They take about 20 minutes and 12 GB, and `soak` 30 minutes more."""
 
 import argparse
 import tempfile
@@ -15,10 +15,11 @@ PARTS = {
     "load": "load:run",
     "console": "console:run",
     "consortium": "consortium:run",
+    "soak": "soak:run",
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all but soak)")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--scale", type=float, default=1, help="of every size, such as 0.1 for a quick look")
 parser.add_argument("--rounds", type=int, default=3)
@@ -27,5 +28,5 @@ if unknown := set(options.parts) - PARTS.keys():
     parser.error(f"{min(unknown)}: expected one of {', '.join(PARTS)}")
 with tempfile.TemporaryDirectory() as folder:
     for name, function in PARTS.items():
-        if name in options.parts or not options.parts:
+        if name in options.parts or not (options.parts or name == "soak"):
             resolve_name(function)(Bench(Path(folder), options.seed, options.scale, options.rounds))

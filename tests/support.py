@@ -154,8 +154,8 @@ class Gateway:
         self.root = root
         self.url = f"{root}/sushi/p"
 
-    def post(self, body, url=None):
-        return http.post(url or self.url, content=body)
+    def post(self, body, url=None, **options):
+        return http.post(url or self.url, content=body, **options)
 
     def ask(self, *arguments, url=None, **keywords):
         response = self.post(soap(*arguments, **keywords), url)

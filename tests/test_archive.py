@@ -1,6 +1,7 @@
 """What the archive keeps, for whom, and when the provider is asked again."""
 
 import os
+import uuid
 from datetime import date
 
 import pytest
@@ -78,7 +79,7 @@ def test_a_range_is_made_from_months_that_came_in_several_calls(start_gateway):
         assert ({key: n for key, n in whole.cells.items() if n}, whole.numbers, len(mock.journal())) == (true, [], 2)
         assert len(whole.items) == len(whole.total_by(0))
         gateway.ask("JR1", "2024-06", "2025-02")
-        assert (mock.journal()[-1].begin, mock.journal()[-1].end) == ("2025-01-01", "2025-02-28")
+        assert (mock.journal()[-1]["begin"], mock.journal()[-1]["end"]) == ("2025-01-01", "2025-02-28")
 
 
 def test_years_are_asked_for_only_when_needed_and_then_always(gateway, provider):
@@ -96,7 +97,7 @@ def test_a_month_that_the_provider_no_longer_details_is_not_zero_by_year(gateway
     provider.reply(report51())
     provider.reply(report_list("2020-01", "2025-05"), path="/r51/reports")
     gateway.ask()
-    assert (gateway.ask("JR5").error, gateway.ask().by_month) == (3031, COUNTS)
+    assert (gateway.ask("JR5").error, gateway.ask().by_month) == (3040, COUNTS)
 
 
 def test_a_metric_that_the_provider_left_out_causes_a_wider_call(gateway, provider):
@@ -382,17 +383,15 @@ def test_a_copy_that_fails_to_decrypt_is_set_aside_reported_and_fetched_again(ga
 
 
 @settings(max_examples=25)
-@given(
-    st.lists(st.tuples(st.integers(0, 30), st.sampled_from(list(COUNTS)), st.integers(1, 9)), min_size=1), st.randoms()
-)
-def test_any_size_of_window_run_and_block_gives_the_same_counts(sized_gateway, cells, chance):
+@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from(list(COUNTS)), st.integers(1, 9)), min_size=1))
+def test_any_size_of_window_run_and_block_gives_the_same_counts(sized_gateway, cells):
     gateway, provider = sized_gateway
     items = [
         item51(row({month: n}, YOP=f"{2000 + place}"), Title=f'T{title} "],{{')
         for place, (title, month, n) in enumerate(cells)
     ]
     provider.replace(report51(*items, item51(row(Data_Type="Book"), Title="Every month")))
-    customer, expected = str(chance.random()), {}
+    customer, expected = uuid.uuid4().hex, {}
     for title, month, count in cells:
         key = (f'T{title} "],{{', month, "ft_total")
         expected[key] = expected.get(key, 0) + count

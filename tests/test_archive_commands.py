@@ -150,7 +150,7 @@ def test_retry_and_forget_reach_a_consortiums_members(site, provider, by):
     assert site.run("harvests", "retry", *chosen).stdout == "Due now: 2\n"
     eventually(lambda: {each["state"] for each in site.harvests()} == {"done"})
     assert [each["account"] for each in listed(site, "--account", "LIB")] == ["member-2", "member-10"]
-    assert site.run("harvests", "forget", *chosen).stdout == "Forgotten: 3\n"
+    assert site.run("harvests", "forget", *chosen).stdout.startswith("Forgotten: 3\n")
     assert gateway.ask("CR1", customer="LIB").items
     assert (len(provider.asked), provider.paths.count("/r51/members")) == (6, 2)
 
@@ -194,6 +194,23 @@ def test_months_move_to_a_renamed_provider_and_to_another_customer(site, provide
     assert site.run("harvest", *QUARTER).returncode == 1
     assert "Months moved: 9" in site.run("archive", "move", "--provider", "P", "--account", "LIB", "--yes").stdout
     assert site.run("harvest", *QUARTER).stdout == "     3  complete\n"
+
+
+def test_a_wholly_empty_reply_is_held_back_too(local_site, provider):
+    provider.reply(GOOD)
+    provider.reply(report_list("2020-01", "2025-05"), path="/r51/reports")
+    local_site.configure(provider.url, f'reports = ["JR1"]\n{ACCOUNT}')
+    local_site.run("harvest", *QUARTER)
+    provider.replace(report51())
+    local_site.run("harvests", "forget", "--all")
+    forgotten = local_site.run("harvests", "forget", "--account", "LIB", "--begin", "2025-02")
+    assert forgotten.stdout == "Forgotten: 0\nMonths that will be asked for again: 2\n"
+    again = local_site.run("harvest", *QUARTER)
+    assert again.returncode == 1 and "empty or partial now: 2025-01 to 2025-03" in again.stdout
+    gateway = local_site.serve()
+    assert gateway.ask(customer="LIB").by_month == COUNTS
+    assert "Months accepted: 3" in local_site.run("archive", "accept", "--yes").stdout
+    assert gateway.ask(customer="LIB").error == 3030
 
 
 def test_the_operator_is_told_of_an_empty_copy_and_can_accept_it(site, provider):

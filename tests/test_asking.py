@@ -115,7 +115,8 @@ def test_once_release_51_has_answered_its_failure_is_not_hidden_by_release_5(gat
     provider.reply(body, status)
     provider.reply(report5(item5({"2025-04": 1})), path=R5)
     gateway.ask()
-    assert (gateway.ask(begin="2025-04", end="2025-04").error, provider.paths) == (number, [R51, R51])
+    assert gateway.ask(begin="2025-04", end="2025-04").error == number
+    assert (len(provider.asked), R5 in provider.paths) == (2, False)
 
 
 def test_an_empty_release_5_does_not_turn_a_refusal_into_no_usage(gateway, provider):
@@ -140,13 +141,16 @@ def test_the_current_month_is_not_asked_for(start_gateway, provider):
 def test_the_window_is_fetched_only_for_an_empty_end_and_is_remembered(start_gateway, provider):
     gateway = start_gateway(provider.url, release="5.1")
     provider.reply(report51(item51(), filters={"End_Date": "2025-04-30"}))
-    provider.reply(report_list("2024-01", "2025-03"), path="/r51/reports")
+    provider.reply(report_list("2025-01", "2025-03"), path="/r51/reports")
     assert (gateway.ask(customer="whole").numbers, provider.paths) == ([], [R51])
     assert gateway.ask(end="2025-04").numbers == [3031]
-    assert gateway.ask(begin="2024-12", end="2025-04").numbers == [3031, 3032]
+    provider.replace(report51())
+    assert gateway.ask(begin="2024-12", end="2025-03").numbers == [3032]
     assert provider.paths.count("/r51/reports") == 1
     gateway.ask(end="2025-04-30", customer="other")
-    assert provider.seen[-1][:2] == ("/r51/reports", {"customer_id": "other", "requestor_id": "req-1"})
+    assert [seen.query for seen in provider.seen if seen.path == "/r51/reports"][1:] == [
+        {"customer_id": "other", "requestor_id": "req-1"}
+    ]
 
 
 @pytest.mark.parametrize("body", [b"", b"[", [7, None], exception(1000)])

@@ -279,7 +279,7 @@ def test_the_months_that_a_warning_names_in_its_prose_are_not_believed():
 
 
 def test_a_zero_is_known_where_an_omitted_month_explains_the_warning():
-    comparison = compared(warned(3031, {"2025-01": 3, "2025-02": 0}), ACTA)
+    comparison = compared(warned(3031, {"2025-01": 3, "2025-02": 0}), ACTA, begin="2025-01", end="2025-03")
     assert differences(comparison) == [("Acta", "2025-02", "ft_total", "", 0, 5)]
 
 

@@ -67,7 +67,7 @@ def seen(*months, lately=False):
         (".....", seen("2024-11", "2025-07") | {"missing": "no list"}, "00000"),
         (".....", seen("2024-11", "2025-07") | {"today": date(2028, 1, 1)}, "GGGGG"),
         (".....", seen("2024-11", "2025-07", lately=True) | {"today": date(2028, 1, 1)}, "00000"),
-        (".....", seen("2025-02") | window(1, 5), "NNNNN"),
+        (".....", seen("2025-02") | window(1, 5), "N0NNN"),  # The archive holds that zero back.
         ("....u", window(1, 5) | {"release_5_until": Month(2025, 3)}, "GG00U"),
     ],
 )
@@ -98,7 +98,7 @@ def test_usage_that_the_report_does_not_take_still_makes_a_month_known():
 @pytest.mark.parametrize("exceptions", [[], [exception(3030)], [exception(12)], [exception(0)]])
 @pytest.mark.parametrize(("first", "last", "number"), [(1, 5, 3030), (1, 4, 3031), (2, 5, 3032), (2, 4, 3031)])
 def test_an_empty_report_gets_the_true_exception_whatever_the_provider_sent(exceptions, first, last, number):
-    response = ask(exceptions=exceptions, **window(first, last))
+    response = ask(exceptions=exceptions, today=date(2025, 7, 15), **window(first, last))
     assert response.error == number
     assert f"the provider lists 2025-0{first} to 2025-0{last}" in response.data
     assert all(f'The provider sent {each["Code"]} "Their words"' in response.data for each in exceptions)

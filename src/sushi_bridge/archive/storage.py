@@ -190,6 +190,9 @@ class Archive:
             new = Version(_new_copy(account, arrival, month, retry_at), plans)
             rivals = [old for old in held[month] if copies.shared_reports(new, old)]
             states[month] = self._place(new, rivals, now, saved, removed, is_undecided=verdict.is_undecided)
+        if restated := sorted({copy.month for copy in saved if copy.replaced_at == now}):
+            whose = {"provider": account.provider, "account": account.label}
+            log.warning({"event": "restatement", **whose, "months": restated})
         upsert(connection, tables.copies, list(map(asdict, saved)))
         remove_copies(connection, [copy.id for copy in removed])
         if found or not saved:
@@ -235,7 +238,6 @@ class Archive:
                 status = Status.REPLACED if _answers_all(new, old) else Status.SPARE
                 stale = {"fresh_until": 0, "is_settled": False}
                 saved.append(replace(old.copy, status=status, replaced_at=now, changes=sealed, **stale))
-                log.warning({"event": "restatement", "account": old.copy.account[:60], "month": old.copy.month})
             elif _answers_all(new, old) and copy is new.copy and not old.copy.changes:
                 copy = replace(copy, id=old.copy.id)  # The record of who was given these figures stays with them.
             elif _answers_all(new, old):

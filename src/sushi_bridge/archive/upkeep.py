@@ -120,12 +120,14 @@ def note_recipients(connection: Connection, given: Collection[tuple[str, str, st
     upsert(connection, recipients, [{"copy": copy, "client": client, "report": name} for copy, client, name in given])
 
 
-def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> None:
-    """The next request asks the provider. Until a new copy comes, the held one still stands in."""
+def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> int:
+    """The next request asks the provider, and until then the held copy stands in. Gives the number of months."""
     chosen = choice.of_copies if with_members else choice.of_copies & copies.c.account.in_(choice.account_ids or [])
     connection.execute(update(copies).where(chosen).values(fresh_until=0, is_settled=False))
     if with_members:
         connection.execute(update(members).where(choice.has_account(members.c.account)).values(fresh_until=0))
+    months = select(copies.c.account, copies.c.source, copies.c.month).where(chosen).distinct()
+    return connection.scalar(select(func.count()).select_from(months.subquery())) or 0
 
 
 def accept(connection: Connection, choice: Choice) -> int:

@@ -165,6 +165,10 @@ def _move(
     question = f"These months will go to {provider}{f' {target.label}' if target else ''}."
     if in_common:
         question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
+    accounts = [entry.account for entry in contents if entry.account.id.count("/") == 1]  # Members have a third part.
+    labels = {account.label for account in accounts if account.is_configured}
+    if lacking := sorted(each for each in labels if not target and not settings.account(provider, each)):
+        print(output.printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
     if not _is_confirmed(question, contents, options):
         return 1
     with database.writing() as connection:

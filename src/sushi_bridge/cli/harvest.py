@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
+from sushi_bridge.archive.copies import Holding
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.config import Config
@@ -115,9 +116,15 @@ def _outcome(gateway: Gateway, job: Job, harvest: Harvest | None) -> tuple[str, 
     found = {month: held.state for month, held in holding.chosen.items()}
     for state, words in _LACKS.items():
         if months := name_months(month for month in found if found[month] is state):
-            return f"some months {words}", f"{words}: {months}"
+            return f"some months {words}", f"{words}: {months}{_why(holding, state)}"
     has_usage = any(held.plan.has_usage([month]) for month, held in holding.chosen.items())
     return "complete" if has_usage else "no usage", ""
+
+
+def _why(holding: Holding, state: MonthState) -> str:
+    month, held = next((month, held) for month, held in holding.chosen.items() if held.state is state)
+    reason = " ".join(held.plan.gaps([month])) or held.copy.verdict.reason
+    return f" ({reason.rstrip('.')})" if reason else ""
 
 
 def _is_served(gateway: Gateway) -> bool:

@@ -70,9 +70,8 @@ def _forget(connection: Connection, found: Sequence[Harvest], choice: Choice, *,
             queue.forget(connection, harvest)
         else:
             harvests.remove(connection, harvest)
-    if not by_harvest:
-        upkeep.mark_stale(connection, choice)
-    return f"Forgotten: {len(found)}"
+    stale = 0 if by_harvest else upkeep.mark_stale(connection, choice)
+    return f"Forgotten: {len(found)}" + (f"\nMonths that will be asked for again: {stale}" if stale else "")
 
 
 def _fields(harvest: Harvest) -> dict[str, str | int]:

@@ -19,6 +19,7 @@ from sushi_bridge.counter import transport
 from sushi_bridge.harvest.old_stores import OldStore
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.workload import limit_heaps
 
 
 def load(path: Path) -> LiveConfig:
@@ -61,6 +62,7 @@ class _JsonLines(logging.Formatter):
 
 
 def start_service(level: int = logging.INFO) -> None:
+    limit_heaps()
     _prepare_calls()
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())

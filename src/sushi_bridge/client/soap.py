@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from io import BytesIO
+from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
 from zeep import Client, Settings, Transport
 
+from sushi_bridge.counter.addresses import proxy_for
+from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.sushi.contract.documents import EXAMPLE_ADDRESS, wsdl
 from sushi_bridge.sushi.namespaces import SERVICE
@@ -21,6 +25,18 @@ class Unreachable(Exception):
     pass
 
 
+class _ProxyAdapter(HTTPAdapter):
+    """The proxy is chosen as for providers, so that a call to this machine stays on it."""
+
+    def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
+        try:
+            proxy = proxy_for(request.url or "", "")
+        except Refusal as refusal:
+            raise Unreachable(refusal.notice.data) from None
+        options["proxies"] = {"all": proxy} if proxy else {}
+        return super().send(request, *arguments, **options)
+
+
 def get_report(url: str, request: ReportRequest, soap: str = "1.1", timeout: float = 120) -> tuple[int, bytes]:
     """The status and the raw response: zeep's objects for a large report would take minutes to build."""
     status, chunks = open_report(url, request, soap, timeout)
@@ -31,6 +47,8 @@ def open_report(url: str, request: ReportRequest, soap: str, timeout: float) -> 
     """The status, and the body as it arrives. Reading that may raise Unreachable too."""
     session = requests.Session()
     session.stream = True
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _ProxyAdapter())
     # The project's own WSDL, as many services serve none, or one that imports from niso.org.
     client = Client(
         BytesIO(wsdl(EXAMPLE_ADDRESS)),

@@ -28,6 +28,7 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.store.database import Database, StoreError, WrongStore
+from sushi_bridge.store.engines import in_a_hurry
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
 from sushi_bridge.sushi.responses import fault_status, response_pieces, write_fault
@@ -107,7 +108,8 @@ class Gateway:
         # Whatever goes wrong becomes the answer's one notice, since some clients take anything else for success.
         try:
             job = authorization.run(incoming.provider, incoming.profile, incoming.user_agent)
-            body = self._serve(job, authorization.request, exchange, write)
+            with in_a_hurry(job.config.harvest.wait_seconds / 3):  # The rest is left for a direct call.
+                body = self._serve(job, authorization.request, exchange, write)
         except Exception as error:
             body = write(Answer(authorization.request, [_notice_of(error, exchange)]))
         return Outgoing(exchange.id, 401 if authorization.challenges else 200, call.dialect.content_type, body)

@@ -29,6 +29,7 @@ from sushi_bridge.translation.exceptions import describe_months
 
 DURATIONS = (0.01, 0.05, 0.25, 1, 5, 15, 30, float("inf"))  # the histogram's buckets, in seconds
 _GATHER_SECONDS = 0.1
+_FLUSH_SECONDS = 2  # A page does not wait longer for a write that hangs.
 _BACKLOG_BYTES = 32 * 2**20
 _LABEL_CHARACTERS = 100
 _LARGE_BLOCKS = 3
@@ -147,19 +148,25 @@ class Recorder:
 
     def flush(self) -> None:
         """While the store is away, records are dropped, and totals and recipients wait."""
-        with self._flushing:
-            with self._lock:
-                records, amounts, recipients = self._records, dict(self._amounts), self._recipients.copy()
-                self._records, self._record_bytes = [], 0
-            if not amounts:
-                return
-            with suppress(StoreError):
-                with self._database.writing() as connection:
-                    counters.add(connection, amounts)
-                    upkeep.note_recipients(connection, recipients)
-                    added = exchanges.add(connection, self._database.keys, records) if records else 0
-                    self._quota.make_room(connection, self._config().console.max_exchanges_mib * 2**20, added)
-                self._take_off(amounts, recipients)
+        if self._flushing.acquire(timeout=_FLUSH_SECONDS):
+            try:
+                self._write_gathered()
+            finally:
+                self._flushing.release()
+
+    def _write_gathered(self) -> None:
+        with self._lock:
+            records, amounts, recipients = self._records, dict(self._amounts), self._recipients.copy()
+            self._records, self._record_bytes = [], 0
+        if not amounts:
+            return
+        with suppress(StoreError):
+            with self._database.writing() as connection:
+                counters.add(connection, amounts)
+                upkeep.note_recipients(connection, recipients)
+                added = exchanges.add(connection, self._database.keys, records) if records else 0
+                self._quota.make_room(connection, self._config().console.max_exchanges_mib * 2**20, added)
+            self._take_off(amounts, recipients)
 
     def _take_off(self, amounts: dict[counters.Key, float], recipients: set[tuple[str, str, str]]) -> None:
         with self._lock:

@@ -97,7 +97,7 @@ class ReportMaker:
             return answer
         data = (
             f"This is from the provider's reply of {name_time(fetched_at)}, "
-            f"since a newer one cannot be had now ({failure.number})."
+            f"since a newer one cannot be had now ({failure.number} {failure.message})."
         )
         if answer.report:
             return replace(answer, notices=[*answer.notices, Notice(2, data, own_message="Stored Report")])

@@ -6,7 +6,7 @@ Where that fails in a known way, the next way is tried, and what worked is noted
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -81,7 +81,7 @@ class ReleaseClient:
         if habits.root in self._roots:
             self._roots = [habits.root]
         this_month = Month.of(day_of(session.providers.clock()))
-        self._account_key = (job.url(release), this_month, *job.credentials[release].items())
+        self._account_key = (job.url(release), release, this_month, *job.credentials[release].items())
         self._listed: ReportList | Refusal | None = session.providers.report_lists.get(self._account_key)
 
     def fetch(self, months: MonthRange) -> list[Fetched]:
@@ -92,6 +92,9 @@ class ReleaseClient:
             self.report_list()
         if source in self._habits.without_full_report:
             return self.fetch_views(months)
+        if all(self._session.providers.needs_views.get((self._account_key, each.name)) for each in self._wanted):
+            with suppress(NotOffered):
+                return self._by_period(months, has_full_report=False)
         try:
             return self._by_period(months, has_full_report=True)
         except NotOffered as absent:
@@ -130,12 +133,13 @@ class ReleaseClient:
             if _holds_the_metrics(found, self._wanted):  # A report that needs other metrics will cause another call.
                 taken = _metrics_taken(found, fetched.query.filters["Metric_Type"])
                 fetched.query = replace(fetched.query, filters={"Metric_Type": taken})
-            needed = [views for recipe in self._wanted for views in Plan(recipe, fetched.delivery()).needed_views]
+            plans = [Plan(recipe, fetched.delivery()) for recipe in self._wanted]
+            needed = [views for plan in plans for views in plan.needed_views]
         else:
-            needed = [part.views for recipe in self._wanted for part in recipe.parts]
+            plans, needed = [], [part.views for recipe in self._wanted for part in recipe.parts]
         absent = NotOffered(3000, f"The provider offers no {fetched.query.source}.")
         for alternatives in dict.fromkeys(needed):
-            for view in alternatives:
+            for view in sorted(alternatives, key=lambda view: view not in self._habits.views):
                 fetched.views.add(view)
                 try:
                     fetched.replies.append(self._view(view, months))
@@ -146,6 +150,9 @@ class ReleaseClient:
                     break
         if not fetched.replies:
             raise absent
+        for recipe in (plan.recipe for plan in plans if len(plan.needed_views) == len(plan.recipe.parts)):
+            # This is kept for each account, because one customer's odd rows say little of another's.
+            self._session.providers.needs_views.put((self._account_key, recipe.name), True)
         return fetched
 
     def _view(self, view: str, months: MonthRange) -> Received:
@@ -239,8 +246,10 @@ class ReleaseClient:
             answers.append(ask(f"{root}/{path}"))
             reply = answers[-1][0]
             if not (releases.is_absent(reply) or releases.may_be_absent(reply)):
-                if reply.header or reply.members or reply.exceptions:
+                # A failure is not remembered, because a proxy in front of the API may send one for any path.
+                if reply.header or reply.members:
                     self._roots, self._habits.root = [root], root
+                if reply.header or reply.members or reply.exceptions:
                     return answers[-1]
                 break
         return answers[0]

@@ -25,7 +25,10 @@ _LONGEST_SLEEP = 1  # The interval may be corrected meanwhile.
 
 _LAST_CALL = select(last_calls.c.at).where(last_calls.c.service == bindparam("key"))
 _PAUSES = select(pauses).where((pauses.c.id == bindparam("service")) | (pauses.c.id == bindparam("account")))
-_END_PAUSE = delete(pauses).where(pauses.c.id == bindparam("service"), pauses.c.until <= bindparam("now"))
+_END_PAUSES = delete(pauses).where(
+    (pauses.c.id == bindparam("account"))
+    | ((pauses.c.id == bindparam("service")) & (pauses.c.until <= bindparam("now")))
+)
 
 
 class RateLimiter:
@@ -86,8 +89,8 @@ def note_too_many(connection: Connection, job: Job, refused: Harvest, now: float
     _pause(connection, service, now + seconds, refusals, harvests.column.provider.in_(names), now)
 
 
-def note_success(connection: Connection, job: Job, now: float) -> None:
-    connection.execute(_END_PAUSE, {"service": job.config.service(job.provider), "now": now})
+def note_success(connection: Connection, job: Job, account_id: str, now: float) -> None:
+    connection.execute(_END_PAUSES, {"service": job.config.service(job.provider), "account": account_id, "now": now})
 
 
 def _pause(

@@ -124,14 +124,15 @@ class Fetcher:
     def _ask_older(self, months: MonthRange, *, by_views: bool) -> list[Fetched] | None:
         """None where Release 5 fails, which is remembered for a day."""
         failures = self._providers.release_5_failures
-        if failures.get(self._service_key):
+        absence_key = (*self._service_key, "views") if by_views else self._service_key
+        if failures.get(absence_key):
             return []
         if failures.get(self._account_key):
             return None
         try:
             return _full_or_views(self._older, months) if by_views else self._older.fetch(months)
         except NotOffered:
-            failures.put(self._service_key, True)
+            failures.put(absence_key, True)
             return []
         except Refusal as refusal:
             if refusal.notice.number in BUSY:

@@ -26,6 +26,7 @@ from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.store.database import Database
+from sushi_bridge.store.provider_status import HABIT_DAYS
 
 Parameters = Mapping[str, str | list[str]]
 CacheKey = tuple[object, ...]
@@ -41,6 +42,7 @@ class Providers:
         self.direct_calls = defaultdict[str, threading.Lock](threading.Lock)  # Without the store, these keep order.
         self.report_lists = Cache[CacheKey, ReportList](HOUR, clock)
         self.needs_window = Cache[CacheKey, bool](DAY, clock)
+        self.needs_views = Cache[CacheKey, bool](HABIT_DAYS * DAY, clock)  # The full report did not tell.
         self.release_5_failures = Cache[CacheKey, bool](DAY, clock)
 
 

@@ -23,6 +23,7 @@ from sushi_bridge.model.months import MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
 from sushi_bridge.store import harvests, heartbeats, sweep
 from sushi_bridge.store.database import StoreError
+from sushi_bridge.store.engines import in_a_hurry
 from sushi_bridge.store.harvests import Harvest
 
 TICK_SECONDS = 0.2
@@ -63,9 +64,9 @@ class Worker:
         if self.stopping.is_set():
             return
         self.stopping.set()
-        self._timekeeper.join(1)
+        self._timekeeper.join(0.5)
         running = list(self._running.copy().values())
-        with suppress(StoreError), self._database.writing() as connection:
+        with suppress(StoreError), in_a_hurry(), self._database.writing() as connection:
             heartbeats.remove(connection, self._gateway_id)
             for harvest, _ in running:
                 harvests.save_if_leased(connection, states.handed_back(harvest, self._clock()), harvest.lease)
@@ -141,7 +142,7 @@ class Worker:
     def _after_success(self, connection: Connection, harvest: Harvest, attempt: Attempt, now: float) -> Harvest:
         job = attempt.session.job
         again_at = states.next_look(harvest, now, job.config.harvest, is_undecided=attempt.is_undecided)
-        rate_limits.note_success(connection, job, now)
+        rate_limits.note_success(connection, job, harvest.account_id, now)
         self._quota.make_room(connection, job.config.harvest.max_store_mib * 2**20, attempt.size)
         months = attempt.make_current(connection, now, again_at)
         # The members are queued here, since the client may have stopped waiting.

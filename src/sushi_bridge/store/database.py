@@ -1,4 +1,4 @@
-"""Connections and transactions. Nothing else knows which database is in use.
+"""Connections and transactions.
 
 Writing transactions run one at a time across all gateways, so the rules elsewhere can read, decide and write.
 """
@@ -11,32 +11,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Literal, Self
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Executable,
-    StaticPool,
-    Table,
-    create_engine,
-    event,
-    insert,
-    make_url,
-    select,
-)
+from sqlalchemy import Connection, Executable, StaticPool, Table, create_engine, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from sushi_bridge.store import migrations, tables
+from sushi_bridge.store import engines, migrations, tables
 from sushi_bridge.store.keys import VARIABLE, Keys, load_keys
 
-_PATIENCE_SECONDS = 10
 _PAUSE_SECONDS = 2  # after a failure to connect, so that not every request waits for one
-_TAKE_LOCK = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "SELECT pg_advisory_xact_lock(hashtext('sushi-bridge'))"}
-_PRAGMAS = "auto_vacuum = FULL", "journal_mode = WAL", "synchronous = NORMAL", f"journal_size_limit = {2**24}"
+_STALL_SECONDS = 1.5  # A failure that took this long was a wait.
+_FULL_SECONDS = 300  # Small writes go on working on a full disk, so they do not show that it has room again.
+
+Use = Literal["reading", "writing"]
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +42,12 @@ class Database:
     def __init__(self, state_dir: Path, url: str = "") -> None:
         self._state_dir = state_dir
         self._file = None if url else state_dir / "store.sqlite3"
-        self._engine = _sqlite(self._file) if self._file else _postgresql(url)
+        self._engine = engines.sqlite_engine(self._file) if self._file else engines.postgresql_engine(url)
         self._writer = threading.Lock()  # quicker and fairer than the database's own waiting
         self._keys: Keys | None = None
         self._trouble = ""
-        self._paused_until = 0.0
+        self._paused_until = self._full_until = self._writing_since = 0.0
+        self._stalled: set[Use] = set()
 
     @classmethod
     def temporary(cls) -> Self:
@@ -72,9 +62,14 @@ class Database:
     def keys(self) -> Keys:
         return self._keys or self.open()
 
+    @property
+    def is_up(self) -> bool:
+        """Whether nothing has failed since the last write, and the disk has not lately been full."""
+        return not self._trouble and time.monotonic() > self._full_until
+
     def open(self) -> Keys:
         """Makes or upgrades the store. Every use tries this until it has worked."""
-        with self._failing_clearly():
+        with self._failing_clearly("writing"):
             try:
                 keys = load_keys(self._state_dir)
                 if self._file and not self._file.exists():  # SQLite would let everyone read it
@@ -96,28 +91,36 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         if not self._keys:
             self.open()
-        with self._failing_clearly(), self._connect() as connection:
+        with self._failing_clearly("reading"), self._connect() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         if not self._keys:
             self.open()
-        with self._failing_clearly(), self._transaction() as connection:
+        with self._failing_clearly("writing"), self._transaction() as connection:
             yield connection
         self._trouble = ""
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
-        if not self._writer.acquire(timeout=_PATIENCE_SECONDS):
-            raise StoreError(f"the database did not answer within {_PATIENCE_SECONDS} seconds")
+        self._wait_for_other_threads()
         try:
+            self._writing_since = time.monotonic()
             with self._connect() as connection:
-                connection.exec_driver_sql(_TAKE_LOCK[self._engine.name])
+                engines.take_write_lock(connection)
                 yield connection
                 connection.commit()
         finally:
             self._writer.release()
+
+    def _wait_for_other_threads(self) -> None:
+        """A line that moves is waited for longer than one transaction that does not end."""
+        start, seconds = time.monotonic(), engines.patience.get() or engines.LOCK_SECONDS
+        while not self._writer.acquire(timeout=0.25):
+            now = time.monotonic()
+            if now > max(start, self._writing_since) + seconds or now > start + engines.LOCK_SECONDS:
+                raise TimeoutError(f"the database did not answer within {seconds:.0f} seconds")
 
     def _connect(self) -> Connection:
         if time.monotonic() < self._paused_until:
@@ -129,16 +132,28 @@ class Database:
             raise
 
     @contextmanager
-    def _failing_clearly(self) -> Iterator[None]:
+    def _failing_clearly(self, use: Use) -> Iterator[None]:
+        """Once the store hangs, only threads that are in no hurry try it, until one of them gets through."""
+        if engines.patience.get() and self._stalled & {use, "reading"}:
+            raise StoreError(self._trouble or "the database does not answer")
+        start = time.monotonic()
         try:
             yield
         except (SQLAlchemyError, OSError, InvalidTag) as error:
-            cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
-            cause = cause or "stored data is damaged"
-            if cause != self._trouble:
-                log.error("The store cannot be used: %s", cause)
-            self._trouble = cause
-            raise StoreError(cause) from None
+            if time.monotonic() - start > _STALL_SECONDS:
+                self._stalled.add(use)
+            if engines.is_disk_full(error):
+                self._full_until = time.monotonic() + _FULL_SECONDS
+            raise StoreError(self._note_trouble(error)) from None
+        self._stalled -= {use, "reading"}
+
+    def _note_trouble(self, error: Exception) -> str:
+        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+        cause = cause or "stored data is damaged"
+        if cause != self._trouble:
+            log.error("The store cannot be used: %s", cause)
+        self._trouble = cause
+        return cause
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
@@ -162,28 +177,3 @@ def _check_key(connection: Connection, keys: Keys) -> None:
         connection.execute(insert(tables.keys).values(fingerprint=fingerprint))
     elif stored != fingerprint:
         raise ValueError(f"the store was made with another key; give every gateway that key in {VARIABLE}")
-
-
-def _sqlite(file: Path) -> Engine:
-    options = {"timeout": _PATIENCE_SECONDS, "isolation_level": None}  # transactions are begun by _TAKE_LOCK
-    engine = _engine(URL.create("sqlite", database=str(file)), connect_args=options)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        for pragma in _PRAGMAS[bool(connection.execute("PRAGMA page_count").fetchone()[0]) :]:
-            connection.execute(f"PRAGMA {pragma}")  # the first takes the write lock, and is only for a new file
-
-    return engine
-
-
-def _postgresql(url: str) -> Engine:
-    given = make_url(url).set(drivername="postgresql+psycopg")
-    # A gateway that freezes in a transaction must not keep the lock from the others.
-    limits = f"-c idle_in_transaction_session_timeout=30s -c lock_timeout={_PATIENCE_SECONDS}s"
-    defaults = {"connect_timeout": "3", "tcp_user_timeout": f"{_PATIENCE_SECONDS}000", "client_encoding": "utf8"}
-    options = {**defaults, **given.query, "options": f"{limits} {given.query.get('options', '')}"}
-    return _engine(given.set(query=options), pool_pre_ping=True)
-
-
-def _engine(url: URL, **options: object) -> Engine:
-    return create_engine(url, hide_parameters=True, pool_size=10, pool_timeout=_PATIENCE_SECONDS, **options)

@@ -133,11 +133,11 @@ RULES = (
 
 def judge_months(evidence: Evidence) -> dict[Month, Verdict]:
     verdicts = {month: _judge(evidence, month) for month in evidence.asked}
-    held = [verdicts[month] for month in evidence.used_once if month in verdicts]
-    if any(verdict.state is NO_USAGE for verdict in held):
-        # A reply that has lost usage which the provider once sent is no evidence of other zeros.
+    lost = {month: each for month, each in verdicts.items() if each.state is NO_USAGE and month in evidence.used_once}
+    if lost:
+        # A reply that has lost usage is no evidence of other zeros. The archive holds the lost months back.
         missing = "the reply also lacks usage that the provider has sent before"
-        return judge_months(replace(evidence, missing=missing, used_lately=(), used_once=()))
+        return judge_months(replace(evidence, missing=missing, used_lately=(), used_once=())) | lost
     return verdicts
 
 

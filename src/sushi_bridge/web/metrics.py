@@ -15,6 +15,7 @@ from sushi_bridge.gateway import Gateway
 from sushi_bridge.gateway.exchange_log import DURATIONS
 from sushi_bridge.store import counters, harvests, sweep, tables
 from sushi_bridge.store.database import StoreError
+from sushi_bridge.store.engines import in_a_hurry
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,16 @@ class _Collected:
 
 
 def metrics(gateway: Gateway, config_problem: str) -> Response:
-    gateway.recorder.flush()
+    with in_a_hurry():
+        gateway.recorder.flush()
     try:
-        with gateway.database.reading() as connection:
+        with in_a_hurry(), gateway.database.reading() as connection:
             stored = [*_totals(connection), *_levels(connection, list(gateway.config().providers))]
     except StoreError:
         stored = []
+    is_up = bool(stored) and gateway.database.is_up
     own = [
-        GaugeMetricFamily("sushi_bridge_store_up", "Whether this gateway can read the store.", bool(stored)),
+        GaugeMetricFamily("sushi_bridge_store_up", "Whether this gateway can read and write the store.", is_up),
         GaugeMetricFamily("sushi_bridge_config_ok", "Whether its files on disk are in force.", not config_problem),
     ]
     return Response(generate_latest(_Collected([*own, *stored])), content_type=CONTENT_TYPE_LATEST)

@@ -18,7 +18,9 @@ from sushi_bridge.model import limits
 from sushi_bridge.web.channel import Channel, Terms, open_channel
 
 _THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
-_DRAIN_SECONDS = 4  # twice over, inside the ten that a container is given to stop
+# Both count from the signal, and leave time for the rest within the ten seconds that a container is given to stop.
+_HURRY_AFTER_SECONDS = 4
+_DRAIN_SECONDS = 7.5
 
 
 class _Threads(ThreadedTaskDispatcher):
@@ -82,9 +84,10 @@ class Server:
                     time.sleep(3600)
             self._accepting = False
             self._server.pull_trigger()
-            self._drain()
+            start = time.monotonic()
+            self._drain(start + _HURRY_AFTER_SECONDS)
             hurry()
-            self._drain()
+            self._drain(start + _DRAIN_SECONDS)
 
     @contextmanager
     def in_background(self) -> Iterator[str]:
@@ -93,7 +96,7 @@ class Server:
         try:
             yield self.url
         finally:
-            self._server.task_dispatcher.shutdown(timeout=1)
+            self._server.task_dispatcher.shutdown(timeout=0.5)
             self._running = False
             self._server.pull_trigger()
             thread.join()
@@ -123,7 +126,6 @@ class Server:
             crowd = Counter(channel.addr[0] for channel in idle)
             min(idle, key=lambda channel: (-crowd[channel.addr[0]], channel.moved_at)).handle_close()
 
-    def _drain(self) -> None:
-        deadline = time.monotonic() + _DRAIN_SECONDS
+    def _drain(self, deadline: float) -> None:
         while time.monotonic() < deadline and any(each.requests or each.total_outbufs_len for each in self._channels):
             time.sleep(0.02)

@@ -1,0 +1,30 @@
+"""A few of the histories that simulation.py plays by the thousand."""
+
+from contextlib import closing
+
+import pytest
+
+from simulation import Simulation
+from sushi_bridge.translation import months
+
+# Each of the last four once gave a false zero.
+SEEDS = [*range(30), 293, 396, 653, 1290]
+
+
+@pytest.fixture
+def simulation(tmp_path):
+    with closing(Simulation(tmp_path)) as opened:
+        yield opened
+
+
+def test_no_history_gives_a_false_count_or_zero(simulation):
+    for seed in SEEDS:
+        simulation.play(seed)
+    assert simulation.seen["right months"] > 1000
+
+
+def test_the_simulation_notices_a_gateway_that_takes_empty_for_zero(simulation, monkeypatch):
+    monkeypatch.setattr(months, "RULES", months.RULES[-1:])
+    with pytest.raises(AssertionError, match=r"History \d+: \w+ for .* has .* in .*, not "):
+        for seed in SEEDS:
+            simulation.play(seed)
