@@ -23,7 +23,7 @@ def multiply(state: Path, size: int) -> str:
             own = {"id": f"{number:016x}", "account": f"library-{number % 2500}"}
             exchanges.add(connection, database.keys, [(replace(exchange, at=exchange.at - number, **own), details)])
             if number % 2:
-                harvests.add(connection, replace(harvest, updated_at=harvest.updated_at - number, **own))
+                harvests.save(connection, replace(harvest, updated_at=harvest.updated_at - number, **own))
     return exchange.id
 
 

@@ -32,8 +32,7 @@ MAY = MonthRange(Month(2025, 5), Month(2025, 5))
 METRICS = {"JR1": {"ft_total"}, "DB1": {"search_reg", "search_fed", "record_view"}}  # that both sides define alike
 TITLES = 200
 TROUBLES = ['sequence = ["exception-1010", "demo"]', "queue_seconds = 3", 'sequence = ["slow-4", "demo"]']
-# Only from Release 5. A 5.1 provider that lists the month as available is believed.
-EMPTY = [f'sequence = ["empty-{way}", "demo"]' for way in ("no-exception", "catch-all", "custom")]
+TROUBLES += [f'sequence = ["empty-{way}", "demo"]' for way in ("no-exception", "catch-all", "custom")]
 SHIFTED = "import sys, time; now, by = time.time, float(sys.argv[1]); time.time = lambda: now() + by\n"
 SHIFTED += "from sushi_bridge.cli import main; main(sys.argv[2:])"
 
@@ -44,9 +43,8 @@ def mocks(bench: Bench, size: int) -> dict[str, Provider]:
     chance, made = random.Random(bench.seed), {}
     for number in range(size):
         troubled = chance.sample(range(1, size + 1), max(1, size // 10))
-        kinds = TROUBLES + EMPTY if number % 2 else TROUBLES
         path = bench.folder / f"scenarios-{number}.toml"
-        path.write_text("".join(f"[scenarios.member-{each}]\n{chance.choice(kinds)}\n" for each in troubled))
+        path.write_text("".join(f"[scenarios.member-{each}]\n{chance.choice(TROUBLES)}\n" for each in troubled))
         made[f"p{number}"] = Provider(TITLES, size, bench.seed + number, path, START.date)
     return made
 

@@ -1,4 +1,4 @@
-"""One cold report through the HTTP port: each measurement is the first request to a new process."""
+"""One report through the HTTP port: the first request to a new process, and the second, from its archive."""
 
 import statistics
 import subprocess
@@ -36,22 +36,26 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     counts: tuple[int, int]
+    again: float = 0  # the seconds of a second request
 
     def __str__(self) -> str:
         return f"{seconds_text(self.seconds)}, {self.megabytes:,.0f} MB"
 
 
-def cold(starting: AbstractContextManager[Service], request: bytes, buffer: bytearray) -> Cost:
+def cold(starting: AbstractContextManager[Service], request: bytes, buffer: bytearray, *, twice: bool = True) -> Cost:
     with starting as running:
         seconds, answer = post(running.url, request, buffer)
-        return Cost(seconds, running.peak_megabytes(), counts_in(answer))
+        counts, size, again = counts_in(answer), len(answer), 0.0
+        if twice:
+            again, answer = post(running.url, request, buffer)
+            require(len(answer) == size, "The second answer is not the first.")
+        return Cost(seconds, running.peak_megabytes(), counts, again)
 
 
 def median(costs: list[Cost]) -> Cost:
     require(len({cost.counts for cost in costs}) == 1 and costs[0].counts[0], "The rounds disagree, or are empty.")
-    return Cost(
-        statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs), costs[0].counts
-    )
+    seconds, megabytes, counts, again = zip(*costs, strict=True)
+    return Cost(statistics.median(seconds), max(megabytes), counts[0], statistics.median(again))
 
 
 def against(bench: Bench, name: str, words: str, kind: str, titles: int, request: bytes, rounds: int = 1) -> Cost:
@@ -60,20 +64,19 @@ def against(bench: Bench, name: str, words: str, kind: str, titles: int, request
     with provider(bench.reply(kind, titles)) as api:
         ours, theirs = [cold(bench.gateway(api.url), request, buffer)], []
         for _ in range(rounds):
-            theirs.append(cold(baseline(name, api.url), request, buffer))
+            theirs.append(cold(baseline(name, api.url), request, buffer, twice=False))
             ours += [cold(bench.gateway(api.url), request, buffer) for _ in range(2)]
     gateway, other = median(ours), median(theirs)
     require(gateway.counts == other.counts, f"{words}: the gateway and {name} disagree.")
-    ratios = f"{other.seconds / gateway.seconds:.1f}", f"{gateway.megabytes / other.megabytes:.0%}"
-    row(words, f"{titles:,}", gateway, name.replace("_", " "), other, *ratios)
+    ratios = (f"{other.seconds / seconds:.1f}" for seconds in (gateway.seconds, gateway.again))
+    row(words, f"{titles:,}", gateway, seconds_text(gateway.again), name.replace("_", " "), other, *ratios)
     return gateway
 
 
 def run(bench: Bench) -> None:
     titles, jr1 = bench.scaled(100_000), soap_request()
-    heading(
-        "Large reports", "Work", "Titles", "Gateway", "Baseline", "Its cost", "Times as fast", "Share of its memory"
-    )
+    columns = "Work", "Titles", "Cold", "From the archive", "Baseline", "Its cost"
+    heading("Large reports", *columns, "Times as fast, cold", "From the archive")
     gateway = against(bench, "plain_bridge", "JR1 from Release 5.1", "JR1", titles, jr1, bench.rounds)
     reading = [sys.executable, HERE / "baselines/nigiri_reading.py", bench.reply("JR1", titles)]
     runs = [subprocess.check_output(reading, text=True).split() for _ in range(bench.rounds)]
@@ -83,6 +86,7 @@ def run(bench: Bench) -> None:
         "The same",
         f"{titles:,}",
         gateway,
+        "",
         "celus-nigiri, reading",
         seconds_text(seconds),
         f"{seconds / gateway.seconds:.1f}",
@@ -95,20 +99,13 @@ def run(bench: Bench) -> None:
 
 
 def run_growth(bench: Bench) -> None:
-    heading(
-        "Growth", "Titles", "JSON", "Cold", "From the store", "From the store, gzipped", "Time against the first row"
-    )
+    heading("Growth", "Titles", "JSON", "Cold", "From the archive", "Time against the first row")
     first = 0.0
     for titles in map(bench.scaled, (100_000, 1_000_000)):
         reply, buffer = bench.reply("JR1", titles), bytearray(b" ") * (3200 * titles)
         with provider(reply) as api:
             cost = median([cold(bench.gateway(api.url), soap_request(), buffer) for _ in range(bench.rounds)])
-            with bench.gateway(api.url) as gateway:
-                _, stored, gzipped = (
-                    post(gateway.url, soap_request(), buffer, **{"Accept-Encoding": coding})[0]
-                    for coding in ("gzip", "identity", "gzip")
-                )
         require(cost.counts[0] == 12 * titles, "Counts are missing.")
         first = first or cost.seconds
         size = f"{reply.stat().st_size / 1e6:.0f} MB"
-        row(f"{titles:,}", size, cost, seconds_text(stored), seconds_text(gzipped), f"{cost.seconds / first:.1f}")
+        row(f"{titles:,}", size, cost, seconds_text(cost.again), f"{cost.seconds / first:.1f}")

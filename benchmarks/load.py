@@ -49,7 +49,7 @@ def run(bench: Bench) -> None:
             "Plain spyne service": (lambda: baseline("plain_spyne", api.url), cold),
             "Gateway, cold": (lambda: bench.gateway(api.url), cold),
             f"Gateway, cold, `max_calls = {CLIENTS}`": (lambda: bench.gateway(api.url, f"max_calls = {CLIENTS}"), cold),
-            "Gateway, from the store": (lambda: bench.gateway(api.url), stored),
+            "Gateway, from the archive": (lambda: bench.gateway(api.url), stored),
         }
         results = {name: [] for name in cases}
         for _ in range(bench.rounds):

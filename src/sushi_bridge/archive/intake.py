@@ -190,7 +190,7 @@ class _RunWriter:
             names = names if len(names) == len(block.items) else names_in(block.items)
             weights = np.fromiter(map(zlib.crc32, map(str.encode, names)), np.uint64)
             weighted = block.counts.astype(np.uint64) * weights[block.item_numbers, np.newaxis]
-            for kind in np.unique(block.kind_numbers).tolist():
+            for kind in np.flatnonzero(np.bincount(block.kind_numbers)).tolist():
                 its_own = block.kind_numbers == kind
                 self.totals[kind] += block.counts[its_own].sum(axis=0)
                 self.checksums[kind] += weighted[its_own].sum(axis=0)

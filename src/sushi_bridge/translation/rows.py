@@ -93,9 +93,9 @@ def _merged(items: Sequence[Item]) -> Item:
 def add_repeated_rows(block: Block) -> tuple[Block, set[int]]:
     """They may be a hidden split by year. Also gives the kinds in which the counts were identical too."""
     keys = block.item_numbers * (block.kind_numbers.max(initial=0) + 1) + block.kind_numbers
-    _, firsts, groups, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    if len(firsts) == len(keys):
+    if np.diff(np.sort(keys)).all():
         return block, set()
+    _, firsts, groups, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     sums = np.zeros((len(firsts), block.counts.shape[1]), np.int64)
     np.add.at(sums, groups, block.counts)
     seen, identical = set(), set()

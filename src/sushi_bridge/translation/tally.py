@@ -134,7 +134,8 @@ class Tally:
             for route in source.doubts:
                 taken = block.kind_numbers == route.kind
                 _add(doubted, item_numbers[taken], source.places, self._metrics.index(route.metric), counts[taken])
-        lines = np.unique(np.concatenate([np.zeros(0, np.int64), *(addition[0] for addition in additions)]))
+        added_to = np.concatenate([np.zeros(0, np.int64), *(addition[0] for addition in additions)])
+        lines = np.flatnonzero(np.bincount(added_to))
         cells = np.zeros((len(lines), *shape), np.int64)
         for keys, source, metric, counts in additions:
             _add(cells, np.searchsorted(lines, keys), source.places, metric, counts)
