@@ -228,3 +228,6 @@ def test_the_operator_is_told_of_an_empty_copy_and_can_accept_it(site, provider)
     assert gateway.ask(customer="LIB").by_month == {"2025-01": 30, "2025-02": 5, "2025-03": 7}
     assert "Months accepted: 1" in site.run("archive", "accept", "--yes").stdout
     assert gateway.ask(customer="LIB").by_month == {"2025-01": 30, "2025-02": 0, "2025-03": 7}
+    accepted = listed(site, "restatements")[0]
+    assert (accepted["month"], accepted["old_figures_given_to"]) == ("2025-02", "this machine (JR1)")
+    assert "JR1 ft_total 5 to 0" in accepted["changes"]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from lxml import html
 
-from replies import COUNTS, exception, item51, report51
+from replies import COUNTS, exception, item51, report51, row
 from support import TODAY
 from sushi_bridge.cli import main
 from sushi_bridge.model.times import DAY
@@ -196,3 +196,25 @@ def test_a_firewalls_page_is_1000_and_says_so(start, capsys, shown):
 def test_a_configured_user_agent_is_sent(mock, start, settings):
     calls_for_true_counts(mock, start(more=settings), "firewall")
     assert {entry["user_agent"] for entry in mock.journal()} == {"Library/2"}
+
+
+def only_ir_m1(provider, items):
+    rows = [row(dict.fromkeys(COUNTS, 1), Data_Type="Audiovisual")]
+    listed = [{"Item": f"Film {n}", "Platform": "Site", "Attribute_Performance": rows} for n in range(items)]
+    provider.reply([{"Report_ID": "IR_M1"}], path="/r51/reports")
+    provider.reply(report51({"Items": listed}, Report_ID="IR_M1"), path="/r51/reports/ir_m1")
+
+
+def test_different_items_with_equal_counts_are_no_repeated_rows_and_no_namesakes(gateway, provider, monkeypatch):
+    monkeypatch.setattr("sushi_bridge.model.limits.NAMESAKES", 50)
+    only_ir_m1(provider, 60)
+    response = gateway.ask("MR1")
+    assert (response.by_month, response.numbers) == (dict.fromkeys(COUNTS, 60), [])
+
+
+def test_one_reports_3000_does_not_stand_for_another_of_its_source(gateway, local_site, provider):
+    only_ir_m1(provider, 1)
+    assert [gateway.ask(report).error for report in ("DB1", "MR1", "DB1")] == [3000, None, 3000]
+    local_site.configure(provider.url, 'reports = ["DB1", "MR1"]\n[providers.p.accounts.demo]')
+    said = local_site.run("harvest", "--begin", "2025-01", "--end", "2025-03").stdout
+    assert "1  complete" in said and "1  3000" in said

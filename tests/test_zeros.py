@@ -2,13 +2,14 @@
 
 import pytest
 
-from replies import item5, item51, report5, report51, report_list, row
+from replies import COUNTS, item5, item51, report5, report51, report_list, row
 from support import TODAY
 from sushi_bridge.mock.app import create_app
 from sushi_bridge.mock.provider import Provider
 from sushi_bridge.mock.usage import Record, Usage
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR
+from sushi_bridge.store import harvests
 
 LIST = "/r51/reports"
 FAILING_LISTS = ["list-500", "list-403", "list-html", "list-1000", "list-dropped"]
@@ -205,3 +206,43 @@ def test_a_healthy_providers_quiet_range_is_no_usage_within_the_first_request(ga
     provider.reply(report51())
     provider.reply(report_list("2024-01", "2025-05"), path=LIST)
     assert gateway.ask().error == 3030
+
+
+ONLY_JANUARY = report51(item51(row({"2025-01": 7})))
+
+
+@pytest.mark.parametrize(("days", "is_asked_meanwhile"), [(4, True), (30, False)])
+def test_two_lone_failures_of_the_list_are_not_three_days_of_failure(start_gateway, provider, days, is_asked_meanwhile):
+    gateway = start_gateway(provider.url, release="5.1")
+    provider.reply(b"", 500, path="/r51/reports")
+    provider.reply(ONLY_JANUARY)
+    assert gateway.ask().numbers == [3031]
+    with gateway.core.database.writing() as connection:
+        harvests.remove(connection, *gateway.harvests())
+    if is_asked_meanwhile:
+        provider.replace(report_list("2024-01", "2025-03"), path="/r51/reports")
+        provider.reply(report51(item51()), customer="whole")
+        assert gateway.ask(customer="whole").numbers == []
+        provider.replace(b"", 500, path="/r51/reports")
+    gateway.core.clock.advance(days * DAY)
+    response = gateway.ask(customer="other")
+    assert (response.by_month, response.numbers) == ({"2025-01": 7}, [3031])
+
+
+def two_views(provider, *journals):
+    provider.reply([{"Report_ID": "TR_J3"}, {"Report_ID": "TR_B3"}], path="/r51/reports")
+    provider.reply(report51(item51(row(Data_Type="Book"), Title="Codex"), Report_ID="TR_B3"), path="/r51/reports/tr_b3")
+    for counts, filters in journals:
+        provider.reply(report51(item51(row(counts)), Report_ID="TR_J3", filters=filters), path="/r51/reports/tr_j3")
+
+
+def test_one_views_usage_does_not_vouch_for_a_month_that_another_view_leaves_out(gateway, provider):
+    two_views(provider, ({"2025-01": 7, "2025-02": 7}, {"End_Date": "2025-02-28"}))
+    gateway.ask(), gateway.ask("BR2")
+    response = gateway.ask()
+    assert (response.by_month, response.numbers) == ({"2025-01": 7, "2025-02": 7}, [3031])
+
+
+def test_a_month_that_is_loaded_between_the_calls_for_two_views_is_no_zero(gateway, provider):
+    two_views(provider, ({"2025-01": 3, "2025-02": 5}, {}), (COUNTS, {}))
+    assert gateway.ask("TR1").by_month == {month: 2 * count for month, count in COUNTS.items()}

@@ -48,6 +48,7 @@ class Copy(Struct, frozen=True):
     is_withheld: bool = False  # The provider has refused the request's own credentials.
     replaced_at: float = 0
     changes: bytes = b""  # what its restatement changed, sealed
+    mark: str = ""  # Only an account that has this among its marks sees the copy.
 
     @property
     def month_state(self) -> MonthState:
@@ -113,7 +114,7 @@ class Holding:
 def choose(candidates: Iterable[Held]) -> dict[Month, Held]:
     def rank(held: Held) -> tuple[object, ...]:
         copy, state = held.copy, held.copy.month_state
-        return copy.status == Status.CURRENT, state.has_usage, copy.release, copy.fetched_at
+        return copy.status == Status.CURRENT, state.has_usage, state is MonthState.USAGE, copy.release, copy.fetched_at
 
     answers = sorted((held for held in candidates if held.plan.is_answer), key=rank)
     return {Month.stored(held.copy.month): held for held in answers}
@@ -140,6 +141,13 @@ def status_beside(new: Version, old: Version, now: float, *, is_undecided: bool)
     if new.copy.release != old.copy.release:
         return Status.CURRENT if new.copy.release > old.copy.release else Status.SPARE
     return Status.SPARE if is_older else Status.CURRENT
+
+
+def makes_needless(new: Version, old: Version, now: float) -> bool:
+    """Of an old copy that is not current. It may hold a report's only usage, or a restatement's record."""
+    if old.copy.changes:
+        return False
+    return not old.copy.month_state.has_usage or status_beside(new, old, now, is_undecided=False) is Status.CURRENT
 
 
 def shared_reports(one: Version, other: Version) -> list[str]:

@@ -57,8 +57,9 @@ def take_in(
         raise TotalsOnly
     in_text = distinctive(secrets)
     reader = _BatchReader(months, in_text)
-    runs = _sorted_runs(map(reader.read, reply.batches))
-    writer = _RunWriter(reader.kinds(), len(months), repairs)
+    is_by_platform = header.report_id.startswith("IR")
+    runs = _sorted_runs(map(reader.read_by_platform if is_by_platform else reader.read, reply.batches))
+    writer = _RunWriter(reader.kinds(), len(months), repairs, is_by_platform=is_by_platform)
     for step in blocks.side_by_side(runs):
         writer.add(step[0] if len(runs) == 1 else blocks.join(list(step.values())).in_order())
     summary = Summary(
@@ -122,6 +123,12 @@ class _BatchReader:
         block = Block(items, np.array(item_numbers, np.int64), np.array(kind_numbers, np.int64), table)
         return block.with_series(table.sum(axis=1) > 0)
 
+    def read_by_platform(self, entries: Sequence[Entry]) -> Block:
+        """An Item Report's entries all bear their platform's name, so totals are found before they are summed."""
+        block = self.read(entries)
+        block = block.without_series(TotalRows(self.kinds()).find(block)).in_order()
+        return add_repeated_rows(block.with_items(*link_items(block.items, names_in(block.items))))[0]
+
     def _table(self, series: Sequence[dict[str, int]]) -> Numbers:
         """A row for each series, and a column for each month."""
         too_large = Refusal(1000, "The reply's counts add up to more than can be held exactly.")
@@ -174,7 +181,7 @@ def _within_limit(block: Block) -> Block:
 class _RunWriter:
     """Applies the row rules, and keeps the figures for the summary."""
 
-    def __init__(self, kinds: list[CountKind], months: int, repairs: Repairs | None) -> None:
+    def __init__(self, kinds: list[CountKind], months: int, repairs: Repairs | None, *, is_by_platform: bool) -> None:
         self.kinds = kinds
         self.blocks = Spool()
         self.totals = np.zeros((len(kinds), months), np.int64)
@@ -182,6 +189,7 @@ class _RunWriter:
         self.repeated_kinds: set[int] = set()
         self._total_rows = TotalRows(kinds)
         self._repairs = repairs
+        self._is_by_platform = is_by_platform  # Rows of one name are then of different items.
 
     def add(self, ordered: Block) -> None:
         for block in ordered.split():
@@ -206,11 +214,12 @@ class _RunWriter:
                 )
             block = block.with_items(items, places)
         block, repeated = add_repeated_rows(block)
-        self.repeated_kinds |= repeated
+        if not self._is_by_platform:
+            self.repeated_kinds |= repeated
         return block
 
     def _without_totals(self, block: Block) -> Block:
-        totals = self._total_rows.find(block)
+        totals = [] if self._is_by_platform else self._total_rows.find(block)
         if not totals:
             return block
         if self._repairs:
@@ -218,4 +227,4 @@ class _RunWriter:
             self._repairs.totals.update(
                 (as_item(block.items[i]), self.kinds[k][:6]) for i, k in zip(items, kinds, strict=True)
             )
-        return block.with_series(~np.isin(np.arange(len(block.counts)), totals))
+        return block.without_series(totals)

@@ -27,8 +27,23 @@ from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
 
 _BLOCKS_IN_TRANSACTION = 50
+_COPY_BYTES = 400  # This is about what a row of `copies` takes, with its indexes.
 
 log = logging.getLogger(__name__)
+
+
+class Marks(NamedTuple):
+    """Keyed hashes that keep some of an account's copies to those whom they are known to concern."""
+
+    release_5: str  # of the customer and platform, where Release 5 has others than Release 5.1
+    own_secrets: str  # of those that a request adds to a configured account's
+
+    def of(self, arrival: "Arrival") -> str:
+        """A wholly empty reply may be a provider's answer to wrong credentials."""
+        is_empty = not any(verdict.state.has_usage for verdict in arrival.verdicts.values())
+        if is_empty and self.own_secrets:
+            return self.own_secrets
+        return self.release_5 if arrival.delivery.release == "5" else ""
 
 
 class AccountRef(NamedTuple):
@@ -38,6 +53,14 @@ class AccountRef(NamedTuple):
     provider: str
     label: str  # the customer ID that the ERM sends
     is_configured: bool
+    marks: Marks | None = None  # Without them, every copy is seen.
+
+    @property
+    def row(self) -> dict[str, object]:
+        return {column.name: getattr(self, column.name) for column in tables.accounts.c}
+
+    def sees(self, mark: str) -> bool:
+        return not mark or not self.marks or mark in self.marks
 
 
 @dataclass(frozen=True)
@@ -48,6 +71,10 @@ class Arrival:
     blocks: Sequence[Spool]  # for each of its summaries
     verdicts: Mapping[Month, Verdict]  # of the months that it is to give
     is_settled: bool = True
+
+    @property
+    def size(self) -> int:
+        return sum(spool.size for spool in self.blocks) + _COPY_BYTES * len(self.verdicts)
 
 
 class MemberList(NamedTuple):
@@ -80,9 +107,8 @@ _IN_RANGE = select(tables.copies).where(
     _copy.month.between(bindparam("first"), bindparam("last")),
     _copy.status != Status.REPLACED,
     _copy.status != Status.DAMAGED,
-    ~_copy.is_withheld,
 )
-_CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at).where(
+_CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at, _copy.mark).where(
     *_OF_SOURCE, _copy.status == Status.CURRENT
 )
 _RELEASE = update(tables.copies).where(_copy.account == bindparam("key"), _copy.is_withheld).values(is_withheld=False)
@@ -99,7 +125,7 @@ class Archive:
         self.database = database
 
     def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
-        found = _copies_in(connection, account.id, recipe.source, months)
+        found = [copy for copy in _copies_in(connection, account, recipe.source, months) if not copy.is_withheld]
         plans = {key: Plan(recipe, each) for key, each in self._deliveries(connection, found).items() if each}
         chosen = copies.choose(Held(copy, plans[copy.delivery]) for copy in found if copy.delivery in plans)
         return Holding(months, chosen, [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK])
@@ -108,14 +134,15 @@ class Archive:
         self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
     ) -> list[Recipe]:
         """Those of a source's recipes that any of these months can answer."""
-        found = _copies_in(connection, account.id, recipes[0].source, months)
+        found = _copies_in(connection, account, recipes[0].source, months)
         deliveries = [each for each in self._deliveries(connection, found).values() if each]
         return [recipe for recipe in recipes if any(Plan(recipe, each).is_answer for each in deliveries)]
 
     def history(self, connection: Connection, account: AccountRef, source: str) -> list[PastMonth]:
         """Every current month."""
         rows = connection.execute(_CURRENT, {"account": account.id, "source": source})
-        return [PastMonth(Month.stored(month), MonthState(state), release, at) for month, state, release, at in rows]
+        seen = (row for row in rows if account.sees(row.mark))
+        return [PastMonth(Month.stored(row.month), MonthState(row.state), row.release, row.fetched_at) for row in seen]
 
     def _deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery | None]:
         """None stands for one that is damaged. Its months count as not held, and are set aside when they come anew."""
@@ -148,7 +175,7 @@ class Archive:
         facts = keys.seal(isal_zlib.compress(msgspec.msgpack.encode(arrival.delivery), 1), key)
         pieces = (spool.compressed(number) for spool in arrival.blocks for number in range(len(spool)))
         rows = ({"delivery": key, "place": n, "data": keys.seal(piece, f"{key}/{n}")} for n, piece in enumerate(pieces))
-        size = len(facts) + sum(spool.size for spool in arrival.blocks)
+        size = len(facts) + arrival.size
         record = {
             "id": key,
             "fetched_at": arrival.delivery.fetched_at,
@@ -178,16 +205,17 @@ class Archive:
         delivery = arrival.delivery
         if not connection.execute(_USE_DELIVERY, {"key": delivery.id}).rowcount:
             raise StoreError("the new blocks were removed before their months were made current")
-        upsert(connection, tables.accounts, [account._asdict()])
+        upsert(connection, tables.accounts, [account.row])
         if any(verdict.state.has_usage for verdict in arrival.verdicts.values()):
             # An empty report does not show that credentials are accepted.
             connection.execute(_RELEASE, {"key": account.id})
-        found = _copies_in(connection, account.id, delivery.query.source, delivery.months)
+        found = _copies_in(connection, account, delivery.query.source, delivery.months)
         held = self._versions(connection, found, recipes)
         plans = _plans(delivery, recipes) if held else {}
+        mark = account.marks.of(arrival) if account.marks else ""
         states, saved, removed = {}, list[Copy](), list[Copy]()
         for month, verdict in arrival.verdicts.items():
-            new = Version(_new_copy(account, arrival, month, retry_at), plans)
+            new = Version(_new_copy(account, arrival, month, retry_at, mark), plans)
             rivals = [old for old in held[month] if copies.shared_reports(new, old)]
             states[month] = self._place(new, rivals, now, saved, removed, is_undecided=verdict.is_undecided)
         if restated := sorted({copy.month for copy in saved if copy.replaced_at == now}):
@@ -224,7 +252,8 @@ class Archive:
     ) -> MonthState:
         """Adds to `saved` and `removed` what becomes of one month's copies, and gives the month's state."""
         current = [old for old in rivals if old.copy.status == Status.CURRENT]
-        removed += [old.copy for old in rivals if old.copy.status != Status.CURRENT and _answers_all(new, old)]
+        others = [old for old in rivals if old.copy.status != Status.CURRENT]
+        removed += [old.copy for old in others if _answers_all(new, old) and copies.makes_needless(new, old, now)]
         for old in current:
             status = copies.status_beside(new, old, now, is_undecided=is_undecided)
             if status is not Status.CURRENT:
@@ -233,17 +262,30 @@ class Archive:
                 return old.copy.month_state
         copy = new.copy
         for old in current:
-            if changed := copies.changes(new, old):
-                sealed = self.database.keys.seal(msgspec.msgpack.encode(changed), old.copy.id)
-                status = Status.REPLACED if _answers_all(new, old) else Status.SPARE
-                stale = {"fresh_until": 0, "is_settled": False}
-                saved.append(replace(old.copy, status=status, replaced_at=now, changes=sealed, **stale))
+            if copies.changes(new, old):
+                saved.append(self._restated(new, old, now))
             elif _answers_all(new, old) and copy is new.copy and not old.copy.changes:
                 copy = replace(copy, id=old.copy.id)  # The record of who was given these figures stays with them.
             elif _answers_all(new, old):
                 removed.append(old.copy)
         saved.append(copy)
         return copy.month_state
+
+    def accept(self, connection: Connection, held_back: Copy, recipes: Sequence[Recipe], now: float) -> None:
+        """The copies that it replaces are kept, and their figures count as restated."""
+        month, account = Month.stored(held_back.month), AccountRef(held_back.account, "", "", is_configured=False)
+        found = _copies_in(connection, account, held_back.source, MonthRange(month, month))
+        versions = self._versions(connection, found, recipes)[month]
+        for new in (each for each in versions if each.copy.id == held_back.id):
+            current = [old for old in versions if old.copy.status == Status.CURRENT and copies.shared_reports(new, old)]
+            saved = [replace(new.copy, status=Status.CURRENT), *(self._restated(new, old, now) for old in current)]
+            upsert(connection, tables.copies, list(map(asdict, saved)))
+
+    def _restated(self, new: Version, old: Version, now: float) -> Copy:
+        """The old copy still serves any report that the new one cannot give."""
+        sealed = self.database.keys.seal(msgspec.msgpack.encode(copies.changes(new, old)), old.copy.id)
+        status = Status.REPLACED if _answers_all(new, old) else Status.SPARE
+        return replace(old.copy, status=status, replaced_at=now, changes=sealed, fresh_until=0, is_settled=False)
 
     def member_list(self, connection: Connection, account: AccountRef) -> MemberList | None:
         row = connection.execute(select(tables.members).where(tables.members.c.account == account.id)).first()
@@ -259,13 +301,13 @@ class Archive:
         key = secrets.token_hex(16)
         data = self.database.keys.seal(isal_zlib.compress(msgspec.msgpack.encode(members), 1), key)
         row = {"account": account.id, "id": key, "fetched_at": at, "fresh_until": at + copies.FRESH_SECONDS}
-        upsert(connection, tables.accounts, [account._asdict()])
+        upsert(connection, tables.accounts, [account.row])
         upsert(connection, tables.members, [{**row, "data": data}])
 
 
-def _copies_in(connection: Connection, account_id: str, source: str, months: MonthRange) -> list[Copy]:
-    wanted = {"account": account_id, "source": source, "first": str(months.first), "last": str(months.last)}
-    return [Copy(*row) for row in connection.execute(_IN_RANGE, wanted)]
+def _copies_in(connection: Connection, account: AccountRef, source: str, months: MonthRange) -> list[Copy]:
+    wanted = {"account": account.id, "source": source, "first": str(months.first), "last": str(months.last)}
+    return [Copy(*row) for row in connection.execute(_IN_RANGE, wanted) if account.sees(row.mark)]
 
 
 def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
@@ -277,7 +319,7 @@ def _answers_all(new: Version, old: Version) -> bool:
     return old.plans.keys() <= new.plans.keys()
 
 
-def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float) -> Copy:
+def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float, mark: str) -> Copy:
     delivery, verdict = arrival.delivery, arrival.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
     return Copy(
@@ -294,6 +336,7 @@ def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: flo
         checked_at=delivery.fetched_at,
         fresh_until=retry_at if is_awaited else delivery.fetched_at + copies.FRESH_SECONDS,
         is_settled=arrival.is_settled and not is_awaited,
+        mark=mark,
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, select, true, update
+from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, or_, select, true, update
 
 from sushi_bridge.archive.copies import Change, Copy, Status
 from sushi_bridge.archive.storage import AccountRef, mark_unused, remove_copies
@@ -20,6 +20,7 @@ from sushi_bridge.store.tables import accounts, blocks, copies, deliveries, memb
 
 _UNUSED_SECONDS = HOUR
 _SWEPT_AT_ONCE = 5000
+_WITH_USAGE = [state for state in MonthState if state.has_usage]
 
 log = logging.getLogger(__name__)
 
@@ -130,17 +131,10 @@ def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = T
     return connection.scalar(select(func.count()).select_from(months.subquery())) or 0
 
 
-def accept(connection: Connection, choice: Choice) -> int:
-    """Makes the copies that were held back current. Those that they replace are kept."""
-    held_back = (
-        select(copies).where(choice.of_copies, copies.c.status == Status.HELD_BACK).order_by(copies.c.fetched_at)
-    )
-    accepted = [Copy(*row) for row in connection.execute(held_back)]
-    for copy in accepted:
-        same = (copies.c.account == copy.account) & (copies.c.source == copy.source) & (copies.c.month == copy.month)
-        connection.execute(update(copies).where(same, copies.c.status == Status.CURRENT).values(status=Status.REPLACED))
-        connection.execute(update(copies).where(copies.c.id == copy.id).values(status=Status.CURRENT))
-    return len(accepted)
+def held_back(connection: Connection, choice: Choice) -> list[Copy]:
+    """The oldest first."""
+    query = select(copies).where(choice.of_copies, copies.c.status == Status.HELD_BACK)
+    return [Copy(*row) for row in connection.execute(query.order_by(copies.c.fetched_at))]
 
 
 def remove(connection: Connection, choice: Choice, now: float) -> None:
@@ -177,8 +171,12 @@ def move(connection: Connection, old_start: str, new_start: str, target: Account
         new = old._replace(id=new_start + old.id.removeprefix(old_start), provider=new_start.partition("/")[0])
         if target:
             new = target if new.id == target.id else new._replace(is_configured=True)
-        upsert(connection, accounts, [new._asdict()])
-        connection.execute(update(copies).where(copies.c.account == old.id).values(account=new.id))
+        upsert(connection, accounts, [new.row])
+        moving = update(copies).where(copies.c.account == old.id)
+        if target:  # The operator has said whose these months are.
+            connection.execute(moving.values(is_withheld=False))
+            connection.execute(moving.where(copies.c.state.in_(_WITH_USAGE)).values(mark=""))
+        connection.execute(moving.values(account=new.id))
         if connection.scalar(select(members.c.id).where(members.c.account == new.id)):
             connection.execute(delete(members).where(members.c.account == old.id))
         connection.execute(update(members).where(members.c.account == old.id).values(account=new.id))
@@ -234,6 +232,8 @@ def sweep(connection: Connection, now: float) -> None:
     """Removes blocks that no month refers to: those of replaced copies, and those that a crash left behind."""
     unused = select(deliveries.c.id).where(deliveries.c.unused_since.between(1, now - _UNUSED_SECONDS))
     _remove_deliveries(connection, connection.scalars(unused.limit(_SWEPT_AT_ONCE)).all())
+    owns = (select(table.c.account).where(table.c.account == accounts.c.id).exists() for table in (copies, members))
+    connection.execute(delete(accounts).where(~accounts.c.is_configured, ~or_(*owns)))
 
 
 def _remove_deliveries(connection: Connection, delivery_ids: Collection[str]) -> None:

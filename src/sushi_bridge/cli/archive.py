@@ -3,12 +3,13 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Change, Status
-from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.archive.storage import AccountRef, Archive
 from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.choosing import choice_of, settings_of
@@ -21,7 +22,9 @@ from sushi_bridge.model.months import MonthState, name_months
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
+from sushi_bridge.translation.catalogue import recipes_of
 
+_SET_CHARACTERS = 6
 _NOTES = {
     MonthState.PARTIAL: "partial",
     MonthState.LEFT_OUT: "left out",
@@ -42,6 +45,7 @@ def run(options: Namespace) -> int:
         database = archive.database
         with database.reading() as connection:
             choice = choice_of(connection, database.keys, settings, options)
+            choice = _narrowed(choice, options.set) if options.set else choice
             if action == "restatements":
                 restated = list(map(_restatement_fields, upkeep.restatements(connection, database.keys, choice)))
                 output.print_rows(restated, options.format, "No month has been restated.")
@@ -52,10 +56,24 @@ def run(options: Namespace) -> int:
                 _print_remarks(connection, settings)
                 return 0
         if action == "accept":
-            return _accept(database, choice, contents, options)
+            return _accept(archive, settings, choice, contents, options)
         if action == "delete":
             return _delete(database, choice, contents, options)
         return _move(database, settings, choice, contents, options)
+
+
+def _set_of(account_id: str) -> str:
+    """It tells apart the months that were fetched under one ID with different credentials."""
+    return account_id.split("/")[1][:_SET_CHARACTERS]
+
+
+def _narrowed(choice: Choice, wanted: str) -> Choice:
+    if not choice.account_ids:
+        raise Unusable("--set: expected --account too")
+    ids = [each for each in choice.account_ids if _set_of(each) == wanted.lower()]
+    if not ids:
+        raise Unusable(output.printable(f"--set {wanted}: expected a set that `archive` lists for this account"))
+    return replace(choice, account_ids=ids)
 
 
 def _natural_order(entry: Contents) -> list[str]:
@@ -69,6 +87,7 @@ def _fields(entry: Contents) -> dict[str, str]:
     return {
         "provider": entry.account.provider,
         "account": entry.account.label,
+        "set": _set_of(entry.account.id),
         "credentials": "configured" if entry.account.is_configured else "the request's",
         "source": entry.source,
         "with_usage": name_months(entry.months[MonthState.USAGE] | entry.months[MonthState.PARTIAL]),
@@ -85,7 +104,7 @@ def _restatement_fields(restated: Restatement) -> dict[str, str]:
         "month": restated.month,
         "noticed": name_time(restated.at),
         "old_figures_given_to": ", ".join(restated.recipients) or "nobody",
-        "changes": "; ".join(map(_describe, restated.changes)),
+        "changes": "; ".join(map(_describe, restated.changes)) or "left out",
     }
 
 
@@ -122,15 +141,21 @@ def _count(contents: Sequence[Contents]) -> int:
     return sum(len(set().union(*entry.months.values())) for entry in contents)
 
 
-def _accept(database: Database, choice: Choice, contents: Sequence[Contents], options: Namespace) -> int:
+def _accept(
+    archive: Archive, settings: Config, choice: Choice, contents: Sequence[Contents], options: Namespace
+) -> int:
     held_back = [entry for entry in contents if entry.months[Status.HELD_BACK]]
     if not held_back:
         raise Unusable("accept: no copy of these months is held back")
     if not _is_confirmed("The ERM will get the copies that are held back.", held_back, options):
         return 1
-    with database.writing() as connection:
-        accepted = upkeep.accept(connection, choice)
-    print(f"Months accepted: {accepted}")
+    with archive.database.writing() as connection:
+        accepted = upkeep.held_back(connection, choice)
+        for copy in accepted:
+            provider = settings.providers.get(copy.account.partition("/")[0])
+            recipes = recipes_of(copy.source, settings.reports, provider.archive_until if provider else 0)
+            archive.accept(connection, copy, recipes, time.time())
+    print(f"Months accepted: {len({(copy.account, copy.source, copy.month) for copy in accepted})}")
     return 0
 
 
@@ -160,6 +185,9 @@ def _move(
     contents = [entry for entry in contents if entry.account.id.startswith(tuple(old_starts))]
     if not old_starts:
         raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
+    if target and len(sets := sorted({_set_of(entry.account.id) for entry in contents})) > 1:
+        output.print_rows(list(map(_fields, contents)), "table", "")
+        raise Unusable(f"move: the sets may be of different customers; expected --set with one of {', '.join(sets)}")
     with database.reading() as connection:
         in_common = sum(upkeep.months_in_common(connection, each, new_start) for each in old_starts)
     question = f"These months will go to {provider}{f' {target.label}' if target else ''}."

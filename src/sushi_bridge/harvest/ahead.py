@@ -73,12 +73,14 @@ class FetchingAhead:
     def _end(self, job: Job, harvest: Harvest | None) -> Iterator[Result]:
         line = self._lines[_account_of(job)]
         failure = harvest if harvest and states.notice_for_client(harvest, self._providers.clock()) else None
+        if failure and states.refuses_another_report(failure, job.recipe.name):
+            failure = None
         if not (failure or job.recipe.by_member or job in self._asked_twice) and self._harvester.look_up(job).missing:
             self._asked_twice.add(job)  # The harvest that it joined was for another report.
             self._ready.append(job)
             return
         line.popleft()
-        if failure:
+        if failure and failure.number != 3000:
             self._failures[job.scope(self._keys)] = failure
         if failure and failure.number in REFUSED_CREDENTIALS:
             self._refused.add(_account_of(job))

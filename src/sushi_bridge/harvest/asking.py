@@ -62,7 +62,10 @@ class Fetched:
 
     @property
     def used(self) -> set[Month]:
-        return {month for each in self.replies for month in each.extract.used}
+        """One reply's usage does not vouch for a month that another says it leaves out."""
+        extracts = [each.extract for each in self.replies]
+        used = {month for each in extracts for month in each.used}
+        return {month for month in used if all(month in each.used or _covers(each.header, month) for each in extracts)}
 
     def delivery(self, fetched_at: float = 0, said_of_all: Sequence[int] = ()) -> Delivery:
         summaries = [each.extract.summary for each in self.replies]
@@ -150,10 +153,18 @@ class ReleaseClient:
                     break
         if not fetched.replies:
             raise absent
+        fetched.replies = list(self._up_to_date(fetched.replies))
         for recipe in (plan.recipe for plan in plans if len(plan.needed_views) == len(plan.recipe.parts)):
             # This is kept for each account, because one customer's odd rows say little of another's.
             self._session.providers.needs_views.put((self._account_key, recipe.name), True)
         return fetched
+
+    def _up_to_date(self, replies: Sequence[Received]) -> Iterator[Received]:
+        """The newest month may have been loaded between the calls, so those before its first usage are made again."""
+        newest = max((month for each in replies for month in each.extract.used), default=None)
+        first = next((number for number, each in enumerate(replies) if newest in each.extract.used), 0)
+        yield from (self._receive(each.query) for each in replies[:first])
+        yield from replies[first:]
 
     def _view(self, view: str, months: MonthRange) -> Received:
         if view != "IR":
@@ -288,6 +299,10 @@ class ReleaseClient:
             return {}
         exceptions.usable_header(reply)
         raise Refusal(1000, "The reply is not a list of reports.")
+
+
+def _covers(header: Header, month: Month) -> bool:
+    return (header.first_month or month) <= month and month.last_day <= (header.last_day or month.last_day)
 
 
 def _check(reply: Reply) -> None:

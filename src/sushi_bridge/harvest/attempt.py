@@ -56,7 +56,7 @@ class Attempt:
 
     @property
     def size(self) -> int:
-        return sum(spool.size for arrival in self.arrivals for spool in arrival.blocks)
+        return sum(arrival.size for arrival in self.arrivals)
 
     @property
     def is_undecided(self) -> bool:

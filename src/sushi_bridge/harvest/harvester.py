@@ -103,7 +103,7 @@ class Harvester(_ArchiveReader):
 
     def _outcome(self, job: Job, harvest: Harvest | None) -> Outcome:
         notice = harvest and states.notice_for_client(harvest, self._clock())
-        if not (harvest and notice):
+        if not (harvest and notice) or states.refuses_another_report(harvest, job.recipe.name):
             return Outcome()
         if notice.queued:
             # Each request asks a refused member anew, and many such would keep a consortium queued for ever.

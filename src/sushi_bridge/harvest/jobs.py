@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.archive.storage import AccountRef, Marks
 from sushi_bridge.config import Config, Provider
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
@@ -104,10 +104,22 @@ class Job:
     def account(self, keys: Keys) -> AccountRef:
         sent = self.requester
         account = account_of(self.config, keys, self.provider, sent)
+        account = account._replace(marks=self._marks(keys, is_configured=account.is_configured))
         if not sent.member:
             return account
         label = _label(keys, sent.member.customer_id, self.secrets)
         return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label)
+
+    def _marks(self, keys: Keys, *, is_configured: bool) -> Marks:
+        sent = self.requester
+        newer, older = ((each["customer_id"], each.get("platform", "")) for each in self.credentials.values())
+        configured = self.config.credentials(self.provider, sent.customer_id)
+        used = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
+        added = {name: value for name, value in used.items() if configured.get(name) != value}
+        return Marks(
+            release_5=keys.name("release 5", older) if older != newer else "",
+            own_secrets=keys.name("secrets", older, added) if is_configured and added else "",
+        )
 
     def scope(self, keys: Keys) -> str:
         """Requests share a harvest only within one scope, so all that can change its calls is part of it."""

@@ -37,6 +37,7 @@ def add(
     keys = archive.database.keys
     wanted = replace(job, months=months).as_harvest(keys, now)
     others = harvests.covering(connection, wanted.scope, months)
+    others = [each for each in others if not states.refuses_another_report(each, wanted.report)]
     standing = [each for each in others if each.state in ("waiting", "running") or each.id == wanted.id]
     standing += [each for each in others if each.state == "failed" and each.due_at > now]
     if not standing and harvests.count_queued(connection, job.provider) >= limits.QUEUED_HARVESTS:

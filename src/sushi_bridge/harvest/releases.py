@@ -25,6 +25,7 @@ from sushi_bridge.translation.recipes import Recipe
 
 ABSENT_SECONDS = HOUR  # Release 5.1 must be absent for this long before Release 5's empty months are believed.
 LIST_FAILURE_SECONDS = 3 * DAY  # A list of reports that fails for this long counts as not there.
+_LIST_FAILURE_GAP = 7 * DAY  # Failures that are further apart are not one run.
 
 _NO_WINDOW = "the provider's list of available months cannot be read just now"
 _FELL_BACK = 'it came from Release 5, and Release 5.1 may have more; if there is no Release 5.1, set release = "5"'
@@ -113,7 +114,8 @@ class Fetcher:
         months = self._job.months
         earlier = MonthRange(months.first, min([months.last, *(month.plus(-1) for month in used)]))
         older = self._ask_older(earlier, by_views=any(each.views for each in newer)) if earlier else []
-        believed = [_believed(arrival) for arrival in self._arrivals(self._evidence(older or []))]
+        is_alive = any(each.used for each in older or [])
+        believed = [_believed(arrival) for arrival in self._arrivals(self._evidence(older or [])) if is_alive]
         taken = {month for arrival in believed for month in arrival.verdicts}
         only_older = [*taken, *(month for month in self._past_usage("5") if month in earlier or month < earlier.first)]
         evidence = [(each, replace(own, release_5_until=max(only_older, default=None))) for each, own in evidence]
@@ -144,6 +146,9 @@ class Fetcher:
         """The window costs a call, so it is read only where it can matter."""
         evidence = self._evidence(fetched)
         if not any(own.has_empty_end for _, own in evidence):
+            if self._status.list_failing_since:
+                with suppress(Refusal):  # A list that works again ends its run of failures.
+                    self._window(fetched[0])
             return evidence
         window, missing = self._window(fetched[0])
         evidence = [(each, replace(own, window=window, missing=missing)) for each, own in evidence]
@@ -163,8 +168,10 @@ class Fetcher:
             status.sources_with_window.add(fetched.query.source)
             return window, ""
         if listed is not None and fetched.query.source not in status.sources_with_window:
+            status.list_failing_since = 0
             return None, ""
-        status.list_failing_since = min(status.list_failing_since or now, now)
+        goes_on = status.list_failing_since and 0 <= now - status.list_failed_at <= _LIST_FAILURE_GAP
+        status.list_failing_since, status.list_failed_at = status.list_failing_since if goes_on else now, now
         return None, "" if now - status.list_failing_since >= LIST_FAILURE_SECONDS else _NO_WINDOW
 
     def _evidence(self, fetched: Sequence[Fetched]) -> list[tuple[Fetched, Evidence]]:

@@ -169,6 +169,11 @@ def is_only_resting(harvest: Harvest) -> bool:
     )
 
 
+def refuses_another_report(harvest: Harvest, report: str) -> bool:
+    """A provider without the full report may offer the Standard View for one report and not for the next."""
+    return harvest.state == "failed" and harvest.number == 3000 and harvest.report != report
+
+
 def notice_for_client(harvest: Harvest, now: float) -> Notice | None:
     """Why a client gets no new months from this harvest. None where its last attempt stored them."""
     if harvest.state == "running":

@@ -57,6 +57,9 @@ class Block:
     def with_series(self, chosen: NDArray[np.bool_]) -> "Block":
         return Block(self.items, self.item_numbers[chosen], self.kind_numbers[chosen], self.counts[chosen])
 
+    def without_series(self, numbers: Sequence[int]) -> "Block":
+        return self.with_series(~np.isin(np.arange(len(self.counts)), numbers))
+
     def with_items(self, items: list[ItemText], new_numbers: Numbers) -> "Block":
         """`new_numbers` gives the place in `items` of each of this block's items."""
         numbers = new_numbers[self.item_numbers]

@@ -58,6 +58,7 @@ class ProviderStatus(Struct):
     absent_since: dict[str, float] = field(default_factory=dict)  # of Release 5.1, by source report
     sources_with_window: set[str] = field(default_factory=set)
     list_failing_since: float = 0
+    list_failed_at: float = 0
 
 
 def load(connection: Connection, provider: str, url: str, now: float) -> ProviderStatus:

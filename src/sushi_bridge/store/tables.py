@@ -38,6 +38,7 @@ copies = _table(
     is_withheld=Boolean,
     replaced_at=Double,
     changes=LargeBinary,
+    mark=Text,
 )
 Index("copies_months", copies.c.account, copies.c.source, copies.c.month)
 Index("copies_delivery", copies.c.delivery)

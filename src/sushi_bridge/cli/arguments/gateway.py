@@ -93,10 +93,12 @@ def _add_archive(command: NewCommand) -> None:
         "move": "give months to another provider name or account",
         "delete": "delete months for good",
     }
-    archive.set_defaults(yes=False, to_provider="", to_account="")
+    archive.set_defaults(yes=False, set="", to_provider="", to_account="")
     actions = _with_actions(archive, summaries)
     actions["restatements"].add_argument("--format", choices=["table", "json"])
     for name in ("accept", "move", "delete"):
         actions[name].add_argument("--yes", action="store_true", help="do not ask for confirmation")
+    for name in ("move", "delete"):
+        actions[name].add_argument("--set", metavar="SET", help="one of the account's sets of months, as listed")
     actions["move"].add_argument("--to-provider", metavar="NAME")
     actions["move"].add_argument("--to-account", metavar="ID")

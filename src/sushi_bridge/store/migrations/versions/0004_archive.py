@@ -54,7 +54,7 @@ def _create_archive() -> None:
     op.create_table(
         "copies",
         *_key("id"),
-        *_columns(Text, "account", "source", "month", "delivery", "status", "state", "reason", "release"),
+        *_columns(Text, "account", "source", "month", "delivery", "status", "state", "reason", "release", "mark"),
         *_columns(Double, "fetched_at", "checked_at", "fresh_until", "replaced_at"),
         *_columns(Boolean, "is_settled", "is_withheld"),
         *_columns(LargeBinary, "changes"),
