@@ -26,7 +26,7 @@ from sushi_bridge import config
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR
-from sushi_bridge.store import harvests
+from sushi_bridge.store import harvests, tables
 
 FIRST = Month(2021, 1)
 REQUESTS, TITLES, DENIALS = "Total_Item_Requests", "Unique_Title_Requests", "No_License"
@@ -292,12 +292,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Simulation:
     def __init__(self, folder):
-        self.folder, self.clock = folder, Clock()
+        self.clock, self.settings = Clock(), config.Config({}, folder=Path(folder))
+        self.gateway = Gateway(lambda: self.settings, self.clock)
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
         self.seen = Counter()
 
     def close(self):
+        self.gateway.database.close()
         self.server.shutdown()
         self.server.server_close()
 
@@ -307,17 +309,15 @@ class Simulation:
         clock.now = datetime(2025, 3, 1, 12, tzinfo=UTC).timestamp() + chance.randrange(400) * DAY
         world = self.server.world = World(chance, clock)
         url = f"http://127.0.0.1:{self.server.server_port}/{seed}"
-        providers = {"p": config.Provider(url, min_interval_seconds=0)}
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            settings = config.Config(providers, folder=Path(folder))
-            gateway = Gateway(lambda: settings, clock)
-            try:
-                self._play(gateway, world, chance)
-            except AssertionError as error:
-                calls = "\n".join(map(str, world.calls[-60:]))
-                raise AssertionError(f"History {seed}: {error}\n{world}\n{calls}") from None
-            finally:
-                gateway.database.close()
+        self.settings = replace(self.settings, providers={"p": config.Provider(url, min_interval_seconds=0)})
+        with self.gateway.database.writing() as connection:  # This is much quicker than a new store.
+            for table in tables.metadata.sorted_tables:
+                connection.execute(table.delete())
+        try:
+            self._play(self.gateway, world, chance)
+        except AssertionError as error:
+            calls = "\n".join(map(str, world.calls[-60:]))
+            raise AssertionError(f"History {seed}: {error}\n{world}\n{calls}") from None
 
     def _play(self, gateway, world, chance):
         longest = 5 if world.offers == "totals" else 60
