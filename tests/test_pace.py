@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from replies import COUNTS, exception, item51, report51
-from support import ScriptedProvider, eventually, held
+from support import Clock, ScriptedProvider, eventually, held
 from sushi_bridge.harvest import queue, states
+from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.times import HOUR
 
 GOOD = report51(item51())
@@ -25,6 +26,18 @@ def test_a_clock_that_was_fast_for_one_call_costs_no_more_than_the_interval(star
     gateway.ask(customer="first")
     gateway.core.clock.advance(-HOUR)
     assert gateway.ask().by_month == COUNTS
+
+
+def test_a_clock_that_was_fast_keeps_nothing_in_mind_for_longer():
+    clock = Clock()
+    cache = Cache(60, clock)
+    clock.advance(HOUR)
+    cache.put("under the fast clock", 1)
+    clock.advance(-HOUR)
+    cache.put("afterwards", 2)
+    assert (cache.get("under the fast clock"), cache.get("afterwards")) == (None, 2)
+    clock.advance(60)
+    assert cache.get("afterwards") is None
 
 
 @pytest.mark.parametrize("restarts", [False, True])
