@@ -23,7 +23,7 @@ class Cache(Generic[K, V]):
     def get(self, key: K) -> V | None:
         with self._lock:
             put_at, value = self._entries.get(key, (0, None))
-        return value if 0 <= self._clock() - put_at < self._seconds else None
+        return value if abs(self._clock() - put_at) < self._seconds else None
 
     def put(self, key: K, value: V) -> None:
         with self._lock:
