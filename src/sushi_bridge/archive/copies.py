@@ -114,7 +114,8 @@ class Holding:
 def choose(candidates: Iterable[Held]) -> dict[Month, Held]:
     def rank(held: Held) -> tuple[object, ...]:
         copy, state = held.copy, held.copy.month_state
-        return copy.status == Status.CURRENT, state.has_usage, state is MonthState.USAGE, copy.release, copy.fetched_at
+        standing = not held.plan.refusal, copy.status == Status.CURRENT
+        return standing, state.has_usage, state is MonthState.USAGE, copy.release, copy.fetched_at
 
     answers = sorted((held for held in candidates if held.plan.is_answer), key=rank)
     return {Month.stored(held.copy.month): held for held in answers}

@@ -87,6 +87,11 @@ class ReleaseClient:
         self._account_key = (job.url(release), release, this_month, *job.credentials[release].items())
         self._listed: ReportList | Refusal | None = session.providers.report_lists.get(self._account_key)
 
+    @property
+    def has_seen_window(self) -> bool:
+        listed = self._listed if isinstance(self._listed, dict) else {}
+        return any(window for report_id, window in listed.items() if report_id.startswith(self._job.recipe.source))
+
     def fetch(self, months: MonthRange) -> list[Fetched]:
         """From the full report, or from the views where the provider lists only those. Raises Refusal."""
         source = self._job.recipe.source

@@ -61,6 +61,14 @@ class Fetcher:
 
     def months(self) -> list[Arrival]:
         """Together they give every month of the job. Raises Refusal."""
+        try:
+            return self._from_either_release()
+        finally:
+            # Once the list has given a window, even in an attempt that failed, a 404 does not show that it has none.
+            if self._newer.has_seen_window:
+                self._status.sources_with_window.add(self._job.recipe.source)
+
+    def _from_either_release(self) -> list[Arrival]:
         release = self._job.settings.release
         if release == "5":
             return self._arrivals(self._evidence(_full_or_views(self._older, self._job.months)))
