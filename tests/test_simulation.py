@@ -7,8 +7,8 @@ import pytest
 from simulation import Simulation
 from sushi_bridge.translation import months
 
-# Each of the last eight once gave a false zero, or kept a month back.
-SEEDS = [*range(30), 293, 396, 653, 1290, 3310, 3428, 7385, 8166]
+# Each of the last nine once gave a false zero, or kept a month back.
+SEEDS = [*range(30), 293, 396, 653, 1290, 3310, 3428, 7385, 8166, 10887]
 
 
 @pytest.fixture

@@ -67,7 +67,10 @@ class Evidence:
             return set()
         last_used = max(self.used, default=Month(0, 0))
         later = {month for month in self.asked if month > last_used}
-        return {month for month in later if self.is_after_window(month) or self.is_after_report(month)} or later
+        unlisted = set(filter(self.is_after_window, later))
+        if self.ends and self.ends != Month.of(self.ends).last_day:
+            return unlisted or later  # Such an End_Date comes from a bare month, and does not say what is ready.
+        return unlisted.union(filter(self.is_after_report, later)) or later
 
     @cached_property
     def said_gone(self) -> set[Month]:
