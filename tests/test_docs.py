@@ -104,15 +104,13 @@ def test_the_quick_start_works_as_written(tmp_path):
 
 def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
     def help_of(*command):
-        with pytest.raises(SystemExit):
-            main([*command, "--help"])
+        assert main([*command, "--help"]) == 0
         return capsys.readouterr().out
 
-    uses = re.findall(r"(?m)^sushi-bridge (config check|\w[\w-]*)(.*(?:\n +\[?--.*)*)", MANUAL)
+    uses = re.findall(r"(?m)^sushi-bridge (config check|providers \w+|\w[\w-]*)(.*(?:\n +\[?--.*)*)", MANUAL)
     for command, rest in uses:
-        actions = re.findall(r"FILE (retry|forget|restatements|accept|move|delete)", rest)
-        assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", help_of(*command.split(), *actions)))
-    assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^    (\w[\w-]*)", help_of()))
+        assert set(re.findall(r"--[a-z-]+", rest)) <= set(re.findall(r"--[a-z-]+", help_of(*command.split())))
+    assert {command.split()[0] for command, _ in uses} == set(re.findall(r"(?m)^  (\w[\w-]*)  ", help_of()))
 
 
 def test_every_setting_is_in_the_manual():
