@@ -1,39 +1,88 @@
-"""The command line. Each command's module is imported only when it runs."""
+"""The command line. Each command is the function `run` of a module, which is imported only when it is needed."""
 
-import argparse
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NamedTuple
+
+import click
 
 from sushi_bridge import __version__
-from sushi_bridge.cli.arguments import console, gateway, reports, services
 
 
 class Unusable(Exception):
     """The command cannot do its work. The message goes to the user, and the exit status is 2."""
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="sushi-bridge", description="Answer SUSHI SOAP requests from COUNTER Release 5 and 5.1 APIs."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (gateway, console, reports, services):
-        group.add_commands(lambda name, summary: commands.add_parser(name, help=summary, description=summary))
-    return parser
+class _Entry(NamedTuple):
+    module: str
+    summary: str
+
+
+_COMMANDS = {
+    "demo": _Entry("demo", "Harvest from a mock provider through the gateway."),
+    "init": _Entry("init", "Write a commented configuration."),
+    "config": _Entry("config", "Check a configuration."),
+    "serve": _Entry("serve", "Run the gateway."),
+    "status": _Entry("status", "List what needs attention."),
+    "providers": _Entry("providers", "Find a platform in the COUNTER Registry, or add it."),
+    "backup": _Entry("backup", "Copy the store to a file."),
+    "restore": _Entry("restore", "Fill an empty store from a backup."),
+    "console-link": _Entry("console_link", "Print a link that logs in to the console once."),
+    "harvest": _Entry("harvest", "Fetch the configured accounts' reports ahead of the ERM."),
+    "harvests": _Entry("queue", "List, retry or forget what the gateway harvests."),
+    "archive": _Entry("archive", "List, move or delete the months that the gateway keeps."),
+    "import": _Entry("importing", "Put saved COUNTER reports into an account's archive."),
+    "export": _Entry("export", "Write reports from the archive to files."),
+    "convert": _Entry("convert", "Turn a saved COUNTER report into a legacy report."),
+    "fetch": _Entry("fetch", "Ask a SUSHI SOAP service for a report."),
+    "compare": _Entry("compare", "Show where two reports differ, and why."),
+    "mock": _Entry("mock", "Run a test server for SUSHI SOAP and the COUNTER API."),
+    "check": _Entry("check", "Test whether a service follows the standard."),
+    "validate": _Entry("validate", "Check a saved SUSHI message or COUNTER report."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{_COMMANDS[name].module}").run
+        command.name = name
+        command.help = command.help or _COMMANDS[name].summary
+        return command
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in _COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="%(version)s")
+def _program() -> None:
+    """Answer SUSHI SOAP requests from COUNTER Release 5 and 5.1 APIs."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
-    module = options.command.replace("-", "_")
+    """click's own `main` is not used, because it exits with 1 on a closed pipe, and 1 is a result here."""
+    words = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        return int(import_module(f"{__name__}.{module}").run(options))
+        with _program.make_context("sushi-bridge", words) as context:
+            return int(_program.invoke(context))
+    except click.exceptions.Exit as ended:
+        return ended.exit_code
+    except click.ClickException as error:
+        error.show()
+        return 2
     except Unusable as error:
         print(f"sushi-bridge: {error}", file=sys.stderr)
         return 2
-    except BrokenPipeError:  # as after `| head`; keeps Python from complaining again at exit
+    except BrokenPipeError:
+        # This happens after `| head`. Python would complain again at exit unless the output leads somewhere.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:

@@ -1,10 +1,12 @@
 import re
 import sys
 import time
-from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+import click
 from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
@@ -12,17 +14,20 @@ from sushi_bridge.archive.copies import Change, Status
 from sushi_bridge.archive.storage import AccountRef, Archive
 from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
 from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.choosing import choice_of, settings_of
-from sushi_bridge.cli.running import opened_archive
+from sushi_bridge.cli.choosing import Wanted, with_choosing_options
+from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import queue
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.harvest.old_stores import count_unclaimed
-from sushi_bridge.model.months import MonthState, name_months
+from sushi_bridge.model.months import Month, MonthState, name_months
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
 from sushi_bridge.translation.catalogue import recipes_of
+
+Confirm = Callable[[str, Sequence[Contents]], bool]
+"""Shows the months, asks a question about them, and gives the answer."""
 
 _SET_CHARACTERS = 6
 _NOTES = {
@@ -37,29 +42,63 @@ _NOTES = {
 }
 
 
-def run(options: Namespace) -> int:
-    settings, action = settings_of(options), options.action or "list"
-    if action in ("move", "delete") and not options.provider:
+@click.command()
+@click.argument("action", type=click.Choice(["list", "restatements", "accept", "move", "delete"]), default="list")
+@with_choosing_options
+@click.option("--set", "chosen_set", default="", metavar="SET", help="One of the account's sets of months, as listed.")
+@click.option("--to-provider", default="", metavar="NAME", help="For move.")
+@click.option("--to-account", default="", metavar="ID", help="For move.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+def run(
+    action: str,
+    config_path: Path,
+    provider: str,
+    account: str,
+    begin: Month | None,
+    end: Month | None,
+    form: str,
+    chosen_set: str,
+    to_provider: str,
+    to_account: str,
+    yes: bool,
+) -> int:
+    """Look after the months that the gateway keeps.
+
+    \b
+    list          The months that are held. This is the default.
+    restatements  The months whose figures have changed, and who was given the old ones.
+    accept        Let empty or partial copies that were held back replace the held months.
+    move          Give months to another provider name or account.
+    delete        Delete months for good.
+    """
+    wanted, settings = Wanted(provider, account, begin, end), load(config_path)()
+    if action in ("move", "delete") and not provider:
         raise Unusable(f"{action}: expected --provider NAME")
+    if action != "move" and (to_provider or to_account):
+        raise Unusable(f"{action}: --to-provider and --to-account belong to move")
     with opened_archive(settings) as archive:
         database = archive.database
         with database.reading() as connection:
-            choice = choice_of(connection, database.keys, settings, options)
-            choice = _narrowed(choice, options.set) if options.set else choice
+            choice = wanted.choice(connection, database.keys, settings)
+            if chosen_set:
+                choice = _narrowed(choice, chosen_set)
             if action == "restatements":
                 restated = list(map(_restatement_fields, upkeep.restatements(connection, database.keys, choice)))
-                output.print_rows(restated, options.format, "No month has been restated.")
+                output.print_rows(restated, form, "No month has been restated.")
                 return 0
             contents = sorted(upkeep.contents(connection, choice), key=_natural_order)
             if action == "list":
-                output.print_rows(list(map(_fields, contents)), options.format, "The archive holds no such months.")
+                output.print_rows(list(map(_fields, contents)), form, "The archive holds no such months.")
                 _print_remarks(connection, settings)
                 return 0
+        confirm = partial(_is_confirmed, action, yes=yes)
         if action == "accept":
-            return _accept(archive, settings, choice, contents, options)
+            return _accept(archive, settings, choice, contents, confirm)
         if action == "delete":
-            return _delete(database, choice, contents, options)
-        return _move(database, settings, choice, contents, options)
+            return _delete(database, choice, contents, confirm)
+        to_provider = to_provider or provider
+        target = _target(database, settings, wanted, to_provider, to_account)
+        return _move(database, settings, choice, contents, confirm, to_provider, target)
 
 
 def _set_of(account_id: str) -> str:
@@ -122,16 +161,16 @@ def _print_remarks(connection: Connection, settings: Config) -> None:
         print(f"Replies of version 0.2.0 that wait for their client's credentials: {unclaimed}.", file=sys.stderr)
 
 
-def _is_confirmed(question: str, contents: Sequence[Contents], options: Namespace) -> bool:
+def _is_confirmed(action: str, question: str, contents: Sequence[Contents], *, yes: bool) -> bool:
     if not contents:
-        raise Unusable(f"{options.action}: the archive holds no such months")
+        raise Unusable(f"{action}: the archive holds no such months")
     output.print_rows(list(map(_fields, contents)), "table", "")
-    if options.yes:
+    if yes:
         return True
     try:
         is_confirmed = input(f"{question} Type yes to go on: ").strip().lower() == "yes"
     except EOFError:
-        raise Unusable(f"{options.action}: expected yes on standard input, or --yes") from None
+        raise Unusable(f"{action}: expected yes on standard input, or --yes") from None
     if not is_confirmed:
         print("Nothing was changed.")
     return is_confirmed
@@ -141,13 +180,11 @@ def _count(contents: Sequence[Contents]) -> int:
     return sum(len(set().union(*entry.months.values())) for entry in contents)
 
 
-def _accept(
-    archive: Archive, settings: Config, choice: Choice, contents: Sequence[Contents], options: Namespace
-) -> int:
+def _accept(archive: Archive, settings: Config, choice: Choice, contents: Sequence[Contents], confirm: Confirm) -> int:
     held_back = [entry for entry in contents if entry.months[Status.HELD_BACK]]
     if not held_back:
         raise Unusable("accept: no copy of these months is held back")
-    if not _is_confirmed("The ERM will get the copies that are held back.", held_back, options):
+    if not confirm("The ERM will get the copies that are held back.", held_back):
         return 1
     with archive.database.writing() as connection:
         accepted = upkeep.held_back(connection, choice)
@@ -159,8 +196,8 @@ def _accept(
     return 0
 
 
-def _delete(database: Database, choice: Choice, contents: Sequence[Contents], options: Namespace) -> int:
-    if not _is_confirmed("These months will be deleted for good. The provider may not have them.", contents, options):
+def _delete(database: Database, choice: Choice, contents: Sequence[Contents], confirm: Confirm) -> int:
+    if not confirm("These months will be deleted for good. The provider may not have them.", contents):
         return 1
     with database.writing() as connection:
         upkeep.remove(connection, choice, time.time())
@@ -171,16 +208,16 @@ def _delete(database: Database, choice: Choice, contents: Sequence[Contents], op
 
 
 def _move(
-    database: Database, settings: Config, choice: Choice, contents: Sequence[Contents], options: Namespace
+    database: Database,
+    settings: Config,
+    choice: Choice,
+    contents: Sequence[Contents],
+    confirm: Confirm,
+    provider: str,
+    target: AccountRef | None,
 ) -> int:
-    if options.begin or options.end:
-        raise Unusable("move: all months of an account move together, so expected no --begin or --end")
-    provider = options.to_provider or options.provider
-    if provider not in settings.providers:
-        raise Unusable(f"move: expected --to-provider with one of {', '.join(settings.providers)}")
-    target = _target(database, settings, provider, options)
     new_start = target.id if target else f"{provider}/"
-    old_starts = sorted(choice.account_ids or [f"{options.provider}/"])
+    old_starts = sorted(choice.account_ids or [f"{choice.provider}/"])
     old_starts = [each for each in old_starts if each != new_start]
     contents = [entry for entry in contents if entry.account.id.startswith(tuple(old_starts))]
     if not old_starts:
@@ -197,7 +234,7 @@ def _move(
     labels = {account.label for account in accounts if account.is_configured}
     if lacking := sorted(each for each in labels if not target and not settings.account(provider, each)):
         print(output.printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
-    if not _is_confirmed(question, contents, options):
+    if not confirm(question, contents):
         return 1
     with database.writing() as connection:
         for old_start in old_starts:
@@ -206,11 +243,15 @@ def _move(
     return 0
 
 
-def _target(database: Database, settings: Config, provider: str, options: Namespace) -> AccountRef | None:
-    """None where a whole provider moves."""
-    if options.to_account and not options.account:
+def _target(database: Database, settings: Config, wanted: Wanted, provider: str, to_account: str) -> AccountRef | None:
+    """The account that months are moved to, or None where a whole provider moves."""
+    if wanted.begin or wanted.end:
+        raise Unusable("move: all months of an account move together, so expected no --begin or --end")
+    if provider not in settings.providers:
+        raise Unusable(f"move: expected --to-provider with one of {', '.join(settings.providers)}")
+    if to_account and not wanted.account:
         raise Unusable("move: --to-account needs --account")
-    label = options.to_account or options.account
+    label = to_account or wanted.account
     if label and not settings.account(provider, label):
         raise Unusable(output.printable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to"))
     return account_of(settings, database.keys, provider, Requester(label)) if label else None

@@ -1,41 +1,68 @@
-from argparse import Namespace
+from pathlib import Path
 
+import click
 from tqdm import tqdm
 
 from sushi_bridge.check.calls import Target
 from sushi_bridge.check.service import check_service
-from sushi_bridge.cli import Unusable
-from sushi_bridge.cli.inputs import check_url
-from sushi_bridge.cli.outcomes import show
+from sushi_bridge.cli import Unusable, options
+from sushi_bridge.cli.validate import format_option, show
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import utc_today
 
+_SECONDS = click.FloatRange(0, 86_400)
 
-def run(options: Namespace) -> int:
+
+@click.command()
+@click.argument("url")
+@click.option("--customer-id", required=True)
+@click.option("--requestor-id", default="")
+@click.option("--api-key", default="", help="For a COUNTER API.")
+@click.option("--platform", default="", help="For a COUNTER API.")
+@click.option("--release", type=click.Choice(["1", "2", "3", "4", "5", "5.1"]), help="Else the first of 5.1, 5 and 4.")
+@click.option("--report", default="", help="Else JR1, BR1 in Release 1, or an API's first report.")
+@click.option("--month", type=options.month, metavar="YYYY-MM", help="One with usage. Else the one before last.")
+@click.option("--pause", type=_SECONDS, default=1, metavar="SECONDS", help="Between requests.")
+@options.timeout
+@click.option("--patience", type=_SECONDS, default=60, metavar="SECONDS", help="With a busy service.")
+@click.option("--allow-http", is_flag=True, help="Send credentials unencrypted to another machine.")
+@format_option
+@options.output
+def run(
+    url: str,
+    customer_id: str,
+    requestor_id: str,
+    api_key: str,
+    platform: str,
+    release: str | None,
+    report: str,
+    month: Month | None,
+    pause: float,
+    timeout: float,
+    patience: float,
+    allow_http: bool,
+    form: str,
+    out: Path | None,
+) -> int:
     today = utc_today()
-    month = Month.read(options.month)
-    if options.month and not (month and Month(2002, 1) <= month < Month.of(today)):
+    if month and not Month(2002, 1) <= month < Month.of(today):
         raise Unusable("--month: expected yyyy-mm, from 2002 on, of a month that has ended")
-    if not options.timeout:
-        raise Unusable("--timeout: expected a number of seconds above 0")
-    if not clean(options.customer_id):
+    if not clean(customer_id):
         raise Unusable("--customer-id: expected the ID that the provider issued")
-    url = options.url.strip()
-    check_url(url, "URL", allow_http=options.allow_http)
+    url = url.strip()
+    options.check_url(url, "URL", allow_http=allow_http)
     target = Target(
         url,
-        customer_id=clean(options.customer_id),
-        requestor_id=clean(options.requestor_id),
-        api_key=clean(options.api_key),
-        platform=clean(options.platform),
-        pause=options.pause,
-        timeout=options.timeout,
-        patience=options.patience,
-        allow_http=options.allow_http,
+        customer_id=clean(customer_id),
+        requestor_id=clean(requestor_id),
+        api_key=clean(api_key),
+        platform=clean(platform),
+        pause=pause,
+        timeout=timeout,
+        patience=patience,
+        allow_http=allow_http,
     )
     with tqdm(bar_format="Checking: {n} done [{elapsed}]", disable=None, leave=False, mininterval=0) as bar:
-        outcome = check_service(
-            target, today, options.release or "", clean(options.report), month, lambda _: bar.update()
-        )
-    return show(outcome, options)
+        outcome = check_service(target, today, release or "", clean(report), month, lambda _: bar.update())
+    return show(outcome, form, out)

@@ -1,37 +1,71 @@
-"""The options by which `harvests` and `archive` choose providers, accounts and months."""
+"""The options by which commands choose providers, accounts and months."""
 
-from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+import click
 from sqlalchemy import Connection, select
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
-from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.running import load
+from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.config import Config
 from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.model.months import Month
 from sushi_bridge.store import harvests
 from sushi_bridge.store.keys import Keys
 
+_OPTIONS = (
+    options.config,
+    click.option("--provider", default="", metavar="NAME"),
+    click.option("--account", default="", metavar="ID", help="As the ERM sends it. A consortium includes its members."),
+    options.begin,
+    options.end,
+    click.option("--format", "form", type=click.Choice(["table", "json"]), default="table"),
+)
 
-def settings_of(options: Namespace) -> Config:
-    if not options.config:
-        raise Unusable(f"{options.command}: expected --config FILE")
-    if options.begin and options.end and options.end < options.begin:
-        raise Unusable(f"--end {options.end} is before --begin {options.begin}")
-    return load(options.config)()
+
+def with_choosing_options(command: Callable[..., int]) -> Callable[..., int]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
 
 
-def choice_of(connection: Connection, keys: Keys, settings: Config, options: Namespace) -> Choice:
-    """An ID stands for the configured account, and for all else that was fetched under it."""
-    label = options.account
-    if not label:
-        return Choice(options.provider, None, options.begin, options.end)
-    configured = [name for name, accounts in settings.accounts.items() if label in accounts]
-    ids = {account_of(settings, keys, name, Requester(label)).id for name in configured}
-    ids |= upkeep.accounts_labelled(connection, label)
-    ids.update(connection.scalars(select(harvests.column.account_id).where(harvests.column.account == label)))
-    ids = {each for each in ids if each and options.provider in ("", each.partition("/")[0])}
-    if not ids:
-        raise Unusable(output.printable(f"--account {label}: no such account is configured or has been asked for"))
-    return Choice(options.provider, ids, options.begin, options.end)
+def chosen_accounts(settings: Config, providers: Sequence[str], customer_ids: Sequence[str]) -> list[tuple[str, str]]:
+    """The configured accounts that the options name, each with its provider. An empty option names all."""
+    if unknown := set(providers) - settings.providers.keys():
+        raise Unusable(output.printable(f"--provider {min(unknown)}: expected one of {', '.join(settings.providers)}"))
+    accounts = [(name, each) for name in providers or settings.accounts for each in settings.accounts[name]]
+    if not accounts:
+        raise Unusable("there are no accounts; add a [providers.NAME.accounts.CUSTOMER_ID] table for each")
+    if unknown := set(customer_ids) - {customer for _, customer in accounts}:
+        raise Unusable(output.printable(f"--account {min(unknown)}: expected the ID of a configured account"))
+    return [(name, customer) for name, customer in accounts if not customer_ids or customer in customer_ids]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """As it was typed. Whatever is left empty narrows nothing."""
+
+    provider: str
+    account: str
+    begin: Month | None
+    end: Month | None
+
+    def __post_init__(self) -> None:
+        if self.begin and self.end and self.end < self.begin:
+            raise Unusable(f"--end {self.end} is before --begin {self.begin}")
+
+    def choice(self, connection: Connection, keys: Keys, settings: Config) -> Choice:
+        """An ID stands for the configured account, and for all else that was fetched under it."""
+        label = self.account
+        if not label:
+            return Choice(self.provider, None, self.begin, self.end)
+        configured = [name for name, accounts in settings.accounts.items() if label in accounts]
+        ids = {account_of(settings, keys, name, Requester(label)).id for name in configured}
+        ids |= upkeep.accounts_labelled(connection, label)
+        ids.update(connection.scalars(select(harvests.column.account_id).where(harvests.column.account == label)))
+        ids = {each for each in ids if each and self.provider in ("", each.partition("/")[0])}
+        if not ids:
+            raise Unusable(output.printable(f"--account {label}: no such account is configured or has been asked for"))
+        return Choice(self.provider, ids, self.begin, self.end)

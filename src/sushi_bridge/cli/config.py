@@ -2,15 +2,15 @@ import logging
 import os
 import threading
 import time
-from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
+import click
 from tqdm import tqdm
 
-from sushi_bridge.cli import output
+from sushi_bridge.cli import options, output
 from sushi_bridge.cli.running import load
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
@@ -22,14 +22,23 @@ from sushi_bridge.store.database import Database, StoreError
 _PROVIDERS_AT_ONCE = 16
 
 
-def run(options: Namespace) -> int:
-    settings = load(options.config)()
+@click.group()
+def run() -> None:
+    pass
+
+
+@run.command()
+@options.config
+@click.option("--connect", is_flag=True, help="Also try the store, and each provider and account.")
+def check(config_path: Path, connect: bool) -> int:
+    """Explain the mistakes in a configuration."""
+    settings = load(config_path)()
     accounts = sum(map(len, settings.accounts.values()))
     counts = f"Providers: {len(settings.providers)}, accounts: {accounts}, clients: {len(settings.clients)}"
-    print(f"{options.config} is valid. {counts}.")
-    for remark in _remarks(settings, options.config):
+    print(f"{config_path} is valid. {counts}.")
+    for remark in _remarks(settings, config_path):
         print(output.printable(f"Note: {remark}"))
-    return _connect(settings) if options.connect else 0
+    return _connect(settings) if connect else 0
 
 
 def _remarks(settings: Config, path: Path) -> Iterator[str]:

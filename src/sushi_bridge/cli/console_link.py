@@ -1,19 +1,24 @@
 import logging
-from argparse import Namespace
 from contextlib import closing
+from pathlib import Path
+
+import click
 
 from sushi_bridge.access import console_links
-from sushi_bridge.cli import Unusable
+from sushi_bridge.cli import Unusable, options
 from sushi_bridge.cli.running import load, needing_the_store
 from sushi_bridge.config import Config
 from sushi_bridge.store.database import Database
 
 
-def run(options: Namespace) -> int:
-    settings = load(options.config)()
+@click.command()
+@options.config
+@click.option("--url", help="The gateway's address. Else `public_url`, or port 8080 of this machine.")
+def run(config_path: Path, url: str | None) -> int:
+    settings = load(config_path)()
     if settings.console.password:
         raise Unusable("console-link: the console has a password, so it takes no links. Log in with the password.")
-    root = options.url or _default_root(settings)
+    root = url or _default_root(settings)
     if not root.startswith(("http://", "https://")):
         raise Unusable("--url: expected an address that starts with http:// or https://")
     logging.disable()  # A store's error is printed once, by needing_the_store.

@@ -1,13 +1,15 @@
 import secrets
 import time
-from argparse import Namespace
 from contextlib import ExitStack, suppress
 from tempfile import TemporaryDirectory
 
+import click
+
 from sushi_bridge import config
-from sushi_bridge.cli.fetching import fetch
+from sushi_bridge.cli import options
+from sushi_bridge.cli.fetch import fetch
 from sushi_bridge.cli.running import start_service
-from sushi_bridge.cli.serving import gateway_server
+from sushi_bridge.cli.serve import gateway_server
 from sushi_bridge.client.soap import get_report
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.mock.app import create_mock
@@ -28,7 +30,10 @@ _EXAMPLES = (
 )
 
 
-def run(options: Namespace) -> int:
+@click.command()
+@click.option("--once", is_flag=True, help="Exit after the harvest.")
+@click.option("--port", type=options.PORT, default=0, help="The gateway's port. 0 is any free one.")
+def run(once: bool, port: int) -> int:
     with ExitStack() as stack:
         api = stack.enter_context(Server(create_mock(), "127.0.0.1", 0, threads=4).in_background()) + "/counter"
         providers = {
@@ -38,13 +43,13 @@ def run(options: Namespace) -> int:
         settings = config.Config(providers, config.Server(state_dir=stack.enter_context(TemporaryDirectory())))
         token = secrets.token_urlsafe(18)
         console = Console(stack.enter_context(Gateway(lambda: settings)), reusable_token=token)
-        url = stack.enter_context(gateway_server(console, "127.0.0.1", options.port, threads=16).in_background())
+        url = stack.enter_context(gateway_server(console, "127.0.0.1", port, threads=16).in_background())
 
         last = Month.of(utc_today()).plus(-1)
         begin, end = str(last.plus(-3)), str(last.plus(-1))
         print(f"JR1 for {begin} to {end}: zeep asks the gateway in SOAP, which asks a mock COUNTER 5.1 API.\n")
         status = fetch(f"{url}/sushi/demo", ReportRequest("JR1", "4", begin, end, "demo"))
-        if options.once or status:
+        if once or status:
             return status
         for provider, customer, report, months in _EXAMPLES:
             get_report(

@@ -1,9 +1,111 @@
-from argparse import Namespace
+"""Asking a SUSHI service, for `fetch`, `compare` and `demo`."""
 
-from sushi_bridge.cli import output
-from sushi_bridge.cli.fetching import fetch, request_of
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import tee
+from pathlib import Path
+
+import click
+
+from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.client import tables
+from sushi_bridge.client.series import series_of
+from sushi_bridge.client.soap import Unreachable, open_report
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import clean, mask
+from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.results import read_result
 
 
-def run(options: Namespace) -> int:
-    form = output.format_of(options, ["xml", "tsv"], "table")
-    return fetch(options.url, request_of(options), form, options.output, options.soap, options.timeout)
+@click.command()
+@click.argument("url")
+@options.report
+@options.release
+@click.option("--begin", required=True, metavar="YYYY-MM")
+@click.option("--end", required=True, metavar="YYYY-MM")
+@click.option("--customer-id", required=True)
+@click.option("--requestor-id", default="")
+@options.output
+@click.option("--format", "form", type=click.Choice(["table", "tsv", "xml"]), help="Else by OUT's ending, or a table.")
+@click.option("--soap", type=click.Choice(["1.1", "1.2"]), default="1.1")
+@options.timeout
+def run(
+    url: str,
+    report: str,
+    release: str,
+    begin: str,
+    end: str,
+    customer_id: str,
+    requestor_id: str,
+    out: Path | None,
+    form: str | None,
+    soap: str,
+    timeout: float,
+) -> int:
+    request = request_of(report, release, begin, end, customer_id, requestor_id)
+    return fetch(url, request, output.format_of(form, out, ["xml", "tsv"], "table"), out, soap, timeout)
+
+
+def request_of(report: str, release: str, begin: str, end: str, customer_id: str, requestor_id: str) -> ReportRequest:
+    return ReportRequest(
+        clean(report), clean(release), begin, end, clean(customer_id), requestor_id=clean(requestor_id)
+    )
+
+
+def call(url: str, request: ReportRequest, soap: str, timeout: float) -> tuple[int, Iterator[bytes]]:
+    """The status, and the body as it arrives."""
+    options.check_url(url, "URL", allow_http=True)
+    with _as_unusable(), progress.waiting("Waiting for the service"):
+        request.months()
+        status, chunks = open_report(url, request, soap, timeout)
+
+    def body() -> Iterator[bytes]:
+        with _as_unusable():
+            yield from progress.of_bytes(chunks, "Receiving")
+
+    return status, body()
+
+
+@contextmanager
+def _as_unusable() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Unusable(refusal.notice.data) from None
+    except Unreachable as error:
+        raise Unusable(f"cannot reach the service: {error}") from None
+
+
+def fetch(
+    url: str,
+    request: ReportRequest,
+    form: str = "table",
+    path: Path | None = None,
+    soap: str = "1.1",
+    timeout: float = 120,
+) -> int:
+    status, chunks = call(url, request, soap, timeout)
+    months = request.months()
+    kept: Iterable[bytes] = ()
+    if form == "xml":
+        chunks, kept = tee(chunks)
+    try:
+        result = read_result(chunks, with_counts=form != "xml")
+    except Unreadable as error:
+        raise Unusable(output.printable(mask(f"HTTP {status}. {error}", [request.requestor_id]))) from None
+
+    for exception in result.exceptions:
+        output.tell(*exception[:3], mask(exception.data, [request.requestor_id]))
+    if not result.items and not result.exceptions:
+        print("The response holds neither a report with items nor an Exception.", file=sys.stderr)
+    if form == "xml":
+        (output.write_failure if result.failed else output.write)(kept, path)
+    elif form == "tsv" and not result.failed:
+        output.write(output.for_spreadsheet([tables.tsv(series_of(result.received), months)], path), path)
+    elif not result.failed:
+        output.write(
+            (f"{output.printable(row)}\n".encode() for row in tables.table(series_of(result.received), months)), path
+        )
+    return int(result.failed)

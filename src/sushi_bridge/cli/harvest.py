@@ -1,14 +1,16 @@
 import logging
 import signal
 import sys
-from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+import click
 from tqdm import tqdm
 
 from sushi_bridge.archive.copies import Holding
-from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.cli.choosing import chosen_accounts
 from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.config import Config
 from sushi_bridge.gateway import Gateway
@@ -33,15 +35,36 @@ _LACKS = {
 _NO_GATEWAY = "No gateway is running, so nothing is retried until `serve` starts or `harvest` runs again."
 
 
-def run(options: Namespace) -> int:
-    live = load(options.config)
+@click.command()
+@options.config
+@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Else all.")
+@click.option("--account", "accounts", multiple=True, metavar="ID", help="As the ERM sends it.")
+@click.option("--report", "reports", multiple=True, help="Else each provider's `reports`.")
+@click.option("--release", type=click.Choice(["4", "3", "2"]), default="4")
+@options.begin
+@click.option("--months", "length", type=click.IntRange(1, limits.MONTHS), help="In place of --begin. Else 12.")
+@click.option("--end", type=options.month, metavar="YYYY-MM", help="Else last month.")
+def run(
+    config_path: Path,
+    providers: Sequence[str],
+    accounts: Sequence[str],
+    reports: Sequence[str],
+    release: str,
+    begin: Month | None,
+    length: int | None,
+    end: Month | None,
+) -> int:
+    if begin and length:
+        raise Unusable("expected --begin or --months, not both")
+    live = load(config_path)
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     summary, has_waiting = Counter[str](), False
     # It shares the gateway's queue, so it leaves the harvests of other providers alone.
-    providers = options.provider or [name for name, accounts in live().accounts.items() if accounts]
-    with needing_the_store(), live, Gateway(live, takes=providers.__contains__) as gateway:
-        jobs = list(_jobs(live(), options, _months(options, Month.of(day_of(gateway.clock())))))
+    own = providers or [name for name, configured in live().accounts.items() if configured]
+    with needing_the_store(), live, Gateway(live, takes=own.__contains__) as gateway:
+        months = _months(begin, end, length or 12, Month.of(day_of(gateway.clock())))
+        jobs = list(_jobs(live(), chosen_accounts(live(), providers, accounts), reports, release, months))
         fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
         with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
             try:
@@ -62,9 +85,9 @@ def run(options: Namespace) -> int:
     return int(not summary.keys() <= set(_GOOD))
 
 
-def _months(options: Namespace, this_month: Month) -> MonthRange:
-    last = min(options.end or this_month, this_month.plus(-1))
-    months = MonthRange(options.begin or last.plus(1 - options.months), last)
+def _months(begin: Month | None, end: Month | None, length: int, this_month: Month) -> MonthRange:
+    last = min(end or this_month, this_month.plus(-1))
+    months = MonthRange(begin or last.plus(1 - length), last)
     if not months:
         raise Unusable(f"--begin {months.first}: expected a month up to {last}, the last that is asked for and over")
     if len(months) > limits.MONTHS:
@@ -72,20 +95,13 @@ def _months(options: Namespace, this_month: Month) -> MonthRange:
     return months
 
 
-def _jobs(settings: Config, options: Namespace, months: MonthRange) -> Iterator[Job]:
-    if unknown := set(options.provider) - settings.providers.keys():
-        raise Unusable(f"--provider {min(unknown)}: expected one of {', '.join(settings.providers)}")
-    accounts = [(name, each) for name in options.provider or settings.accounts for each in settings.accounts[name]]
-    if not accounts:
-        raise Unusable("there are no accounts to harvest; add a [providers.NAME.accounts.CUSTOMER_ID] table for each")
-    if unknown := set(options.account) - {customer for _, customer in accounts}:
-        raise Unusable(output.printable(f"--account {min(unknown)}: expected the ID of a configured account"))
+def _jobs(
+    settings: Config, accounts: Sequence[tuple[str, str]], reports: Sequence[str], release: str, months: MonthRange
+) -> Iterator[Job]:
     for provider, customer in accounts:
-        if options.account and customer not in options.account:
-            continue
-        for report in options.report or settings.providers[provider].reports:
+        for report in reports or settings.providers[provider].reports:
             try:
-                yield Job.of(settings, provider, Requester(customer), ReportRequest(report, options.release), months)
+                yield Job.of(settings, provider, Requester(customer), ReportRequest(report, release), months)
             except Refusal as refusal:
                 raise Unusable(f"{provider}: {refusal.notice.data}") from None
 

@@ -1,21 +1,25 @@
 import os
-from argparse import Namespace
 from importlib.resources import files
+from pathlib import Path
 
-from sushi_bridge.cli import Unusable
+import click
+
+from sushi_bridge.cli import Unusable, options
 
 
-def run(options: Namespace) -> int:
+@click.command()
+@click.option("--config", "path", type=options.FILE, default="gateway.toml", metavar="FILE")
+def run(path: Path) -> int:
     example = files("sushi_bridge").joinpath("config/example.toml").read_bytes()
     try:
-        # Private, since it will hold keys.
-        with open(options.config, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        # The file is private, since it will hold keys.
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(example)
     except OSError as error:
-        raise Unusable(f"{options.config}: {error.strerror}") from None
+        raise Unusable(f"{path}: {error.strerror}") from None
     print(
-        f"Wrote {options.config}. Put your provider's name and URL in it, then run:\n"
-        f"  sushi-bridge config check --config {options.config} --connect\n"
-        f"  sushi-bridge serve --config {options.config}"
+        f"Wrote {path}. Put your provider's name and URL in it, then run:\n"
+        f"  sushi-bridge config check --config {path} --connect\n"
+        f"  sushi-bridge serve --config {path}"
     )
     return 0

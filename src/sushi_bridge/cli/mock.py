@@ -1,10 +1,11 @@
 import logging
 import signal
 import sys
-from argparse import Namespace
+from pathlib import Path
 
-from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.inputs import listening
+import click
+
+from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.mock.app import create_app
 from sushi_bridge.mock.examples import Examples
@@ -12,13 +13,20 @@ from sushi_bridge.mock.provider import Provider
 from sushi_bridge.web.server import Server
 
 
-def run(options: Namespace) -> int:
+@click.command()
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", type=options.PORT, default=8081)
+@click.option("--titles", default=20, help="Journals and books, up to a million.")
+@click.option("--members", default=3, help="Of the consortium.")
+@click.option("--seed", default=1, help="Another seed gives other usage.")
+@click.option("--scenarios", type=options.FILE, metavar="FILE", help="Your own, in TOML.")
+def run(host: str, port: int, titles: int, members: int, seed: int, scenarios: Path | None) -> int:
     try:
-        provider = Provider(options.titles, options.members, options.seed, options.scenarios)
+        provider = Provider(titles, members, seed, scenarios)
     except ConfigError as error:
         raise Unusable(output.printable(str(error))) from None
-    with listening(options.host, options.port):
-        server = Server(create_app(provider), options.host, options.port, threads=64)
+    with options.listening(host, port):
+        server = Server(create_app(provider), host, port, threads=64)
     examples = Examples(server.url, provider.window())
     logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns of each reply that is cut on purpose
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -3,7 +3,6 @@
 import codecs
 import json
 import sys
-from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +10,9 @@ from pathlib import Path
 from sushi_bridge.cli import Unusable, progress
 
 
-def format_of(options: Namespace, endings: Sequence[str], otherwise: str) -> str:
-    ending = options.output.suffix.lower().lstrip(".") if options.output else ""
-    return str(options.format or (ending if ending in endings else otherwise))
+def format_of(given: str | None, out: Path | None, endings: Sequence[str], otherwise: str) -> str:
+    ending = out.suffix.lower().lstrip(".") if out else ""
+    return given or (ending if ending in endings else otherwise)
 
 
 def keep_input(source: Path, target: Path | None) -> None:

@@ -1,49 +1,71 @@
 import time
-from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
+import click
 from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
 from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.choosing import choice_of, settings_of
-from sushi_bridge.cli.running import opened_archive
+from sushi_bridge.cli.choosing import Wanted, with_choosing_options
+from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.harvest import queue
+from sushi_bridge.model.months import Month
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests, heartbeats
 from sushi_bridge.store.harvests import Harvest
 
 
-def run(options: Namespace) -> int:
-    settings, action = settings_of(options), options.action or "list"
-    if action != "list" and not (options.ids or options.all or options.account or options.begin or options.end):
+@click.command()
+@click.argument("action", type=click.Choice(["list", "retry", "forget"]), default="list")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@with_choosing_options
+@click.option("--state", "states", type=click.Choice(["waiting", "running", "done", "failed"]), multiple=True)
+@click.option("--all", "takes_all", is_flag=True, help="Retry or forget all that the other options leave.")
+def run(
+    action: str,
+    ids: Sequence[str],
+    config_path: Path,
+    provider: str,
+    account: str,
+    begin: Month | None,
+    end: Month | None,
+    form: str,
+    states: Sequence[str],
+    takes_all: bool,
+) -> int:
+    """List the gateway's harvests, make them due now with `retry`, or remove them with `forget`.
+
+    The months of a forgotten harvest are asked for again. The start of an ID is enough.
+    """
+    wanted, settings = Wanted(provider, account, begin, end), load(config_path)()
+    if action != "list" and not (ids or takes_all or account or begin or end):
         raise Unusable(f"{action}: expected the IDs of harvests, --account, --begin, --end or --all")
     with opened_archive(settings) as archive:
         database = archive.database
         with database.reading() if action == "list" else database.writing() as connection:
-            choice = choice_of(connection, database.keys, settings, options)
-            found = _chosen(connection, choice, options)
+            choice = wanted.choice(connection, database.keys, settings)
+            found = _chosen(connection, choice, ids, states)
             if action == "retry":
-                said = _retry(connection, found, is_named=bool(options.ids))
+                said = _retry(connection, found, is_named=bool(ids))
             elif action == "forget":
-                said = _forget(connection, found, choice, by_harvest=bool(options.ids or options.state))
+                said = _forget(connection, found, choice, by_harvest=bool(ids or states))
     if action == "list":
-        output.print_rows(list(map(_fields, found)), options.format, "No harvests.")
+        output.print_rows(list(map(_fields, found)), form, "No harvests.")
     else:
         print(said)
     return 0
 
 
-def _chosen(connection: Connection, choice: Choice, options: Namespace) -> list[Harvest]:
+def _chosen(connection: Connection, choice: Choice, ids: Sequence[str], states: Sequence[str]) -> list[Harvest]:
     found: dict[str, Harvest] = {}
-    for start in options.ids or [""]:
-        condition = queue.matching(choice)
-        matches = harvests.find(connection, id_start=start.lower(), states=options.state, condition=condition)
-        if options.ids and (len(matches) != 1 or not start):
+    for start in ids or [""]:
+        matches = harvests.find(connection, id_start=start.lower(), states=states, condition=queue.matching(choice))
+        if ids and (len(matches) != 1 or not start):
             problem = f'expected one harvest whose ID starts with "{start}", found {len(matches)}'
             raise Unusable(output.printable(problem))
-        if options.ids:
+        if ids:
             matches = queue.with_members(connection, matches[0])
         found.update((each.id, each) for each in matches)
     return list(found.values())

@@ -1,0 +1,1 @@
+"""What needs the librarian, and how she hears of it."""

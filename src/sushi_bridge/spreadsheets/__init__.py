@@ -1,0 +1,1 @@
+"""COUNTER reports as TSV, CSV and XLSX."""
