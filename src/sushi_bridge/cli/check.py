@@ -23,9 +23,11 @@ _SECONDS = click.FloatRange(0, 86_400)
 @click.option("--release", type=click.Choice(["1", "2", "3", "4", "5", "5.1"]), help="Else the first of 5.1, 5 and 4.")
 @click.option("--report", default="", help="Else JR1, BR1 in Release 1, or an API's first report.")
 @click.option("--month", type=options.month, metavar="YYYY-MM", help="One with usage. Else the one before last.")
-@click.option("--pause", type=_SECONDS, default=1, metavar="SECONDS", help="Between requests.")
+@click.option("--pause", type=_SECONDS, default=1, show_default=True, metavar="SECONDS", help="Between requests.")
 @options.timeout
-@click.option("--patience", type=_SECONDS, default=60, metavar="SECONDS", help="With a busy service.")
+@click.option(
+    "--patience", type=_SECONDS, default=60, show_default=True, metavar="SECONDS", help="With a busy service."
+)
 @click.option("--allow-http", is_flag=True, help="Send credentials unencrypted to another machine.")
 @format_option
 @options.output

@@ -21,7 +21,7 @@ _OPTIONS = (
     click.option("--account", default="", metavar="ID", help="As the ERM sends it. A consortium includes its members."),
     options.begin,
     options.end,
-    click.option("--format", "form", type=click.Choice(["table", "json"]), default="table"),
+    click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True),
 )
 
 

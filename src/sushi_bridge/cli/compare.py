@@ -56,7 +56,7 @@ class _Arguments:
 @options.output
 @click.option("--item", metavar="TEXT", help="Explain the items with this in a name or an identifier.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Items to list. Else 20, or 200 in HTML.")
-@click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto")
+@click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto", show_default=True)
 @click.option("--report", default="", help="Such as JR1. Else what the SOAP side says.")
 @click.option("--release", default="", help="Of the SOAP side. Else what it says, or 4.")
 @click.option("--begin", default="", metavar="YYYY-MM")

@@ -29,7 +29,7 @@ from sushi_bridge.sushi.results import read_result
 @click.option("--requestor-id", default="")
 @options.output
 @click.option("--format", "form", type=click.Choice(["table", "tsv", "xml"]), help="Else by OUT's ending, or a table.")
-@click.option("--soap", type=click.Choice(["1.1", "1.2"]), default="1.1")
+@click.option("--soap", type=click.Choice(["1.1", "1.2"]), default="1.1", show_default=True)
 @options.timeout
 def run(
     url: str,

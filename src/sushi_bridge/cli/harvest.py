@@ -40,7 +40,7 @@ _NO_GATEWAY = "No gateway is running, so nothing is retried until `serve` starts
 @click.option("--provider", "providers", multiple=True, metavar="NAME", help="Else all.")
 @click.option("--account", "accounts", multiple=True, metavar="ID", help="As the ERM sends it.")
 @click.option("--report", "reports", multiple=True, help="Else each provider's `reports`.")
-@click.option("--release", type=click.Choice(["4", "3", "2"]), default="4")
+@click.option("--release", type=click.Choice(["4", "3", "2"]), default="4", show_default=True)
 @options.begin
 @click.option("--months", "length", type=click.IntRange(1, limits.MONTHS), help="In place of --begin. Else 12.")
 @click.option("--end", type=options.month, metavar="YYYY-MM", help="Else last month.")

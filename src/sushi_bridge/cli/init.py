@@ -8,7 +8,7 @@ from sushi_bridge.cli import Unusable, options
 
 
 @click.command()
-@click.option("--config", "path", type=options.FILE, default="gateway.toml", metavar="FILE")
+@click.option("--config", "path", type=options.FILE, default="gateway.toml", show_default=True, metavar="FILE")
 def run(path: Path) -> int:
     example = files("sushi_bridge").joinpath("config/example.toml").read_bytes()
     try:

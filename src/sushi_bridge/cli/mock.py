@@ -14,11 +14,11 @@ from sushi_bridge.web.server import Server
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1")
-@click.option("--port", type=options.PORT, default=8081)
-@click.option("--titles", default=20, help="Journals and books, up to a million.")
-@click.option("--members", default=3, help="Of the consortium.")
-@click.option("--seed", default=1, help="Another seed gives other usage.")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=options.PORT, default=8081, show_default=True)
+@click.option("--titles", default=20, show_default=True, help="Journals and books, up to a million.")
+@click.option("--members", default=3, show_default=True, help="Of the consortium.")
+@click.option("--seed", default=1, show_default=True, help="Another seed gives other usage.")
 @click.option("--scenarios", type=options.FILE, metavar="FILE", help="Your own, in TOML.")
 def run(host: str, port: int, titles: int, members: int, seed: int, scenarios: Path | None) -> int:
     try:

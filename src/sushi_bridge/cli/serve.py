@@ -16,8 +16,8 @@ from sushi_bridge.web.server import Server
 
 @click.command()
 @options.config
-@click.option("--host", default="127.0.0.1")
-@click.option("--port", type=options.PORT, default=8080)
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=options.PORT, default=8080, show_default=True)
 def run(config_path: Path, host: str, port: int) -> int:
     settings = load(config_path)
     start_service()

@@ -9,7 +9,9 @@ from sushi_bridge.check.files import validate_file
 from sushi_bridge.check.findings import Outcome
 from sushi_bridge.cli import Unusable, options, output
 
-format_option = click.option("--format", "form", type=click.Choice(["text", "json", "junit"]), default="text")
+format_option = click.option(
+    "--format", "form", type=click.Choice(["text", "json", "junit"]), default="text", show_default=True
+)
 
 
 @click.command()

@@ -61,6 +61,7 @@ class Harvest(_Table, frozen=True):
     ca_file: Text = ""
     proxy: ProxyUrl = ""
     user_agent: UserAgent = ""
+    registry_url: Url = "https://registry.countermetrics.org/api/v1/"
 
 
 class Console(_Table, frozen=True):
