@@ -1,4 +1,6 @@
+import logging
 import os
+import shutil
 import socket
 import uuid
 from contextlib import ExitStack, closing
@@ -9,6 +11,7 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
+from browsing import submit
 from sites import Site
 from support import TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
@@ -48,6 +51,13 @@ def stay_on_this_machine(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", connect_to_loopback)
     yield
     assert not strays
+
+
+@pytest.fixture(autouse=True)
+def logging_restored():
+    """Some commands turn logging off for their process, which in a test is shared."""
+    yield
+    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture
@@ -148,3 +158,32 @@ def site(tmp_path, database_url, monkeypatch):
 def local_site(tmp_path):
     with closing(Site(tmp_path)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("needs Debian's chromium")
+    from playwright.sync_api import sync_playwright
+
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture
+def tab(chromium, gateway):
+    """Logged in by keyboard. Anything loaded from elsewhere, or refused by the page's policy, fails the test."""
+    with chromium.new_context(base_url=f"{gateway.root}/console/") as context:
+        page, trouble = context.new_page(), []
+        page.set_default_timeout(15_000)
+        page.on("request", lambda sent: sent.url.startswith((gateway.root, "data:")) or trouble.append(sent.url))
+        page.on("console", lambda message: "Content Security" in message.text and trouble.append(message.text))
+        page.goto("./")
+        page.wait_for_selector("input:focus")
+        page.keyboard.type(gateway.token)
+        submit(page)
+        yield page
+        assert trouble == []

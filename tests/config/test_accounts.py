@@ -137,7 +137,7 @@ MISTAKES = {
         "row 3, column B (incoming_id): expected each ID once",
     ),
     "shifted": (b"provider,customer_id,api_key\nacme,1,ses,ame", "row 2, column D: expected no more cells"),
-    "open quote": (b'provider,customer_id,notes\nacme,1,"sesame\nacme,2,', "line 3: expected CSV"),
+    "open quote": (b'provider,customer_id,notes\nacme,1,"sesame\nacme,2,', "row 2: a quotation mark"),
     "rounded": (b"provider;customer_id\nacme;1,23457E+11", "row 2, column B (customer_id): expected text, but"),
     "encoding": (as_csv([HEADINGS, *ROWS], "cp1252"), "row 3, column C (customer_id): expected text in UTF-8"),
     "invisible": (as_csv([HEADINGS, ["acme", "", "1", "", "sesame\u200b"]]), "column E (api_key): expected one line"),

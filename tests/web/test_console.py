@@ -2,12 +2,11 @@
 
 import csv
 import re
-import shutil
 from urllib.parse import urlsplit
 
 import httpx
-import pytest
 
+from browsing import fill, reach, submit, use
 from replies import COUNTS, exception, item51, report51, report_list, row
 from support import Response, as_bytes, eventually, soap, translated
 from sushi_bridge.model.times import DAY
@@ -17,60 +16,6 @@ from sushi_bridge.web.console import Console
 MARKUP = '<b id="x">bold</b><script>document.title="run"</script>'
 FORMULA = "=HYPERLINK(1)"
 GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not shutil.which("chromium"):
-        pytest.skip("needs Debian's chromium")
-    from playwright.sync_api import sync_playwright
-
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        yield browser
-
-
-@pytest.fixture
-def tab(chromium, gateway):
-    """Logged in by keyboard. Anything loaded from elsewhere, or refused by the page's policy, fails the test."""
-    with chromium.new_context(base_url=f"{gateway.root}/console/") as context:
-        page, trouble = context.new_page(), []
-        page.set_default_timeout(15_000)
-        page.on("request", lambda sent: sent.url.startswith((gateway.root, "data:")) or trouble.append(sent.url))
-        page.on("console", lambda message: "Content Security" in message.text and trouble.append(message.text))
-        page.goto("./")
-        page.wait_for_selector("input:focus")
-        page.keyboard.type(gateway.token)
-        submit(page)
-        yield page
-        assert trouble == []
-
-
-def submit(page):
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
-
-
-def reach(page, name):
-    """With the Tab key alone."""
-    label = "(e => e.ariaLabel || e.labels?.[0]?.innerText || e.innerText)(document.activeElement)"
-    for _ in range(100):
-        page.keyboard.press("Tab")
-        if page.evaluate("document.activeElement.tagName") != "BODY" and page.evaluate(label).strip().startswith(name):
-            return
-    pytest.fail(f"the Tab key does not reach {name}")
-
-
-def use(page, name):
-    reach(page, name)
-    submit(page)
-
-
-def fill(page, name, text):
-    reach(page, name)
-    page.keyboard.type(text)
 
 
 def shown(page):

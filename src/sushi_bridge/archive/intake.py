@@ -72,6 +72,7 @@ def take_in(
         [each.without(secrets) for each in reply.exceptions],
         mask(header.institution, in_text),
         mask(header.created_by, in_text),
+        frozenset(mask(each, secrets) for each in header.customer_ids),
     )
     used = months_with_usage([summary], months)
     if not used and reader.has_other_months:

@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from sushi_bridge.archive import copies
-from sushi_bridge.archive.copies import SERVED, Copy, Held, Holding, Status, Version
+from sushi_bridge.archive.copies import SERVED, Copy, Holding, Origin, Status, Version
 from sushi_bridge.model import blocks
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
@@ -71,6 +72,7 @@ class Arrival:
     blocks: Sequence[Spool]  # for each of its summaries
     verdicts: Mapping[Month, Verdict]  # of the months that it is to give
     is_settled: bool = True
+    origin: Origin = Origin.API
 
     @property
     def size(self) -> int:
@@ -108,8 +110,9 @@ _IN_RANGE = select(tables.copies).where(
     _copy.status != Status.REPLACED,
     _copy.status != Status.DAMAGED,
 )
+_OF_ACCOUNT = select(tables.copies).where(_copy.account == bindparam("account"))
 _CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at, _copy.mark).where(
-    *_OF_SOURCE, _copy.status == Status.CURRENT
+    *_OF_SOURCE, _copy.status == Status.CURRENT, _copy.origin == Origin.API
 )
 _RELEASE = update(tables.copies).where(_copy.account == bindparam("key"), _copy.is_withheld).values(is_withheld=False)
 _FACTS = select(tables.deliveries.c.facts).where(tables.deliveries.c.id == bindparam("key"))
@@ -126,33 +129,42 @@ class Archive:
 
     def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
         found = [copy for copy in _copies_in(connection, account, recipe.source, months) if not copy.is_withheld]
-        plans = {key: Plan(recipe, each) for key, each in self._deliveries(connection, found).items() if each}
-        chosen = copies.choose(Held(copy, plans[copy.delivery]) for copy in found if copy.delivery in plans)
+        chosen = copies.choose(recipe, found, self._deliveries(connection, found))
         return Holding(months, chosen, [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK])
 
     def reports_held(
         self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
     ) -> list[Recipe]:
-        """Those of a source's recipes that any of these months can answer."""
-        found = _copies_in(connection, account, recipes[0].source, months)
-        deliveries = [each for each in self._deliveries(connection, found).values() if each]
+        """Those of a source's recipes that the API has answered for any of these months."""
+        found = [copy for copy in _copies_in(connection, account, recipes[0].source, months) if not copy.is_imported]
+        deliveries = self._deliveries(connection, found).values()
         return [recipe for recipe in recipes if any(Plan(recipe, each).is_answer for each in deliveries)]
 
     def history(self, connection: Connection, account: AccountRef, source: str) -> list[PastMonth]:
-        """Every current month."""
+        """Every current month that came from the API."""
         rows = connection.execute(_CURRENT, {"account": account.id, "source": source})
         seen = (row for row in rows if account.sees(row.mark))
         return [PastMonth(Month.stored(row.month), MonthState(row.state), row.release, row.fetched_at) for row in seen]
 
-    def _deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery | None]:
-        """None stands for one that is damaged. Its months count as not held, and are set aside when they come anew."""
-        deliveries: dict[str, Delivery | None] = {}
+    def deliveries_of(self, connection: Connection, account: AccountRef) -> list[Delivery]:
+        """Those of the account's current months."""
+        rows = connection.execute(_OF_ACCOUNT.where(_copy.status == Status.CURRENT), {"account": account.id})
+        return list(self._deliveries(connection, [Copy(*row) for row in rows]).values())
+
+    def imported_copies(self, connection: Connection, account: AccountRef, digest: str) -> list[Copy]:
+        """Those that files with this content have brought, also where they have been replaced since."""
+        query = _OF_ACCOUNT.where(_copy.origin != Origin.API, _copy.status != Status.DAMAGED)
+        found = [Copy(*row) for row in connection.execute(query, {"account": account.id})]
+        same = {key for key, each in self._deliveries(connection, found).items() if each.digest == digest}
+        return [copy for copy in found if copy.delivery in same]
+
+    def _deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery]:
+        """A damaged one is left out. Its months count as not held, and are set aside when they come anew."""
+        deliveries = {}
         for key in dict.fromkeys(copy.delivery for copy in found):
-            try:
+            with suppress(Damaged):
                 facts = self._open(connection.scalar(_FACTS, {"key": key}), key, key)
                 deliveries[key] = msgspec.msgpack.decode(facts, type=Delivery)
-            except Damaged:
-                deliveries[key] = None
         return deliveries
 
     def read_blocks(self, delivery: Delivery, number: int) -> Iterator[blocks.Block]:
@@ -231,8 +243,8 @@ class Archive:
         self, connection: Connection, found: Sequence[Copy], recipes: Sequence[Recipe]
     ) -> defaultdict[Month, list[Version]]:
         deliveries = self._deliveries(connection, found)
-        plans = {key: _plans(delivery, recipes) for key, delivery in deliveries.items() if delivery}
-        for key in deliveries.keys() - plans.keys():
+        plans = {key: _plans(delivery, recipes) for key, delivery in deliveries.items()}
+        for key in {copy.delivery for copy in found} - plans.keys():
             set_aside(connection, key)
         versions = defaultdict[Month, list[Version]](list)
         for copy in found:
@@ -253,20 +265,21 @@ class Archive:
         """Adds to `saved` and `removed` what becomes of one month's copies, and gives the month's state."""
         current = [old for old in rivals if old.copy.status == Status.CURRENT]
         others = [old for old in rivals if old.copy.status != Status.CURRENT]
-        removed += [old.copy for old in others if _answers_all(new, old) and copies.makes_needless(new, old, now)]
+        removed += [old.copy for old in others if copies.answers_all(new, old) and copies.makes_needless(new, old, now)]
         for old in current:
             status = copies.status_beside(new, old, now, is_undecided=is_undecided)
             if status is not Status.CURRENT:
                 saved.append(replace(new.copy, status=status))
-                saved += [_checked(each.copy, new.copy) for each in current]
+                if not new.copy.is_imported:
+                    saved += [_checked(each.copy, new.copy) for each in current if not each.copy.is_imported]
                 return old.copy.month_state
         copy = new.copy
         for old in current:
             if copies.changes(new, old):
                 saved.append(self._restated(new, old, now))
-            elif _answers_all(new, old) and copy is new.copy and not old.copy.changes:
+            elif copies.answers_all(new, old) and copy is new.copy and not old.copy.changes:
                 copy = replace(copy, id=old.copy.id)  # The record of who was given these figures stays with them.
-            elif _answers_all(new, old):
+            elif copies.answers_all(new, old):
                 removed.append(old.copy)
         saved.append(copy)
         return copy.month_state
@@ -284,7 +297,7 @@ class Archive:
     def _restated(self, new: Version, old: Version, now: float) -> Copy:
         """The old copy still serves any report that the new one cannot give."""
         sealed = self.database.keys.seal(msgspec.msgpack.encode(copies.changes(new, old)), old.copy.id)
-        status = Status.REPLACED if _answers_all(new, old) else Status.SPARE
+        status = Status.REPLACED if copies.answers_all(new, old) else Status.SPARE
         return replace(old.copy, status=status, replaced_at=now, changes=sealed, fresh_until=0, is_settled=False)
 
     def member_list(self, connection: Connection, account: AccountRef) -> MemberList | None:
@@ -315,10 +328,6 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
     return {plan.recipe.name: plan for plan in plans if plan.is_answer}
 
 
-def _answers_all(new: Version, old: Version) -> bool:
-    return old.plans.keys() <= new.plans.keys()
-
-
 def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float, mark: str) -> Copy:
     delivery, verdict = arrival.delivery, arrival.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
@@ -337,6 +346,7 @@ def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: flo
         fresh_until=retry_at if is_awaited else delivery.fetched_at + copies.FRESH_SECONDS,
         is_settled=arrival.is_settled and not is_awaited,
         mark=mark,
+        origin=arrival.origin,
     )
 
 

@@ -1,6 +1,6 @@
 """The options by which commands choose providers, accounts and months."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import click
@@ -10,8 +10,10 @@ from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.config import Config
-from sushi_bridge.harvest.jobs import Requester, account_of
-from sushi_bridge.model.months import Month
+from sushi_bridge.harvest.jobs import Job, Requester, account_of
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.store import harvests
 from sushi_bridge.store.keys import Keys
 
@@ -41,6 +43,18 @@ def chosen_accounts(settings: Config, providers: Sequence[str], customer_ids: Se
     if unknown := set(customer_ids) - {customer for _, customer in accounts}:
         raise Unusable(output.printable(f"--account {min(unknown)}: expected the ID of a configured account"))
     return [(name, customer) for name, customer in accounts if not customer_ids or customer in customer_ids]
+
+
+def jobs_of(
+    settings: Config, accounts: Sequence[tuple[str, str]], reports: Sequence[str], release: str, months: MonthRange
+) -> Iterator[Job]:
+    """Without `reports`, each provider's own."""
+    for provider, customer in accounts:
+        for report in reports or settings.providers[provider].reports:
+            try:
+                yield Job.of(settings, provider, Requester(customer), ReportRequest(report, release), months)
+            except Refusal as refusal:
+                raise Unusable(output.printable(f"{provider}: {refusal.notice.data}")) from None
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ def _remarks(settings: Config, path: Path) -> Iterator[str]:
             else "this machine alone"
         )
         yield f"there is no [clients.NAME] table, so the configured keys and accounts serve {who}."
-    for name in settings.providers:
+    for name, provider in settings.providers.items():
+        if not provider.url:
+            yield f"provider {name} has no url, so its usage comes only by `import`."
         if settings.clients and not any({name, ANY} & client.allow.keys() for client in settings.clients.values()):
             yield f"no client is allowed provider {name}."
     for file in (path, settings.folder / settings.server.accounts_file):
@@ -61,7 +63,7 @@ def _connect(settings: Config) -> int:
     """Providers side by side, and each one's accounts in turn, at its pace."""
     logging.disable()
     failures, stopping = [], threading.Event()
-    customers = {name: list(settings.accounts[name]) or [""] for name in settings.providers}
+    customers = {name: list(settings.accounts[name]) or [""] for name, each in settings.providers.items() if each.url}
 
     def tell(name: str, words: str, *, is_ok: bool) -> None:
         failures.append(not is_ok)

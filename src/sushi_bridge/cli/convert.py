@@ -1,21 +1,19 @@
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from functools import partial
 from pathlib import Path
 
 import click
 
-from sushi_bridge.archive.saved import saved_recipe, translate_saved
+from sushi_bridge.archive.saved import advice_on, read_saved, saved_recipe, translate_saved
 from sushi_bridge.cli import Unusable, options, output, progress
-from sushi_bridge.counter.body import WINDOW_BYTES
-from sushi_bridge.counter.reply import stream_reply
+from sushi_bridge.cli.saving import save_answer
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
-from sushi_bridge.sushi.requests import Dialect, plain_release
-from sushi_bridge.sushi.responses import write_response
+from sushi_bridge.spreadsheets.files import ENDINGS
+from sushi_bridge.sushi.requests import plain_release
 from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.selection import scope_of_saved
+from sushi_bridge.translation.selection import Untold, scope_of_saved
 
 
 @click.command()
@@ -25,6 +23,7 @@ from sushi_bridge.translation.selection import scope_of_saved
 @click.option("--begin", default="", metavar="YYYY-MM")
 @click.option("--end", default="", metavar="YYYY-MM")
 @options.output
+@click.option("--format", "form", type=click.Choice(list(ENDINGS)), help="Else by OUT's ending, or xml.")
 @options.archive_until
 @options.assume
 def run(
@@ -34,14 +33,16 @@ def run(
     begin: str,
     end: str,
     out: Path | None,
+    form: str | None,
     archive_until: int | None,
     assumed: Filters,
 ) -> int:
-    with output.naming(path), path.open("rb") as file:
-        reply, _ = stream_reply(iter(partial(file.read, WINDOW_BYTES), b""))
+    output.keep_input(path, out)
+    form = output.format_of(form, out, list(ENDINGS), "xml")
+    with output.opened(path) as file:
+        reply = read_saved(file)
     if reply.problem:
         raise Unusable(output.printable(f"{path}: {reply.problem}"))
-    output.keep_input(path, out)
     reply = replace(reply, batches=progress.of_batches(reply.batches, "Reading"))
     header, now = reply.header or Header(), datetime.now(UTC)
     request = ReportRequest(
@@ -53,10 +54,7 @@ def run(
         customer_name=header.institution,
     )
     answer = _convert(path, reply, request, archive_until or 0, assumed, now.date())
-    for notice in answer.notices:
-        output.tell("Warning" if answer.report else "Error", notice.number, notice.message, notice.data)
-    write = output.write if answer.report else output.write_failure
-    write(write_response(answer, Dialect(), now), out)
+    save_answer(answer, form, out, now)
     return 0 if answer.report else 1
 
 
@@ -73,5 +71,8 @@ def _convert(
             problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
             raise Unusable(f"{path}: {problem}; give --begin and --end")
         return translate_saved(request, recipe, reply, scope_of_saved(reply, assumed), today)
+    except Untold as untold:
+        data = f"{untold.notice.data} {advice_on(untold, ', with --assume')}"
+        return Answer(request, [replace(untold.notice, data=data)])
     except Refusal as refusal:
         return Answer(request, [refusal.notice])

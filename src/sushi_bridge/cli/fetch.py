@@ -3,20 +3,32 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import tee
 from pathlib import Path
 
 import click
 
 from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.cli.saving import save_report
 from sushi_bridge.client import tables
+from sushi_bridge.client.reports import as_answer
 from sushi_bridge.client.series import series_of
 from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean, mask
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.spreadsheets.layouts import LAYOUTS
+from sushi_bridge.spreadsheets.writer import check_layout
 from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.requests import plain_release
 from sushi_bridge.sushi.results import read_result
+from sushi_bridge.translation.catalogue import report_key
+
+# Plain "tsv" is this command's own table, so the standard layout has another name here.
+_SHEETS = {"counter-tsv": "tsv", "csv": "csv", "xlsx": "xlsx", "coral": "coral"}
 
 
 @click.command()
@@ -28,7 +40,9 @@ from sushi_bridge.sushi.results import read_result
 @click.option("--customer-id", required=True)
 @click.option("--requestor-id", default="")
 @options.output
-@click.option("--format", "form", type=click.Choice(["table", "tsv", "xml"]), help="Else by OUT's ending, or a table.")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "xml", "tsv", *_SHEETS]), help="Else by OUT's ending, or a table."
+)
 @click.option("--soap", type=click.Choice(["1.1", "1.2"]), default="1.1", show_default=True)
 @options.timeout
 def run(
@@ -45,7 +59,7 @@ def run(
     timeout: float,
 ) -> int:
     request = request_of(report, release, begin, end, customer_id, requestor_id)
-    return fetch(url, request, output.format_of(form, out, ["xml", "tsv"], "table"), out, soap, timeout)
+    return fetch(url, request, output.format_of(form, out, ["xml", "tsv", "csv", "xlsx"], "table"), out, soap, timeout)
 
 
 def request_of(report: str, release: str, begin: str, end: str, customer_id: str, requestor_id: str) -> ReportRequest:
@@ -78,6 +92,17 @@ def _as_unusable() -> Iterator[None]:
         raise Unusable(f"cannot reach the service: {error}") from None
 
 
+def _for_sheet(request: ReportRequest, form: str) -> ReportRequest:
+    """With the report's name as the layouts spell it. A report without a layout is refused before it is asked for."""
+    by_key = {report_key(name): key for key, layout in LAYOUTS.items() for name in (key, layout.title)}
+    report = by_key.get(report_key(request.report), request.report)
+    try:
+        check_layout(report, plain_release(request.release), form)
+    except SheetError as error:
+        raise Unusable(error) from None
+    return replace(request, report=report, release="4")
+
+
 def fetch(
     url: str,
     request: ReportRequest,
@@ -86,6 +111,7 @@ def fetch(
     soap: str = "1.1",
     timeout: float = 120,
 ) -> int:
+    sheet_request = _for_sheet(request, _SHEETS[form]) if form in _SHEETS else None
     status, chunks = call(url, request, soap, timeout)
     months = request.months()
     kept: Iterable[bytes] = ()
@@ -102,6 +128,9 @@ def fetch(
         print("The response holds neither a report with items nor an Exception.", file=sys.stderr)
     if form == "xml":
         (output.write_failure if result.failed else output.write)(kept, path)
+    elif sheet_request and not result.failed:
+        answer = as_answer(result, sheet_request, by_year=LAYOUTS[sheet_request.report].by_year)
+        save_report(answer.without([request.requestor_id]), _SHEETS[form], path, datetime.now(UTC))
     elif form == "tsv" and not result.failed:
         output.write(output.for_spreadsheet([tables.tsv(series_of(result.received), months)], path), path)
     elif not result.failed:

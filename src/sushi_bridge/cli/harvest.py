@@ -2,7 +2,7 @@ import logging
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -10,17 +10,15 @@ from tqdm import tqdm
 
 from sushi_bridge.archive.copies import Holding
 from sushi_bridge.cli import Unusable, options, output
-from sushi_bridge.cli.choosing import chosen_accounts
+from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, needing_the_store, start_service
-from sushi_bridge.config import Config
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.ahead import ConfigurationChanged, FetchingAhead
-from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
-from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Refusal
-from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS
 from sushi_bridge.model.times import day_of, name_time
 from sushi_bridge.store import heartbeats
 from sushi_bridge.store.harvests import Harvest
@@ -64,7 +62,10 @@ def run(
     own = providers or [name for name, configured in live().accounts.items() if configured]
     with needing_the_store(), live, Gateway(live, takes=own.__contains__) as gateway:
         months = _months(begin, end, length or 12, Month.of(day_of(gateway.clock())))
-        jobs = list(_jobs(live(), chosen_accounts(live(), providers, accounts), reports, release, months))
+        with_api = [each for each in chosen_accounts(live(), providers, accounts) if live().providers[each[0]].url]
+        if not with_api:
+            raise Unusable("there is nothing to harvest, since these accounts' providers have no url; use `import`")
+        jobs = list(jobs_of(live(), with_api, reports, release, months))
         fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
         with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
             try:
@@ -77,9 +78,9 @@ def run(
                     if outcome not in _GOOD:
                         progress.write(output.printable(f"{_subject(gateway, job, harvest)}: {detail}"))
             except ConfigurationChanged as changed:
-                _print_summary(summary)
+                output.print_counts(summary)
                 raise Unusable(f"the configuration of {changed} has changed meanwhile; run harvest again") from None
-        _print_summary(summary)
+        output.print_counts(summary)
         if has_waiting and not _is_served(gateway):
             print(_NO_GATEWAY)
     return int(not summary.keys() <= set(_GOOD))
@@ -93,17 +94,6 @@ def _months(begin: Month | None, end: Month | None, length: int, this_month: Mon
     if len(months) > limits.MONTHS:
         raise Unusable(f"the dates span {len(months)} months; the limit is {limits.MONTHS}")
     return months
-
-
-def _jobs(
-    settings: Config, accounts: Sequence[tuple[str, str]], reports: Sequence[str], release: str, months: MonthRange
-) -> Iterator[Job]:
-    for provider, customer in accounts:
-        for report in reports or settings.providers[provider].reports:
-            try:
-                yield Job.of(settings, provider, Requester(customer), ReportRequest(report, release), months)
-            except Refusal as refusal:
-                raise Unusable(f"{provider}: {refusal.notice.data}") from None
 
 
 def _subject(gateway: Gateway, job: Job, harvest: Harvest | None) -> str:
@@ -146,8 +136,3 @@ def _why(holding: Holding, state: MonthState) -> str:
 def _is_served(gateway: Gateway) -> bool:
     with gateway.database.reading() as connection:
         return heartbeats.any_gateway_runs(connection, gateway.clock())
-
-
-def _print_summary(summary: Counter[str]) -> None:
-    for outcome, number in summary.most_common():
-        print(f"{number:6}  {outcome}")

@@ -2,17 +2,41 @@
 
 import codecs
 import json
+import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from sushi_bridge.cli import Unusable, progress
+from sushi_bridge.model.vocabulary import words
+
+_FORMATS = words("xml json html tsv csv xlsx xls xlsm xlsb ods pdf doc docx odt rtf zip gz")
+
+
+def names_a_format(out: Path) -> bool:
+    return _ending(out) in (*_FORMATS, "txt")
+
+
+def _ending(out: Path | None) -> str:
+    return out.suffix.lower().lstrip(".") if out else ""
 
 
 def format_of(given: str | None, out: Path | None, endings: Sequence[str], otherwise: str) -> str:
-    ending = out.suffix.lower().lstrip(".") if out else ""
-    return given or (ending if ending in endings else otherwise)
+    """`endings` are those of the formats that the command can write. --format goes before OUT's ending."""
+    ending = _ending(out)
+    if ending in _FORMATS and ending not in endings:
+        own = ", ".join(f".{each}" for each in endings if each in _FORMATS)
+        raise Unusable(f"{out}: this command cannot write {ending.upper()}. The endings of its formats are {own}")
+    if given and (given == "xlsx") != (ending == "xlsx") and ending in _FORMATS:
+        raise Unusable(f"{out}: no program would open {given} under this ending")
+    form = given or (ending if ending in endings else otherwise)
+    if form == "xlsx" and not out and sys.stdout.isatty():
+        raise Unusable("a workbook cannot be shown; name a file with -o")
+    return form
 
 
 def keep_input(source: Path, target: Path | None) -> None:
@@ -26,6 +50,19 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise Unusable(f"{path}: {error.strerror}") from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """An input file. A pipe is copied first, since a spreadsheet is read more than once."""
+    with naming(path), path.open("rb") as file:
+        if file.seekable():
+            with progress.of_file(file, printable(path.name), path.stat().st_size) as watched:
+                yield watched
+            return
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield copy
 
 
 def for_spreadsheet(parts: Iterable[str], path: Path | None) -> Iterator[bytes]:
@@ -82,6 +119,11 @@ def print_rows(rows: Sequence[Mapping[str, object]], form: str, if_none: str) ->
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for line in table:
             print(printable("  ".join(map(str.ljust, line, widths)).rstrip()))
+
+
+def print_counts(outcomes: Counter[str]) -> None:
+    for outcome, number in outcomes.most_common():
+        print(f"{number:6}  {outcome}")
 
 
 def tell(severity: str, number: object, message: str, data: str) -> None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import IO, TypeVar, cast
 
 T = TypeVar("T", bound=Sized)
 
@@ -30,6 +30,17 @@ def _counted(chunks: Iterator[T], label: str, few: int, unit: str, total: int | 
                 for chunk in chunks:
                     bar.update(len(chunk))
                     yield chunk
+
+
+@contextmanager
+def of_file(file: IO[bytes], label: str, size: int) -> Iterator[IO[bytes]]:
+    if size < _FEW_BYTES or not sys.stderr.isatty():
+        yield file
+        return
+    from tqdm import tqdm
+
+    with tqdm.wrapattr(file, "read", size, desc=label, leave=False) as watched:
+        yield cast(IO[bytes], watched)
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """A result as a table for the terminal, or as TSV. A month with no count is blank, never 0."""
 
-import csv
-import io
 import unicodedata
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from sushi_bridge.client.series import Period, Series
 from sushi_bridge.model.months import MonthRange
+from sushi_bridge.spreadsheets.cells import write_separated
 
 _NAME_WIDTH = 44
 
@@ -49,14 +48,7 @@ def tsv(series: Sequence[Series], asked: MonthRange) -> str:
 
 
 def tsv_rows(rows: Iterable[Iterable[str | int]]) -> str:
-    out = io.StringIO()
-    csv.writer(out, delimiter="\t", lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    return out.getvalue()
-
-
-def _inert(cell: str | int) -> str | int:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
+    return "".join(write_separated(rows, "\t"))
 
 
 def table(series: Sequence[Series], asked: MonthRange) -> Iterator[str]:

@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import date
 from itertools import chain, compress
 
 from sushi_bridge.archive.intake import Repairs
 from sushi_bridge.archive.saved import translate_saved
+from sushi_bridge.client.reports import doubted_months, item_of
 from sushi_bridge.compare.grid import Grid, Key
 from sushi_bridge.compare.ledger import Ledger
 from sushi_bridge.compare.subject import Choices, Incomparable, Subject, stated_months
-from sushi_bridge.counter.mend import Names, identified
-from sushi_bridge.model.months import MonthRange
+from sushi_bridge.counter.mend import Names
 from sushi_bridge.model.notices import INCOMPLETE, Refusal
 from sushi_bridge.model.usage import Answer, Customer, Item, Line, Reply
 from sushi_bridge.sushi.received import ReceivedItem
 from sushi_bridge.sushi.results import Result
 from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.months import Evidence
 from sushi_bridge.translation.options import read_options
 from sushi_bridge.translation.selection import Selection, scope_of, scope_of_saved
 
@@ -32,10 +30,9 @@ class SoapSide:
         self.items = defaultdict[Item, list[ReceivedItem]](list)
         names = Names("")
         for each in received:
-            types = ["ISBN" if kind.upper().endswith("ISBN") else kind for kind in each.id_types]
-            ids = zip(types, each.id_values, strict=True)
-            self.items[identified(each.name, each.publisher, each.platform, ids, names)].append(each)
-        doubted = _doubted_periods(subject, grid, result, chain.from_iterable(self.items.values()))
+            self.items[item_of(each, names)].append(each)
+        doubted_in_months = doubted_months(result, chain.from_iterable(self.items.values()), subject.months)
+        doubted = {grid.period_of[str(month)] for month in doubted_in_months}
         self._keys = {slot: key for slot, key in grid.keys.items() if key.month not in doubted}
         self.periods = {key.month for key in self._keys.values()}
         self.metrics = {key.metric for key in grid.keys.values()}
@@ -61,21 +58,6 @@ class SoapSide:
             for each in self.items[item]
             for slot in compress(each.slots, each.counts)
         )
-
-
-def _doubted_periods(subject: Subject, grid: Grid, result: Result, received: Iterable[ReceivedItem]) -> set[str]:
-    """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
-    said = [found for each in result.exceptions if (found := each.numbered) and found.code in INCOMPLETE]
-    if not said:
-        return set()
-    slots = {slot for each in received for slot in compress(each.slots, each.counts)}
-    used = {month for slot in slots & grid.keys.keys() for month in MonthRange(slot.first, slot.last)}
-    # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
-    listed = [month for slot in grid.keys for month in (slot.first, slot.last)]
-    begins, ends = (min(listed), max(listed).last_day) if listed else (None, None)
-    evidence = Evidence(subject.months, date.max, used, {each.code for each in said}, begins, ends)
-    meant = set(subject.months) if evidence.unexplained else evidence.said_not_ready | evidence.said_gone
-    return {grid.period_of[str(month)] for month in subject.months if month in meant - used}
 
 
 def _omits_only_zeros(subject: Subject, result: Result) -> bool:

@@ -1,18 +1,14 @@
-"""A CSV or xlsx file as rows of text."""
+"""The cells of the accounts sheet. They hold IDs and keys, so any that a spreadsheet may have changed is marked."""
 
-import csv
 import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.model import limits
-from sushi_bridge.model.text import as_text
-
-Rows = Iterator[list[str]]
+from sushi_bridge.spreadsheets import cells
+from sushi_bridge.spreadsheets.cells import Rows, SheetError
 
 _UNPACKED_BYTES = 8 * limits.CONFIG_BYTES
 _COLUMNS = 256
@@ -24,34 +20,24 @@ class Spoilt(str):
 
 def workbook_sheets(content: bytes) -> Iterator[tuple[str, Rows]]:
     """The visible ones, by title."""
-    import openpyxl  # here, because few need it and it is slow to load
-
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
-            if sum(part.file_size for part in archive.infolist()) > _UNPACKED_BYTES:
-                raise ConfigError(f"expected at most {_UNPACKED_BYTES // 2**20} MiB once unpacked")
-            warnings.simplefilter("ignore")  # of features that it does not read
-            # Both: a formula that was never calculated has no value, and would pass for an empty cell.
-            values, formulas = (
-                openpyxl.load_workbook(io.BytesIO(content), True, data_only=only) for only in (True, False)
-            )
-            sheets = [
-                (each.title, list(_rows(each, formulas[each.title])))
-                for each in values
-                if each.sheet_state == "visible"
-            ]
-    except ConfigError:
-        raise
-    except Exception:  # zipfile, zlib, the XML parser and openpyxl each have several of their own
-        raise ConfigError("expected an xlsx workbook, but this is damaged or of another kind") from None
+        # A formula that was never calculated has no value, and would pass for an empty cell without the second.
+        values = cells.open_workbook(io.BytesIO(content), _UNPACKED_BYTES)
+        formulas = cells.open_workbook(io.BytesIO(content), _UNPACKED_BYTES, with_formulas=True)
+        visible = [each for each in values if each.sheet_state == "visible"]
+        sheets = [(each.title, list(_rows(each, formulas[each.title]))) for each in visible]
+    except (ConfigError, SheetError) as error:
+        raise ConfigError(error) from None
+    except Exception:  # zlib, the XML parser and openpyxl each have several errors of their own.
+        raise ConfigError("expected an xlsx workbook, but this is damaged") from None
     return ((title, iter(rows)) for title, rows in sheets)
 
 
 def _rows(values: Any, formulas: Any) -> Rows:
     values.reset_dimensions()  # some programs state them wrongly
     formulas.reset_dimensions()
-    for number, (cells, typed) in enumerate(zip(values.rows, formulas.rows, strict=True)):
-        row = [_text(cell, source.data_type == "f") for cell, source in zip(cells[:_COLUMNS], typed, strict=False)]
+    for number, (row_values, typed) in enumerate(zip(values.rows, formulas.rows, strict=True)):
+        row = [_text(cell, source.data_type == "f") for cell, source in zip(row_values[:_COLUMNS], typed, strict=False)]
         if number >= limits.ACCOUNTS and any(row):
             raise ConfigError(f"expected at most {limits.ACCOUNTS} rows")
         yield row
@@ -76,24 +62,19 @@ def _text(cell: Any, is_formula: bool) -> str:
 
 
 def separated_rows(content: bytes, separator: str) -> Rows:
-    # Bytes of another encoding are common in columns that are not read, and spoil only their own cell.
-    text = as_text(content)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        for number, row in enumerate(reader):
+        for number, row in enumerate(cells.separated_rows(io.BytesIO(content), separator)):
             if number >= limits.ACCOUNTS and any(row):
                 raise ConfigError(f"expected at most {limits.ACCOUNTS} rows")
             yield list(map(_unspoilt, row))
-    except csv.Error as error:
-        raise ConfigError(f"line {reader.line_num}: expected CSV ({error})") from None
+    except SheetError as error:
+        raise ConfigError(error) from None
 
 
 def _unspoilt(cell: str) -> str:
-    if "\ufffd" in cell:
+    # Bytes of another encoding are common in columns that are not read, and spoil only their own cell.
+    if cells.is_undecoded(cell) or "\ufffd" in cell:
         return Spoilt("text in UTF-8; save the file as CSV UTF-8")
-    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell.strip()):
-        return Spoilt("text, but a spreadsheet has rounded it to a number; format the column as text")
-    if re.fullmatch(r"#(N/A|REF!|VALUE!|NAME\?)", cell.strip()):
-        return Spoilt("a value, but the cell holds an error")
-    kept_zeros = re.fullmatch(r"""="([^"]*)"|'(\d+)""", cell)  # as people type them for Excel
-    return kept_zeros[1] or kept_zeros[2] or "" if kept_zeros else cell
+    if expected := cells.damage(cell):
+        return Spoilt(expected)
+    return cells.unmarked(cell)

@@ -84,6 +84,9 @@ def _provider(name: str, table: dict[str, object]) -> Provider:
 
 def _check_urls(config: Config) -> None:
     for name, provider in config.providers.items():
+        if not provider.url and (not config.accounts[name] or config.added_secrets(name) or provider.release_5.url):
+            expected = "an http or https URL, or else only accounts, whose usage then comes by `import`"
+            raise ConfigError(f"providers.{name}.url: missing; expected {expected}")
         urls = {"url": provider.url, "release_5.url": provider.release_5.url}
         urls |= {f"accounts.{key}.release_5.url": each.release_5.url for key, each in config.accounts[name].items()}
         for key, url in urls.items():

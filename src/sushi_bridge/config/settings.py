@@ -85,7 +85,7 @@ Release5Table = Annotated[Release5, Meta(description="a table")]
 
 
 class Provider(_Table, frozen=True):
-    url: Url
+    url: Url = ""  # Without one, its usage comes by `import`.
     release: Annotated[Literal["auto", "5.1", "5"], Meta(description='"auto", "5.1" or "5"')] = "auto"
     api_key: Text = ""
     api_key_from: Annotated[

@@ -8,9 +8,10 @@ from itertools import islice
 
 import msgspec
 
-from sushi_bridge.config.cells import Rows, Spoilt, separated_rows, workbook_sheets
+from sushi_bridge.config.cells import Spoilt, separated_rows, workbook_sheets
 from sushi_bridge.config.settings import Account
 from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.spreadsheets.cells import SEPARATORS, Rows, column_letter
 
 Accounts = Mapping[str, dict[str, Account]]
 
@@ -45,7 +46,7 @@ def _tables(content: bytes) -> Iterator[tuple[str, list[str], Iterator[tuple[int
     if content.startswith(b"PK"):
         readings = [(f'sheet "{title}", ', rows) for title, rows in workbook_sheets(content)]
     else:
-        readings = [("", separated_rows(content, separator)) for separator in ",;\t|"]
+        readings = [("", separated_rows(content, separator)) for separator in SEPARATORS]
     for place, rows in readings:
         numbered = enumerate(rows, 1)
         if headings := _find_headings(row for _, row in islice(numbered, _TITLE_ROWS)):
@@ -70,14 +71,18 @@ def _columns(place: str, headings: list[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
     for number, heading in enumerate(map(_heading, headings)):
         if heading in _HEADINGS and columns.setdefault(_HEADINGS[heading], number) != number:
-            raise ConfigError(f"{place}column {_letter(number)}: expected only one column for {_HEADINGS[heading]}")
+            raise ConfigError(
+                f"{place}column {column_letter(number)}: expected only one column for {_HEADINGS[heading]}"
+            )
     # Other columns are ignored, so a misspelt one would silently lose its keys.
     absent = [heading for heading, name in _HEADINGS.items() if name not in columns]
     for number, heading in enumerate(map(_heading, headings)):
         alike = [each for each in absent if abs(len(each) - len(heading)) < 3]
         close = difflib.get_close_matches(heading, alike, 1, 0.8) or [*filter(heading.endswith, absent)]
         if heading not in _HEADINGS and close:
-            raise ConfigError(f"{place}column {_letter(number)}: unknown heading; did you mean {_HEADINGS[close[0]]}?")
+            raise ConfigError(
+                f"{place}column {column_letter(number)}: unknown heading; did you mean {_HEADINGS[close[0]]}?"
+            )
     return columns
 
 
@@ -96,7 +101,9 @@ def _add_rows(accounts: Accounts, place: str, headings: list[str], rows: Iterato
         except _Mistake as mistake:
             column, expected = mistake.args
             name = next((f" ({name})" for name, each in columns.items() if each == column), "")
-            raise ConfigError(f"{place}row {number}, column {_letter(column)}{name}: expected {expected}") from None
+            raise ConfigError(
+                f"{place}row {number}, column {column_letter(column)}{name}: expected {expected}"
+            ) from None
     return added
 
 
@@ -124,7 +131,3 @@ def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) 
     if accounts[named[0]].setdefault(incoming, account) != account:
         column = columns.get("incoming_id", columns["customer_id"])
         raise _Mistake(column, f"each ID once for {named[0]}, but this one already has another account")
-
-
-def _letter(column: int) -> str:
-    return (_letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)

@@ -20,6 +20,7 @@ _FILTER_NAMES = {
         *words("Attributed Country_Code Subdivision_Code"),
     )
 }
+_PUBLIC_NAMESPACES = words("isni isil oclc ror ringgold")
 
 
 def read_header(found: Mapping[str, object], release: Release) -> Header:
@@ -38,7 +39,17 @@ def read_header(found: Mapping[str, object], release: Release) -> Header:
         created_by=loose.text(found.get("createdby")),
         customer_id=loose.text(found.get("customerid")),
         institution=loose.text(found.get("institutionname")),
+        customer_ids=_customer_ids(found),
     )
+
+
+def _customer_ids(found: Mapping[str, object]) -> frozenset[str]:
+    """A proprietary Institution_ID is the platform's namespace, a colon, and its ID for the customer."""
+    ids = {loose.text(found.get("customerid"))}
+    for namespace, value in loose.pairs(found.get("institutionid"), "type"):
+        if namespace not in _PUBLIC_NAMESPACES:
+            ids |= {value, value.partition(":")[2]}
+    return frozenset(filter(None, ids))
 
 
 def _view_filters(report_id: str, release: Release) -> Filters:

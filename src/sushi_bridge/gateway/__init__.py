@@ -132,6 +132,8 @@ class Gateway:
                     set_aside(connection, damaged.delivery_id)
                 return serve_from(self.harvester)
         except StoreError as error:
+            if not job.settings.url:
+                raise
             exchange.note(f"The store cannot be used ({error}), so the provider is called directly.")
         with closing(Database.temporary()) as database:
             return serve_from(DirectHarvester(Archive(database), self.providers))

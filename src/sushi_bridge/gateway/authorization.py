@@ -69,7 +69,9 @@ class Authorization:
             raise Refusal(1030, f"This provider's API key is taken from the request's {source}, as plain text.")
         if not job.months:
             raise Refusal(3031, f"Not ready: {asked} (not over on {today}).")
-        if config.account(provider, request.customer_id):
+        if not settings.url:
+            _check_importable(job)
+        elif config.account(provider, request.customer_id):
             theirs = credentials["customer_id"]
             exchange.note(f"The configured account applies: the provider's customer ID is {theirs}.")
         exchange.note(f"{recipe.name} for {job.months} is made from {recipe.source}: {_sums(recipe)}.")
@@ -115,6 +117,14 @@ def _check_complete(request: ReportRequest, secrets: list[str]) -> None:
     if max(map(len, [*required.values(), request.release, *secrets])) > limits.ID_CHARACTERS:
         most = limits.ID_CHARACTERS
         raise Refusal(1030, f"An ID, key, password or other value in the request is longer than {most} characters.")
+
+
+def _check_importable(job: Job) -> None:
+    """A provider without an API has only the files that were imported for its accounts."""
+    if not job.config.account(job.provider, job.requester.customer_id):
+        raise Refusal(2010, "This provider's usage comes from imported files, and it has no account with that ID.")
+    if job.recipe.by_member:
+        raise Refusal(3000, f"{job.recipe.name} needs the list of members from an API, and this provider has none.")
 
 
 def _sums(recipe: Recipe) -> str:

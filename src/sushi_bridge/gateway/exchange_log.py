@@ -17,6 +17,7 @@ from sushi_bridge.archive.copies import Holding
 from sushi_bridge.config import Config
 from sushi_bridge.gateway.responses import RecordedAnswer
 from sushi_bridge.model import limits
+from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.exchange import MONTHS_MARK, Details, Exchange, Outcome, ProviderCall
 from sushi_bridge.model.months import name_months
 from sushi_bridge.model.text import MASK, distinctive, mask
@@ -72,18 +73,19 @@ class ExchangeLog:
 
     def add_source(self, account: str, holding: Holding) -> None:
         """Notes what a customer's part of the answer is made from."""
-        self.copy_ids += [held.copy.id for held in holding.chosen.values() if held.copy.verdict.state.is_known]
+        self.copy_ids += holding.copy_ids
         for plan in dict.fromkeys(held.plan for held in holding.chosen.values()):
-            delivery = plan.delivery
             verdicts = {month: held.copy.verdict for month, held in holding.chosen.items() if held.plan is plan}
-            origin = f"From Release {delivery.release}'s reply of {name_time(delivery.fetched_at)}."
-            self.note(" ".join([origin, *describe_months(verdicts), *map(str, delivery.exceptions)]))
-            for remark in (each for each in delivery.exceptions if each.code == 0):  # No client is told of these.
+            said = [each for delivery in plan.deliveries for each in delivery.exceptions]
+            self.note(" ".join([*map(_origin, plan.deliveries), *describe_months(verdicts), *map(str, said)]))
+            for remark in (each for each in said if each.code == 0):  # No client is told of these.
                 log.info("%s", mask(str(remark), self.secrets))
             label = account if len(verdicts) == len(holding.chosen) else account + MONTHS_MARK + name_months(verdicts)
-            for number in dict.fromkeys(reading.number for reading in plan.readings):
-                self.replies.append((label, replies.reply_id(delivery.id, number)))
-                self.is_large |= delivery.summaries[number].blocks > _LARGE_BLOCKS
+            readings = {replies.reply_id(each.delivery.id, each.number): each for each in plan.readings}
+            for reply_id, reading in readings.items():
+                self.is_large |= reading.summary.blocks > _LARGE_BLOCKS
+                if not reading.delivery.file_name:
+                    self.replies.append((label, reply_id))
 
     def for_the_record(self, answer: Answer) -> Answer:
         """Without the requestor, and with every secret masked. The items were masked when they came in."""
@@ -175,6 +177,12 @@ class Recorder:
                 self._amounts[key] -= amount
                 if not self._amounts[key]:
                     del self._amounts[key]
+
+
+def _origin(delivery: Delivery) -> str:
+    if delivery.file_name:
+        return f"From the imported file {delivery.file_name}."
+    return f"From Release {delivery.release}'s reply of {name_time(delivery.fetched_at)}."
 
 
 def _details(noted: ExchangeLog, answer: Answer, kept: RecordedAnswer) -> Details:

@@ -16,7 +16,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import DAY, Clock, day_of, name_time
 from sushi_bridge.model.usage import Answer, Member
 from sushi_bridge.store.database import StoreError
-from sushi_bridge.translation.answers import JudgedMonth, make_answer
+from sushi_bridge.translation.answers import make_answer
 from sushi_bridge.translation.consortium import combine, still_queued
 from sushi_bridge.translation.options import read_options
 
@@ -48,8 +48,8 @@ class ReportMaker:
     def _find(self, jobs: Sequence[Job]) -> list[Found]:
         """Reads the archive, waits for the months that are missing or stale, and reads it again."""
         found = {job: Found(self.harvester.look_up(job)) for job in jobs}
-        wanted = [job for job in jobs if found[job].holding.stale(self.clock())]
-        if len(wanted) < len(jobs):
+        wanted = [job for job in jobs if job.settings.url and found[job].holding.stale(self.clock())]
+        if len(wanted) < len(jobs) and jobs[0].settings.url:
             whose = f"for {len(jobs) - len(wanted)} members " if len(jobs) > 1 else ""
             self.exchange.note(f"What the archive holds {whose}is fresh, so no call is needed.")
         # A harvest that was already under way for another report may not bring what this one needs.
@@ -82,11 +82,12 @@ class ReportMaker:
             held = name_months(month for month, each in holding.chosen.items() if each.copy.month_state.is_known)
             hint = f" The archive has {held}, which can be asked for alone." if held and not failure.queued else ""
             raise Refusal.of(replace(failure, data=failure.data + hint))
-        if holding.missing:
+        if holding.missing and job.settings.url:
             raise Refusal(1000, f"The gateway could not keep {name_months(holding.missing)}. Ask again.")
         self.exchange.add_source(self._label(job), holding)
-        judged = {month: JudgedMonth(held.plan, held.copy.verdict) for month, held in holding.chosen.items()}
-        answer = make_answer(request, job.recipe, judged, self.harvester.archive.read_blocks, day_of(now))
+        why_missing = f"no imported file gives {job.recipe.name}, and the provider has no API"
+        read_blocks = self.harvester.archive.read_blocks
+        answer = make_answer(request, job.recipe, holding.judged, read_blocks, day_of(now), why_missing)
         if failure and (stale := holding.stale(now)):
             return self._standing_in(answer, min(holding.chosen[month].copy.fetched_at for month in stale), failure)
         return answer

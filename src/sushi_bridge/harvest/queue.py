@@ -58,6 +58,8 @@ def add(
 
 
 def _months_to_ask(connection: Connection, archive: Archive, job: Job, now: float, *, anew: bool) -> MonthRange | None:
+    if not job.settings.url:
+        return None
     account = job.account(archive.database.keys)
     if job.recipe.by_member:
         listed = archive.member_list(connection, account)

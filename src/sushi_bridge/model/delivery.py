@@ -33,10 +33,11 @@ class Summary(Struct, frozen=True):
     exceptions: Sequence[ProviderException]
     institution: str
     created_by: str
+    customer_ids: frozenset[str] = frozenset()
 
 
 class Delivery(Struct, frozen=True):
-    """What one release of a provider sent for a range of months: a full report, Standard Views, or both."""
+    """What one release of a provider sent for a range of months: a full report, Standard Views, or a file."""
 
     id: str
     query: Query  # what was wanted, however the provider had to be asked for it
@@ -45,6 +46,8 @@ class Delivery(Struct, frozen=True):
     summaries: Sequence[Summary]
     views: frozenset[str] = frozenset()  # that were asked for, whether or not the provider has them
     said_of_all: Sequence[int] = ()  # a 3031 or 3032 that no month explains, and that so concerns them all
+    file_name: str = ""  # where it was imported
+    digest: str = ""  # of an imported file's content
 
     @property
     def months(self) -> MonthRange:

@@ -126,10 +126,17 @@ def read_day(text: str, *, month_end: bool = False) -> date | None:
         return None
 
 
-def name_months(months: Iterable[Month]) -> str:
-    """For people: "2025-01 to 2025-03, 2025-06"."""
+def runs_of(months: Iterable[Month]) -> list[MonthRange]:
+    """The unbroken ranges that these months form, in order."""
     runs: list[MonthRange] = []
     for month in sorted(months):
-        first = runs.pop().first if runs and runs[-1].last.plus(1) == month else month
-        runs.append(MonthRange(first, month))
-    return ", ".join(map(str, runs))
+        if runs and runs[-1].last.plus(1) == month:
+            runs[-1] = MonthRange(runs[-1].first, month)
+        else:
+            runs.append(MonthRange(month, month))
+    return runs
+
+
+def name_months(months: Iterable[Month]) -> str:
+    """For people: "2025-01 to 2025-03, 2025-06"."""
+    return ", ".join(map(str, runs_of(months)))

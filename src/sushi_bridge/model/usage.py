@@ -121,6 +121,9 @@ class Header:
     created_by: str = ""
     customer_id: str = ""
     institution: str = ""
+    customer_ids: frozenset[str] = frozenset()  # Customer_ID, and the provider's own values in Institution_ID
+    lacks_sections: bool = False  # A spreadsheet has no column for Section_Type.
+    is_undated_file: bool = False  # Nothing tells whether its last months had been processed.
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ copies = _table(
     replaced_at=Double,
     changes=LargeBinary,
     mark=Text,
+    origin=Text,
 )
 Index("copies_months", copies.c.account, copies.c.source, copies.c.month)
 Index("copies_delivery", copies.c.delivery)

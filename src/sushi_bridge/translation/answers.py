@@ -11,7 +11,6 @@ from sushi_bridge.model.notices import Notice, ProviderException, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Customer, Report
 from sushi_bridge.translation import exceptions
-from sushi_bridge.translation.months import Evidence, judge_months
 from sushi_bridge.translation.options import Options, read_options
 from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
@@ -29,12 +28,19 @@ class JudgedMonth(NamedTuple):
 
 
 def make_answer(
-    request: ReportRequest, recipe: Recipe, judged: Mapping[Month, JudgedMonth], read_blocks: ReadBlocks, today: date
+    request: ReportRequest,
+    recipe: Recipe,
+    judged: Mapping[Month, JudgedMonth],
+    read_blocks: ReadBlocks,
+    today: date,
+    why_missing: str = "not in the archive",
 ) -> Answer:
-    """`judged` has every month of the request that has ended. Raises Refusal."""
+    """A month of the request that is not in `judged` is not ready. Raises Refusal."""
     verdicts = {month: each.verdict for month, each in judged.items()}
-    if len(judged) < len(request.months()):
-        verdicts = judge_months(Evidence(request.months(), today)) | verdicts
+    for month in request.months():
+        if month not in verdicts:
+            reason = why_missing if month < Month.of(today) else f"not over on {today}"
+            verdicts[month] = Verdict(MonthState.NOT_READY, reason)
     portions = _portions(judged)
     if refusal := next((each.plan.refusal for each in portions if each.plan.refusal), None):
         raise Refusal.of(refusal.notice)
@@ -69,8 +75,9 @@ def _exceptions(judged: Mapping[Month, JudgedMonth]) -> list[ProviderException]:
         states[plan].add(verdict.state)
     said = []
     for plan, own in states.items():
-        relevant = {*plan.delivery.said_of_all, *(exceptions.NUMBERS[state] for state in own)}
-        said += [each for each in plan.delivery.exceptions if each.code not in {3031, 3032} - relevant]
+        for delivery in plan.deliveries:
+            relevant = {*delivery.said_of_all, *(exceptions.NUMBERS[state] for state in own)}
+            said += [each for each in delivery.exceptions if each.code not in {3031, 3032} - relevant]
     return list(dict.fromkeys(said))
 
 
@@ -89,7 +96,7 @@ def _tally(portions: Sequence[Portion], metrics: list[str], read_blocks: ReadBlo
 
 
 def _report(request: ReportRequest, portions: Sequence[Portion], metrics: list[str], tally: Tally) -> Report:
-    deliveries = sorted((each.plan.delivery for each in portions), key=lambda delivery: delivery.fetched_at)
+    deliveries = sorted((own for each in portions for own in each.plan.deliveries), key=lambda own: own.fetched_at)
     summaries = [summary for delivery in reversed(deliveries) for summary in delivery.summaries]
     institution = next((each.institution for each in summaries if each.institution), request.customer_name)
     vendor = next((each.created_by for each in summaries if each.created_by), "")

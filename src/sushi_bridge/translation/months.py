@@ -1,6 +1,6 @@
 """Telling "no usage" from "not yet" from "no longer".
 
-A month with usage is known. Each empty month goes down RULES, and the first rule that fits decides.
+A month with usage is known, once it is over. Each other month goes down RULES, and the first rule that fits decides.
 """
 
 from collections.abc import Callable, Collection
@@ -145,7 +145,7 @@ def judge_months(evidence: Evidence) -> dict[Month, Verdict]:
 
 
 def _judge(evidence: Evidence, month: Month) -> Verdict:
-    if month in evidence.used:
+    if month in evidence.used and month < Month.of(evidence.today):
         return Verdict(MonthState.PARTIAL if evidence.unexplained else MonthState.USAGE)
     rule = next(rule for rule in RULES if rule.fits(evidence, month))
     reason = rule.reason.format(today=evidence.today, window=evidence.window, missing=evidence.missing)

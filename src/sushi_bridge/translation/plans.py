@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import NamedTuple
 
 from sushi_bridge.model.delivery import Delivery, Summary
@@ -25,13 +26,21 @@ class Route(NamedTuple):
 class Reading:
     """How some parts of a recipe read one reply."""
 
+    delivery: Delivery
     number: int  # of the reply, in its delivery
-    summary: Summary
     routes: list[Route] = field(default_factory=list)
     doubts: list[Route] = field(default_factory=list)  # Such counts may belong there, so no 0 is written there.
     metrics: set[str] = field(default_factory=set)  # that the reply could hold
     narrower_filters: list[str] = field(default_factory=list)
     refusal: Refusal | None = None
+
+    @property
+    def summary(self) -> Summary:
+        return self.delivery.summaries[self.number]
+
+    def total(self, kind: int, months: Sequence[Month]) -> int:
+        totals = self.summary.totals[kind]
+        return sum(totals[self.delivery.months.index(month)] for month in months)
 
 
 class Figures(NamedTuple):
@@ -42,10 +51,12 @@ class Figures(NamedTuple):
 
 
 class Plan:
-    def __init__(self, recipe: Recipe, delivery: Delivery) -> None:
+    def __init__(self, recipe: Recipe, *deliveries: Delivery) -> None:
+        """One delivery gives all the recipe's parts, or each part has its own."""
         self.recipe = recipe
-        self.delivery = delivery
-        self.readings = [_read_part(recipe, part, delivery) for part in recipe.parts]
+        self.delivery = deliveries[0]
+        self.deliveries = deliveries
+        self.readings = [_read_part(recipe, part, own) for part, own in zip(recipe.parts, cycle(deliveries))]
         self.refusal = next((each.refusal for each in self.readings if each.refusal), None)
 
     @property
@@ -58,7 +69,14 @@ class Plan:
     @property
     def is_answer(self) -> bool:
         """Whether asking the provider in more detail would bring nothing more for this recipe."""
+        if self.delivery.file_name:  # A file cannot be asked again, so it answers whatever it can hold.
+            return not self.refusal and all(reading.metrics for reading in self.readings)
         return self.delivery.query.covers(self.recipe.query(self.delivery.months)) and not self.needed_views
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a filter has kept out usage that the report needs."""
+        return any(reading.narrower_filters for reading in self.readings)
 
     @property
     def metrics(self) -> set[str]:
@@ -66,20 +84,20 @@ class Plan:
         return {metric for reading in self.readings for metric in reading.metrics}
 
     def figures(self, month: Month) -> Figures:
-        column = self.delivery.months.index(month)
         totals, checksums = Counter[str](), Counter[Route]()
         for reading in [] if self.refusal else self.readings:
+            column = reading.delivery.months.index(month)
             for route in reading.routes:
                 totals[route.metric] += reading.summary.totals[route.kind][column]
                 checksums[route._replace(kind=0)] += reading.summary.checksums[route.kind][column]
         return Figures(dict(+totals), {route: total % 2**64 for route, total in checksums.items() if total})
 
     def has_usage(self, months: Sequence[Month]) -> bool:
-        return any(self._total(each, route.kind, months) for each in self.readings for route in each.routes)
+        return any(each.total(route.kind, months) for each in self.readings for route in each.routes)
 
     def doubted(self, months: Sequence[Month]) -> Iterator[tuple[Reading, Route]]:
         for reading in self.readings:
-            yield from ((reading, route) for route in reading.doubts if self._total(reading, route.kind, months))
+            yield from ((reading, route) for route in reading.doubts if reading.total(route.kind, months))
 
     def gaps(self, months: Sequence[Month]) -> list[str]:
         """What the report lacks in these months, for people."""
@@ -90,7 +108,7 @@ class Plan:
         for reading, route in self.doubted(months):
             kind = reading.summary.kinds[route.kind]
             if kind.is_lost:
-                lost[reading.number, route.kind] = self._total(reading, route.kind, months)
+                lost[reading.delivery.id, reading.number, route.kind] = reading.total(route.kind, months)
             else:
                 unknown.update(unknown_words(kind.attributes, kind.metric))
         if unknown:
@@ -101,33 +119,30 @@ class Plan:
 
     def has_repeated_rows(self, months: Sequence[Month]) -> bool:
         return any(
-            route.kind in reading.summary.repeated_kinds and self._total(reading, route.kind, months)
+            route.kind in reading.summary.repeated_kinds and reading.total(route.kind, months)
             for reading in self.readings
             for route in reading.routes
         )
-
-    def _total(self, reading: Reading, kind: int, months: Sequence[Month]) -> int:
-        totals = reading.summary.totals[kind]
-        return sum(totals[self.delivery.months.index(month)] for month in months)
 
 
 def _read_part(recipe: Recipe, part: Part, delivery: Delivery) -> Reading:
     """From the full report, or from the part's view where the full report does not tell."""
     alone = replace(recipe, parts=(part,))
     readings = [
-        _read_reply(alone, number, summary)
+        _read_reply(alone, delivery, number)
         for number, summary in enumerate(delivery.summaries)
         if summary.scope.report_id in part.views or summary.scope.report_id not in delivery.views
     ]
     if not readings:
         offered = " nor ".join([recipe.source, *part.views])
         refusal = Refusal(3000, f"The provider offers neither {offered}, from which {recipe.name} could be made.")
-        return Reading(0, delivery.summaries[0], refusal=refusal)
+        return Reading(delivery, 0, refusal=refusal)
     return next((each for each in readings if not each.refusal), readings[0])
 
 
-def _read_reply(recipe: Recipe, number: int, summary: Summary) -> Reading:
-    selection, reading = Selection(recipe, summary.scope), Reading(number, summary)
+def _read_reply(recipe: Recipe, delivery: Delivery, number: int) -> Reading:
+    summary = delivery.summaries[number]
+    selection, reading = Selection(recipe, summary.scope), Reading(delivery, number)
     try:
         for place, kind in enumerate(summary.kinds):
             if not any(summary.totals[place]):
@@ -139,7 +154,7 @@ def _read_reply(recipe: Recipe, number: int, summary: Summary) -> Reading:
             reading.doubts += [Route(place, metric) for metric in doubted]
         selection.finish()
     except Untold as untold:
-        return Reading(number, summary, refusal=untold.with_traceback(None))
+        return Reading(delivery, number, refusal=untold.with_traceback(None))
     reading.metrics = {*filter(selection.can_hold, recipe.metrics), *(route.metric for route in reading.routes)}
     reading.narrower_filters = list(selection.narrower_filters())
     return reading

@@ -32,6 +32,7 @@ def scope_of_saved(reply: Reply, assumed: Filters) -> Scope:
     implied = {name: _implied_values(name, assumed, reply, header) for name in ATTRIBUTES}
     # Release 5 rows may lack Section_Type by right, but a Standard View or a refusal hides it from all.
     hides = bool(reply.codes.intersection(_REFUSED_AN_ATTRIBUTE)) or header.report_id.startswith("TR_")
+    hides |= header.lacks_sections
     return Scope(header.report_id, reply.release, header.filters, implied, reply.release == "5" and hides)
 
 
@@ -72,6 +73,7 @@ class Untold(Refusal):
             f"do not show it, and no filter that the provider applied settles it.",
         )
         self.attributes = attributes
+        self.views = list(dict.fromkeys(part.views[0] for part in recipe.parts if part.views))
 
 
 class Test(Enum):

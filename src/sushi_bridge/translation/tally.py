@@ -80,12 +80,12 @@ class Tally:
         self._never_zero = self._cells_never_zero(portions)
 
     def _inputs_of(self, portion: Portion) -> Iterator[_Input]:
-        delivery = portion.plan.delivery
-        columns = [delivery.months.index(month) for month in portion.months]
         places = [self._months.index(month) for month in portion.months]
-        inputs: dict[int, _Input] = {}
+        inputs: dict[tuple[str, int], _Input] = {}
         for reading in portion.plan.readings:
-            found = inputs.setdefault(reading.number, _Input(delivery, reading.number, columns, places, [], []))
+            delivery, number = reading.delivery, reading.number
+            columns = [delivery.months.index(month) for month in portion.months]
+            found = inputs.setdefault((delivery.id, number), _Input(delivery, number, columns, places, [], []))
             found.routes.extend(reading.routes)
             found.doubts.extend(route for route in reading.doubts if route.metric in self._metrics)
         return (each for each in inputs.values() if each.routes or each.doubts)

@@ -1,0 +1,133 @@
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from sushi_bridge.archive.storage import Archive, Damaged
+from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
+from sushi_bridge.cli.running import load, opened_archive
+from sushi_bridge.cli.saving import save_answer
+from sushi_bridge.gateway.exports import held_answer
+from sushi_bridge.harvest.jobs import Job
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import INCOMPLETE, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import day_of
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.spreadsheets import files
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.spreadsheets.writer import check_layout
+
+_COMPLETE, _NO_USAGE, _INCOMPLETE, _MISSING = "complete", "no usage, so no file", "incomplete", "missing"
+
+
+@click.command(epilog="It exits with 0 if nothing is missing, and with 1 otherwise.")
+@options.config
+@click.option("--report", "reports", multiple=True, help="Such as JR1. Else each provider's `reports`.")
+@click.option("--begin", type=options.month, required=True, metavar="YYYY-MM")
+@click.option("--end", type=options.month, required=True, metavar="YYYY-MM")
+@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Else all.")
+@click.option("--account", "accounts", multiple=True, metavar="ID", help="As the ERM sends it. Else all.")
+@click.option("-o", "--output", "out", type=options.FILE, required=True, metavar="OUT", help="A file, or a folder.")
+@click.option("--format", "form", type=click.Choice(list(files.ENDINGS)), help="Else by OUT's ending, or xlsx.")
+def run(
+    config_path: Path,
+    reports: Sequence[str],
+    begin: Month,
+    end: Month,
+    providers: Sequence[str],
+    accounts: Sequence[str],
+    out: Path,
+    form: str | None,
+) -> int:
+    """Write reports from the archive to files. No provider is called."""
+    settings, now = load(config_path)(), time.time()
+    try:
+        months = ReportRequest(begin=str(begin), end=str(end)).months()
+    except Refusal as refusal:
+        raise Unusable(refusal.notice.data) from None
+    chosen = chosen_accounts(settings, providers, accounts)
+    jobs = list(jobs_of(settings, chosen, reports, "4", months.ended_before(day_of(now))))
+    is_file = not out.is_dir() and (out.exists() or output.names_a_format(out))
+    form = output.format_of(form, out if is_file else None, list(files.ENDINGS), "xlsx")
+    if is_file and len(jobs) > 1:
+        raise Unusable(
+            f"{out}: there are {len(jobs)} reports. Name a folder, or choose one with --account and --report"
+        )
+    if reports and form != "xml":
+        _check_layouts(jobs, form)
+    with opened_archive(settings) as archive:
+        if not is_file:
+            return _write_folder(archive, jobs, months, out, form, now)
+        try:
+            answer = held_answer(archive, jobs[0], months, now)
+            is_whole = save_answer(answer, form, out, datetime.fromtimestamp(now, UTC))
+        except Damaged as damaged:
+            raise Unusable(f"{damaged}. Ask the gateway for the report, and it fetches that part again") from None
+        return int(not is_whole and not _has_no_usage(answer))
+
+
+def _check_layouts(jobs: Sequence[Job], form: str) -> None:
+    try:
+        for job in jobs:
+            check_layout(job.recipe.name, job.release, form)
+    except SheetError as error:
+        raise Unusable(error) from None
+
+
+def _has_no_usage(answer: Answer) -> bool:
+    return not answer.report and answer.notices[0].number == 3030
+
+
+def _write_folder(
+    archive: Archive, jobs: Sequence[Job], months: MonthRange, folder: Path, form: str, now: float
+) -> int:
+    with output.naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    summary, names = Counter[str](), set[str]()
+    for job in tqdm(jobs, unit="report", disable=None, leave=False):
+        label = job.account(archive.database.keys).label
+        try:
+            answer = held_answer(archive, job, months, now)
+            written = files.files_of(answer, form, datetime.fromtimestamp(now, UTC))
+            for each in written:
+                name = _unused(files.file_name(job.provider, label, job.recipe.name, each.months, form), names)
+                output.write(each.chunks, folder / name)
+            outcome, details = _outcome(answer, written)
+        except (SheetError, Damaged) as error:
+            outcome, details = _MISSING, f"{error}."
+        summary[outcome] += 1
+        if outcome != _COMPLETE:
+            tqdm.write(output.printable(f"{job.provider} {label} {job.recipe.name}: {outcome}. {details}"), sys.stdout)
+    print(f"Files written to {folder}: {len(names)}")
+    output.print_counts(summary)
+    return int(bool(summary[_INCOMPLETE] or summary[_MISSING]))
+
+
+def _unused(name: str, used: set[str]) -> str:
+    """Windows and macOS take two IDs that differ only in letter case for one."""
+    stem, _, ending = name.rpartition(".")
+    number = 1
+    while name.lower() in used:
+        number += 1
+        name = f"{stem}_{number}.{ending}"
+    used.add(name.lower())
+    return name
+
+
+def _outcome(answer: Answer, written: Sequence[files.Written]) -> tuple[str, str]:
+    """Words for the summary, and the details."""
+    if _has_no_usage(answer):
+        return _NO_USAGE, ""
+    if not answer.report:
+        return _MISSING, answer.notices[0].data
+    gaps = [notice.data for notice in answer.notices if notice.number in INCOMPLETE]
+    if left_out := files.months_left_out(answer, written):
+        gaps.append(f"No file has {left_out}.")
+    return _INCOMPLETE if gaps else _COMPLETE, " ".join(gaps)

@@ -1,0 +1,37 @@
+"""Writing a legacy report to one file, for `convert`, `fetch` and `export`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from sushi_bridge.cli import Unusable, output
+from sushi_bridge.model.notices import INCOMPLETE
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.spreadsheets import files
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.sushi.requests import Dialect
+from sushi_bridge.sushi.responses import write_response
+
+_WHY_ONE_RUN = "A spreadsheet holds one unbroken run of known months, since programs read a blank cell as 0."
+
+
+def save_answer(answer: Answer, form: str, path: Path | None, now: datetime) -> bool:
+    """Tells its Exceptions, and gives whether the file holds all that was asked for."""
+    for notice in answer.notices:
+        output.tell("Warning" if answer.report else "Error", notice.number, notice.message, notice.data)
+    if answer.report:
+        return save_report(answer, form, path, now)
+    if form == "xml":
+        output.write_failure(write_response(answer, Dialect(), now), path)
+    return False
+
+
+def save_report(answer: Answer, form: str, path: Path | None, now: datetime) -> bool:
+    try:
+        written = files.longest(files.files_of(answer, form, now))
+    except SheetError as error:
+        raise Unusable(error) from None
+    output.write(written.chunks, path)
+    if left_out := files.months_left_out(answer, [written]):
+        print(f"The file covers {written.months}, and leaves out {left_out}. {_WHY_ONE_RUN}", file=sys.stderr)
+    return not left_out and not any(notice.number in INCOMPLETE for notice in answer.notices)

@@ -1,0 +1,118 @@
+"""A service's response as a report that can be written as a spreadsheet."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from itertools import compress
+
+from sushi_bridge.counter.mend import Names, identified
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import INCOMPLETE, Notice
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import BLANK, Answer, Customer, Item, Lines, Report, as_texts
+from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
+from sushi_bridge.sushi.received import ReceivedItem, Slot
+from sushi_bridge.sushi.results import Result
+from sushi_bridge.translation.months import Evidence
+
+_ITEMS_ON_PAGE = 500
+
+
+def item_of(received: ReceivedItem, names: Names) -> Item:
+    types = ["ISBN" if kind.upper().endswith("ISBN") else kind for kind in received.id_types]
+    identifiers = zip(types, received.id_values, strict=True)
+    return identified(received.name, received.publisher, received.platform, identifiers, names)
+
+
+def doubted_months(result: Result, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
+    """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
+    codes = {found.code for each in result.exceptions if (found := each.numbered) and found.code in INCOMPLETE}
+    if not codes:
+        return set()
+    listed, with_usage = set[Slot](), set[Slot]()
+    for item in items:
+        listed.update(item.slots)
+        with_usage.update(compress(item.slots, item.counts))
+    used, shown = _months_in(with_usage, asked), _months_in(listed, asked)
+    # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
+    begins, ends = (min(shown), max(shown).last_day) if shown else (None, None)
+    evidence = Evidence(asked, date.max, used, codes, begins, ends)
+    if evidence.unexplained:
+        return set(asked) - used
+    return (evidence.said_not_ready | evidence.said_gone) - used
+
+
+def _months_in(slots: Iterable[Slot], asked: MonthRange) -> set[Month]:
+    inside = (slot for slot in slots if slot.first in asked and slot.last in asked)
+    return {month for slot in inside for month in MonthRange(slot.first, slot.last)}
+
+
+def as_answer(result: Result, request: ReportRequest, *, by_year: bool) -> Answer:
+    """Of a response that has items."""
+    owners = defaultdict[tuple[str, str], list[ReceivedItem]](list)
+    for item in result.received:
+        owners[item.owner.id, item.owner.name].append(item)
+    notices = [Notice(found.code or 0, found.data) for each in result.exceptions if (found := each.numbered)]
+    is_partial = any(notice.number == 3040 for notice in notices)
+    customers = []
+    for (customer_id, name), items in owners.items():
+        pages = _Pages(result, items, request.months(), by_year=by_year, is_partial=is_partial)
+        customers.append(Customer(customer_id, name, pages.months, pages.metrics, pages, lacks_counts=is_partial))
+    return Answer(request, notices, Report("", "", customers))
+
+
+class _Pages:
+    """A count that an item lacks is 0, since services leave out zeros, unless the response says that it is partial."""
+
+    def __init__(
+        self, result: Result, items: Sequence[ReceivedItem], asked: MonthRange, *, by_year: bool, is_partial: bool
+    ) -> None:
+        self._items = items
+        self._by_year = by_year
+        slots = {slot for own in {item.slots for item in items} for slot in own}
+        monthly = [slot for slot in slots if slot.first == slot.last]
+        known = _months_in(slots if by_year else monthly, asked)
+        if by_year and not is_partial and not any(each.numbered for each in result.exceptions):
+            known = set(asked)  # Such a report leaves out the months without usage.
+        self.months = sorted(known - doubted_months(result, items, asked))
+        self.metrics = sorted({slot.metric.lower() for slot in slots})
+        self._cells = {cell: number for number, cell in enumerate((a, b) for a in self.months for b in self.metrics)}
+        listed = {(slot.first, slot.metric.lower()) for slot in monthly}
+        self._empty_line = [0 if by_year or (cell in listed and not is_partial) else BLANK for cell in self._cells]
+
+    def __iter__(self) -> Iterator[Lines]:
+        names = Names("")
+        for start in range(0, len(self._items), _ITEMS_ON_PAGE):
+            items, years, lines = [], [], []
+            for received in self._items[start : start + _ITEMS_ON_PAGE]:
+                for year, line in self._lines(received).items():
+                    items.append(item_of(received, names))
+                    years.append(year)
+                    lines.append(line)
+            if lines:
+                yield Lines(as_texts(items), [""] * len(items), years, list(zip(*lines, strict=True)))
+
+    def _lines(self, item: ReceivedItem) -> dict[str, list[int]]:
+        """By year of publication."""
+        lines = defaultdict[str, list[int]](self._empty_line.copy)
+        spans = []
+        for slot, count in zip(item.slots, item.counts, strict=True):
+            line = lines[(slot.year or UNKNOWN_YEAR) if self._by_year else ""]
+            if slot.first != slot.last:
+                spans.append((line, slot, count))
+            elif (cell := self._cells.get((slot.first, slot.metric.lower()))) is not None:
+                line[cell] = max(line[cell], 0) + count
+        for line, slot, count in spans:
+            self._add_span(line, slot, count)
+        return lines
+
+    def _add_span(self, line: list[int], slot: Slot, count: int) -> None:
+        """A count over several months is their total. Where they do not add up to it, their zeros are unknown."""
+        span = [(month, slot.metric.lower()) for month in MonthRange(slot.first, slot.last)]
+        cells = [self._cells[cell] for cell in span if cell in self._cells]
+        listed = sum(max(line[cell], 0) for cell in cells)
+        if self._by_year and len(cells) == len(span) and not listed:
+            line[cells[0]] = count  # The layout of a report by year sums its months in any case.
+        elif listed != count and not self._by_year:
+            for cell in cells:
+                line[cell] = line[cell] or BLANK

@@ -1,0 +1,125 @@
+"""Reading a Release 4 spreadsheet into the form that a SOAP response is read into."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import clean
+from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.spreadsheets.dates import period_meant
+from sushi_bridge.spreadsheets.layouts import IN_PRESS, LAYOUTS
+from sushi_bridge.spreadsheets.table import TOTAL, Table, key_of
+from sushi_bridge.sushi.received import Owner, ReceivedItem, Slot
+from sushi_bridge.sushi.results import Result
+
+_REPORT_NAME = re.compile(r"(?i)\b[a-z]+ report \d(?: ?goa|a)?\b")
+_ID_TYPES = {
+    "printissn": "Print_ISSN",
+    "issn": "Print_ISSN",
+    "onlineissn": "Online_ISSN",
+    "isbn": "ISBN",
+    "doi": "DOI",
+    "proprietaryid": "Proprietary",
+}
+# Vendors word the categories differently, but each wording has one of these parts. The first that fits decides.
+_METRICS = {
+    "federated": "search_fed",
+    "regular": "search_reg",
+    "click": "result_click",
+    "view": "record_view",
+    "notlicen": "no_license",
+    "exceeded": "turnaway",
+}
+
+
+def read_release_4(table: Table) -> Result:
+    """Reads the table to its end. Raises SheetError."""
+    report, customer, period = _header(table)
+    if table.column(key_of(IN_PRESS)) is not None or any(key.startswith("yop") for key in table.keys):
+        if not period:
+            raise SheetError("a Journal Report 5 has no months, so expected its period above the headings")
+        months = period
+        columns = {column: (period, year) for column, year in _year_columns(table)}
+    else:
+        by_month = table.month_columns(period)
+        months = MonthRange.around(by_month)
+        columns = {column: (MonthRange(month, month), "") for month, column in by_month.items()}
+
+    @cache
+    def slots_of(metric: str) -> tuple[Slot, ...]:
+        return tuple(Slot(span.first, span.last, metric, year) for span, year in columns.values())
+
+    received = list(_items(table, Owner(report, "", customer), list(columns), slots_of))
+    request = ReportRequest(report, "4", str(months.first), str(months.last), customer_name=customer)
+    return Result(received=received, items=len(received), echo=request)
+
+
+def _header(table: Table) -> tuple[str, str, MonthRange | None]:
+    """The report's name, the customer and the period. Each is empty where the file does not have it."""
+    firsts = [next(filter(None, map(clean, row)), "") for row in table.above]
+    periods = (period_meant(cell) for row in table.above for cell in row if cell)
+    period = next((found[0] for found in periods if found), None)
+    for number, first in enumerate(firsts):
+        name = _REPORT_NAME.search(first)
+        if name and re.search(r"\(R[1-3]\)", first):
+            raise SheetError(f"row {number + 1}: this is {first[:60]}, but only Release 4 and later are read")
+        if name:
+            known = [key for key, layout in LAYOUTS.items() if key_of(layout.title) == key_of(name[0])]
+            customer = "".join(clean("".join(row[:1])) for row in table.above[number + 1 : number + 2])
+            return known[0] if known else name[0], customer, period
+    return "", "", period
+
+
+def _year_columns(table: Table) -> Iterator[tuple[int, str]]:
+    """Each with its years as a SOAP report names them."""
+    for column, key in enumerate(table.keys):
+        year = re.fullmatch(r"yop(pre)?(\d{4})", key)
+        if year:
+            yield column, f"to {int(year[2]) - 1}" if year[1] else year[2]
+        elif key == key_of(IN_PRESS):
+            yield column, "9999"
+        elif key == "yopunknown":
+            yield column, UNKNOWN_YEAR
+        elif key.startswith("yop") or re.search(r"\d", key):
+            raise table.error(column, 'expected "YOP yyyy", "YOP Pre-yyyy" or "YOP unknown"')
+
+
+def _items(
+    table: Table, owner: Owner, columns: Sequence[int], slots_of: Callable[[str], tuple[Slot, ...]]
+) -> Iterator[ReceivedItem]:
+    platform, total = table.keys.index("platform"), table.column(TOTAL)
+    publisher = table.keys.index("publisher")
+    # The name stands before the publisher. In a platform report, that is the platform.
+    name = max(0, publisher - 1)
+    id_columns = {column: _ID_TYPES[key] for column, key in enumerate(table.keys) if key in _ID_TYPES}
+    category = table.column("useractivity") or table.column("accessdeniedcategory")
+    plain_metric = "multimedia" if table.keys[name] == "collection" else "ft_total"
+    for row in table.rows():
+        if table.is_total(row, name, [platform]):
+            continue
+        identifiers = [(kind, text) for column, kind in id_columns.items() if (text := table.text(row, column))]
+        if not table.text(row, name) and not identifiers:
+            raise table.error(name, "the row has counts, but no name and no identifier")
+        metric = plain_metric if category is None else _metric(table, row, category)
+        yield ReceivedItem(
+            owner,
+            table.text(row, name),
+            sys.intern(table.text(row, publisher)),
+            sys.intern(table.text(row, platform)),
+            tuple(kind for kind, _ in identifiers),
+            tuple(text for _, text in identifiers),
+            slots_of(metric),
+            table.counts(row, columns, total),
+        )
+
+
+def _metric(table: Table, row: Sequence[str], column: int) -> str:
+    key = key_of(row[column])
+    for part, metric in _METRICS.items():
+        if part in key:
+            return metric
+    raise table.error(column, 'expected one of Release 4\'s categories, such as "Regular Searches"')

@@ -1,0 +1,229 @@
+"""Reading a Release 5 or 5.1 spreadsheet.
+
+Its rows are rewritten as the items of a Release 5.1 JSON report, and counter/items.py reads those. So a spreadsheet and
+its JSON twin pass through the same rules.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from sushi_bridge.counter import standard
+from sushi_bridge.counter.header import find_exceptions, read_header
+from sushi_bridge.counter.items import Batches
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.request import Filters
+from sushi_bridge.model.text import clean, fold
+from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.model.vocabulary import ATTRIBUTES, Release, words
+from sushi_bridge.spool import Spool
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.spreadsheets.dates import day_meant, period_meant
+from sushi_bridge.spreadsheets.table import METRIC, TOTAL, Table, key_of
+
+_SOURCES = {"item": "IR", "title": "TR", "database": "DR", "platform": "PR"}  # by the column that names an item
+_IDENTIFIERS = {
+    "printissn": "Print_ISSN",
+    "onlineissn": "Online_ISSN",
+    "isbn": "ISBN",
+    "doi": "DOI",
+    "proprietaryid": "Proprietary",
+}
+_BOOKS = words("Book Reference_Work")
+_ITEMS_IN_WINDOW = 500
+
+
+def read_release_5(table: Table) -> Reply:
+    """Reads the table to its end. Raises SheetError."""
+    labels = _labels(table)
+    period, last_day = period_meant(labels.get("reportingperiod", "")) or (None, None)
+    reader = _ItemReader(table, period)
+    report_id = _report_id(labels, reader.source)
+    windows, items = Spool(), reader.items()
+    while batch := list(islice(items, _ITEMS_IN_WINDOW)):
+        windows.append(msgspec.json.encode(batch)[1:-1])
+
+    release = _release(labels, reader)
+    months = reader.months
+    header = replace(
+        _header(labels, report_id, release),
+        first_month=months.first,
+        last_month=months.last,
+        last_day=min(last_day or months.last.last_day, months.last.last_day),
+        lacks_sections=table.column("sectiontype") is None,
+    )
+    if "_" not in report_id and "reportfilters" not in labels:
+        header = replace(header, filters={**_filters_of_rows(reader), **header.filters})
+    said = labels.get("exceptions", "")
+    exceptions = [] if key_of(said) in ("", "none", "na") else list(find_exceptions({"exceptions": said}))
+    return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, "5.1", header))
+
+
+def _labels(table: Table) -> dict[str, str]:
+    """The header's values by their labels. Under a semicolon as the separator, a list may span several cells."""
+    labels = {}
+    for row in table.above:
+        filled = list(filter(None, map(clean, row)))
+        if filled:
+            labels[key_of(filled[0])] = "; ".join(filled[1:])
+    return labels
+
+
+def _report_id(labels: Mapping[str, str], source: str) -> str:
+    by_name = {key_of(kind.name): key for kinds in standard.KINDS.values() for key, kind in kinds.items()}
+    stated = labels.get("reportid") or by_name.get(key_of(labels.get("reportname", "")), source)
+    report_id = re.sub(r"[- ]", "_", stated.upper())
+    if report_id[:2] != source:
+        raise SheetError(f"the header says that this is {stated[:40]}, but the columns are those of {source}")
+    return report_id
+
+
+def _release(labels: Mapping[str, str], reader: "_ItemReader") -> Release:
+    """A spreadsheet may have made a date of 5.1, so the shape counts too."""
+    stated = labels.get("release", "")
+    if re.fullmatch(r"5([.,]0.*)?", stated):
+        return "5"
+    if re.match(r"5[.,]1", stated) or "registryrecord" in labels:
+        return "5.1"
+    old, new = (standard.attributes(release, reader.source) for release in ("5", "5.1"))
+    has_new_words = any(reader.seen[name] & (new[name] - old[name]) for name in new)
+    return "5.1" if has_new_words else "5"
+
+
+def _header(labels: Mapping[str, str], report_id: str, release: Release) -> Header:
+    filters = dict(_pairs(labels.get("reportfilters", ""), "="))
+    filters["Metric_Type"] = labels.get("metrictypes") or filters.get("Metric_Type", "")
+    identifiers = defaultdict[str, list[str]](list)
+    for namespace, value in _pairs(labels.get("institutionid", ""), ":="):
+        identifiers[namespace].append(value)
+    fields = {
+        "reportid": report_id,
+        "reportfilters": filters,
+        "institutionname": labels.get("institutionname"),
+        "institutionid": dict(identifiers),
+        "customerid": labels.get("customerid"),
+        "createdby": labels.get("createdby"),
+    }
+    return replace(read_header(fields, release), created=day_meant(labels.get("created", "")))
+
+
+def _pairs(text: str, marks: str) -> Iterator[tuple[str, str]]:
+    for name, value in re.findall(rf"([^;{marks}]+)[{marks}]([^;]*)", text):
+        yield name.strip(), value.strip()
+
+
+def _filters_of_rows(reader: "_ItemReader") -> Filters:
+    """Without a header, the download may have been limited to what its rows show. The rest is unknown, not zero."""
+    if not reader.seen["Metric_Type"]:
+        raise SheetError("the file has no header that names its filters, and no rows")
+    filters = {"Metric_Type": frozenset(reader.seen["Metric_Type"])}
+    data_types = frozenset(reader.seen["Data_Type"])
+    if reader.source == "TR" and data_types:
+        has_books = any(fold(each) in map(fold, _BOOKS) for each in data_types)
+        filters["Data_Type"] = data_types | _BOOKS if has_books else data_types
+    return filters
+
+
+class _ItemReader:
+    def __init__(self, table: Table, period: MonthRange | None) -> None:
+        self._table = table
+        self._month_columns = table.month_columns(period)
+        self.months = MonthRange.around(self._month_columns)
+        subject = next(key for key in _SOURCES if key in table.keys)
+        self.source = _SOURCES[subject]
+        self._name = table.keys.index(subject)
+        self._metric = table.keys.index(METRIC)
+        self._total = table.column(TOTAL)
+        self._platform = table.column("platform")
+        self._publisher = table.column("publisher")
+        self._attributes = self._columns({key_of(name): name for name in ATTRIBUTES})
+        self._identifiers = self._columns(_IDENTIFIERS)
+        self._customer = self._columns({"institutionname": "name", "customerid": "id"})
+        of_counts = {self._metric, self._total, *self._attributes.values(), *self._month_columns.values()}
+        self._of_item = [column for column, key in enumerate(table.keys) if key and column not in of_counts]
+        self.seen = defaultdict[str, set[str]](set)  # the values of Metric_Type and of each attribute
+        self._known_attributes: dict[tuple[str, ...], dict[str, str]] = {}
+        self._first_customer: list[str] | None = None
+
+    def _columns(self, names: Mapping[str, str]) -> dict[str, int]:
+        return {name: column for key, name in names.items() if (column := self._table.column(key)) is not None}
+
+    def items(self) -> Iterator[dict[str, Any]]:
+        """The rows of an item follow each other. A row that is there again starts a new item, as in JSON."""
+        table, months, columns = self._table, list(map(str, self._month_columns)), list(self._month_columns.values())
+        needed = [column for column in (self._metric, self._platform) if column is not None]
+        item_cells = itemgetter(self._name, *self._of_item)
+        kind_cells = itemgetter(self._metric, self._name, *self._attributes.values())
+        item: dict[str, Any] = {}
+        last_cells, kinds = (), set[tuple[str, ...]]()
+        for row in table.rows():
+            if table.is_total(row, self._name, needed):
+                continue
+            kind = kind_cells(row)
+            if item_cells(row) != last_cells or kind in kinds:
+                if item:
+                    yield item
+                item, last_cells, kinds = self._item(row), item_cells(row), set()
+            kinds.add(kind)
+            attributes, metric = self._attributes_of(row, kind[2:]), self._metric_of(row)
+            counts = table.counts(row, columns, self._total)
+            used = {month: count for month, count in zip(months, counts, strict=True) if count}
+            item["Attribute_Performance"].append({**attributes, "Performance": {metric: used}})
+        if item:
+            yield item
+
+    def _item(self, row: list[str]) -> dict[str, Any]:
+        table = self._table
+        self._check_customer(row)
+        name = table.text(row, self._name)
+        identifiers = {kind: table.text(row, column) for kind, column in self._identifiers.items() if row[column]}
+        if not name and not any(identifiers.values()):
+            raise table.error(self._name, "the row has counts, but no name and no identifier")
+        return {
+            "Title": name if self.source != "PR" else "",
+            "Publisher": table.text(row, self._publisher),
+            "Platform": table.text(row, self._platform),
+            "Item_ID": identifiers,
+            # No report reads this field. With all the cells in it, rows that differ are never taken for repeats.
+            "Publisher_ID": "\t".join([row[column] for column in self._of_item]),
+            "Attribute_Performance": [],
+        }
+
+    def _check_customer(self, row: list[str]) -> None:
+        if not self._customer:
+            return
+        customer = [self._table.text(row, column) for column in self._customer.values()]
+        self._first_customer = self._first_customer or customer
+        if customer != self._first_customer:
+            problem = "the rows are for several institutions. Save each one's rows as a file of its own"
+            raise self._table.error(min(self._customer.values()), problem)
+
+    def _attributes_of(self, row: list[str], own_cells: tuple[str, ...]) -> dict[str, str]:
+        if own_cells not in self._known_attributes:
+            if len(self._known_attributes) > limits.KINDS:
+                raise SheetError(f"the file has over {limits.KINDS:,} different sets of attributes")
+            attributes = {name: self._table.text(row, column) for name, column in self._attributes.items()}
+            if attributes.get("YOP") == "1":  # A spreadsheet has dropped the zeros of the unknown year.
+                attributes["YOP"] = "0001"
+            for name, value in attributes.items():
+                self.seen[name].update(filter(None, [value]))
+            self._known_attributes[own_cells] = attributes
+        return self._known_attributes[own_cells]
+
+    def _metric_of(self, row: list[str]) -> str:
+        metric = row[self._metric]
+        if metric not in self.seen["Metric_Type"]:
+            metric = self._table.text(row, self._metric)
+            if not re.search(r"[^\W\d]", metric):
+                raise self._table.error(self._metric, "expected a metric, such as Total_Item_Requests")
+            if len(self.seen["Metric_Type"]) > limits.KINDS:
+                raise SheetError(f"the file has over {limits.KINDS:,} different metrics")
+            self.seen["Metric_Type"].add(metric)
+        return metric

@@ -1,0 +1,114 @@
+"""Importing files into the archive, and downloading reports from it."""
+
+from datetime import UTC, datetime
+
+from flask import Blueprint, abort, render_template, request
+from flask.typing import ResponseReturnValue
+
+from sushi_bridge.archive.imports import BadFile, Hints, Importer, ImportResult
+from sushi_bridge.archive.storage import Damaged
+from sushi_bridge.gateway.exports import held_answer
+from sushi_bridge.harvest.jobs import Job, Requester, account_of
+from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import day_of
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.model.vocabulary import KNOWN_WORDS
+from sushi_bridge.spool import Spool
+from sushi_bridge.spreadsheets import files
+from sushi_bridge.spreadsheets.cells import SheetError
+from sushi_bridge.translation.catalogue import RECIPES
+from sushi_bridge.web.console.pages import download, gateway, given
+from sushi_bridge.workload import turn_to_take_in
+
+FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
+
+_HINTS = Hints(
+    assume=', under "What the files may leave unsaid"', any_customer='tick "Take a file of another customer"'
+)
+_ASSUMABLE = {"Data_Type": ("Journal", "Book"), "Access_Method": ("Regular",)}
+
+views = Blueprint("files", __name__)
+
+
+@views.get("/files")
+def form() -> str:
+    return _page()
+
+
+def _page(**outcome: object) -> str:
+    config, last = gateway().config(), Month.of(day_of(gateway().clock())).plus(-1)
+    recipes = (*(recipe for releases, recipe in RECIPES if "4" in releases), *config.reports)
+    return render_template(
+        "console/files.html",
+        reports={recipe.name: recipe.title for recipe in recipes if not recipe.by_member},
+        forms=FORMS,
+        assumable=_ASSUMABLE,
+        first=last.plus(-11),
+        last=last,
+        outcome=outcome,
+    )
+
+
+@views.post("/files")
+def upload() -> ResponseReturnValue:
+    try:
+        return _page(imported=_import_uploads())
+    except BadFile as error:
+        return _page(import_problem=f"{error} Nothing was imported."), 422
+    except Refusal as refusal:
+        return _page(import_problem=refusal.notice.data), 422
+
+
+def _account_given() -> tuple[str, str]:
+    provider, customer_id = given("provider"), given("account")
+    if not gateway().config().account(provider, customer_id):
+        raise Refusal(2010, f'Account: {provider} has no account "{customer_id}". Give the ID that the ERM sends.')
+    return provider, customer_id
+
+
+def _import_uploads() -> list[ImportResult]:
+    archive, config = gateway().archive, gateway().config()
+    provider, customer_id = _account_given()
+    uploads = [each for each in request.files.getlist("files") if each.filename]
+    if not uploads:
+        raise Refusal(1030, "Choose one or more files.")
+    assumed = {name: frozenset([given(name)]) for name in _ASSUMABLE if given(name) in KNOWN_WORDS[name]}
+    account = account_of(config, archive.database.keys, provider, Requester(customer_id))
+    importer = Importer(archive, config, account, customer_id, gateway().clock(), _HINTS)
+    with turn_to_take_in(is_large=True):
+        read = [importer.read(each.filename or "", each.stream, assumed) for each in uploads]
+    if not given("any_customer"):
+        importer.check_customers(read)
+    return importer.store(read, replaces=bool(given("replace")))
+
+
+@views.get("/report")
+def download_report() -> ResponseReturnValue:
+    """A browser shows nothing beside a download. So a report with a Warning is first offered on a page that has it."""
+    form = given("format")
+    if form not in FORMS:
+        abort(404, "No such format is offered.")
+    try:
+        job, answer = _held_answer()
+        written = files.files_of(answer, form, datetime.fromtimestamp(gateway().clock(), UTC))
+        left_out = files.months_left_out(answer, written)
+        if len(written) != 1 or ((answer.notices or left_out) and not given("anyway")):
+            return _page(notices=answer.notices, written=written, left_out=left_out), 200 if written else 422
+        # The file is made before its first byte is sent, so that a failure cannot become a cut download.
+        chunks = Spool(written[0].chunks)
+    except Refusal as refusal:
+        return _page(export_problem=refusal.notice.data), 422
+    except (SheetError, Damaged) as error:
+        return _page(export_problem=f"No file can be written: {error}."), 422
+    label = job.account(gateway().database.keys).label
+    return download(iter(chunks), files.file_name(job.provider, label, job.recipe.name, written[0].months, form))
+
+
+def _held_answer() -> tuple[Job, Answer]:
+    provider, customer_id = _account_given()
+    wanted, now = ReportRequest(given("report"), "4", given("begin"), given("end")), gateway().clock()
+    months = wanted.months()
+    job = Job.of(gateway().config(), provider, Requester(customer_id), wanted, months.ended_before(day_of(now)))
+    return job, held_answer(gateway().archive, job, months, now)

@@ -1,0 +1,304 @@
+"""Files into the archive, out to the ERM by SOAP, and out again as files."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from replies import COUNTS, exception, item51, report51, row
+from sheets import HEADINGS, line, rows_in, separated, sheet, view, workbook
+from support import Response, as_bytes
+from sushi_bridge.cli import main
+from sushi_bridge.model.times import DAY
+from sushi_bridge.store import tables
+
+ACCOUNTS = '[providers.p.accounts.demo]\n[providers.p.accounts."a/b"]\ncustomer_id = "C-2"\n'
+BOOK = line("Tome", (1, 1, 1), ("Book", "Controlled"), isbn="978-0-300-94426-6")
+JOURNALS = view("TR_J3", line(kind=["Controlled"]), line(counts=(1, 0, 0), kind=["Open"]), shown=["Access_Type"])
+BOOKS = view("TR_B3", BOOK, shown=["Data_Type", "Access_Type"])
+CONTROLLED = view("TR_J1", line(kind=()))
+NINES = sheet(line(counts=(9, 9, 9)), Created="2025-06-01")
+
+
+@pytest.fixture
+def start(start_toml, tmp_path, capsys, monkeypatch):
+    """A gateway, with the commands on its store and its clock."""
+
+    def started(provider_table=""):
+        gateway = start_toml(
+            f'[server]\nstate_dir = "{tmp_path / "state"}"\n[providers.p]\n{provider_table}\n{ACCOUNTS}'
+        )
+        for module in ("importing", "export"):
+            monkeypatch.setattr(f"sushi_bridge.cli.{module}.time", SimpleNamespace(time=gateway.core.clock))
+
+        def run(*arguments):
+            status = main([*map(str, arguments), "--config", str(tmp_path / "gateway.toml")])
+            printed = capsys.readouterr()
+            return status, printed.out + printed.err
+
+        def load(*contents, more=(), account="demo"):
+            paths = [tmp_path / f"file{number}" for number in range(len(contents))]
+            for path, content in zip(paths, contents, strict=True):
+                path.write_bytes(separated(content) if isinstance(content, list) else as_bytes(content))
+            return run("import", *paths, "--provider", "p", "--account", account, *more)
+
+        gateway.run, gateway.load = run, load
+        gateway.export = lambda *more: run("export", "--begin", "2025-01", "--end", "2025-03", *more)
+        return gateway
+
+    return started
+
+
+@pytest.fixture
+def gateway(start):
+    """Its provider has no API."""
+    return start()
+
+
+@pytest.fixture
+def with_api(start, provider):
+    return start(f'url = "{provider.url}"\nrelease = "5.1"\nmin_interval_seconds = 0')
+
+
+@pytest.mark.parametrize(
+    "content", [sheet(), workbook(sheet()), report51(item51(), Institution_Name="Lakeside College")]
+)
+def test_an_imported_file_reaches_the_erm(gateway, content):
+    status, said = gateway.load(content)
+    assert status == 0 and all(
+        words in said for words in ("Lakeside College", "Taken: 2025-01 to 2025-03", "JR1: ft_total 15")
+    )
+    response = gateway.ask()
+    assert (response.by_month, response.numbers, gateway.ask("JR2").error) == (COUNTS, [], 3030)
+
+
+def test_what_has_no_file_is_never_zero(gateway):
+    assert gateway.ask().error == 3031
+    gateway.load(JOURNALS)
+    wider = gateway.ask(begin="2019-12", end="2025-04")
+    assert (list(wider.by_month), wider.numbers) == (list(COUNTS), [3031]) and "no imported file" in wider.data
+    assert [gateway.ask(report).error for report in ("BR1", "JR2", "JR5", "DB1", "TR1")] == [3031] * 5
+    assert [gateway.ask(customer="a/b").error, gateway.ask(customer="nobody").error] == [3031, 2010]
+    assert gateway.harvests() == []
+
+
+def test_a_month_that_was_not_ready_is_not_taken(gateway):
+    _, said = gateway.load(sheet(line(counts=(3, 5, 0)), Created="2025-04-02"))
+    assert "Not taken. Not ready: 2025-03" in said and gateway.ask().numbers == [3031]
+    gateway.load(sheet())
+    assert (gateway.ask().by_month, gateway.run("archive", "restatements", "--format", "json")[1]) == (COUNTS, "[]\n")
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_standard_views_make_a_report_together(gateway, together):
+    for files in [(JOURNALS, BOOKS)] if together else [(BOOKS,), (JOURNALS,)]:
+        assert gateway.load(*files)[0] == 0
+    response = gateway.ask("TR1")
+    assert (response.total_by(0), response.numbers) == ({"Acta": 16, "Tome": 3}, [])
+
+
+def test_views_of_different_months_make_a_report_only_of_the_months_that_both_have(gateway):
+    short = [
+        each[:-1] if len(each) > 2 else each
+        for each in view("TR_B3", [*BOOK[:-4], 2, 1, 1, 0], shown=["Data_Type", "Access_Type"])
+    ]
+    gateway.load(JOURNALS, short)
+    response = gateway.ask("TR1")
+    assert (response.by_month, response.numbers) == ({"2025-01": 5, "2025-02": 6}, [3031])
+
+
+@pytest.mark.parametrize("more", [(), ("--replace",)])
+@pytest.mark.parametrize("order", [(CONTROLLED, JOURNALS), (JOURNALS, CONTROLLED)])
+def test_a_view_with_all_of_a_report_goes_before_one_with_a_part(gateway, order, more):
+    gateway.load(order[0])
+    assert gateway.ask().numbers == ([3040] if order[0] is CONTROLLED else [])
+    gateway.load(order[1], more=more)
+    assert (gateway.ask().total_by(0), gateway.ask().numbers) == ({"Acta": 16}, [])
+    assert "held back" not in gateway.run("archive")[1] and "earlier copy" not in gateway.run("archive")[1]
+
+
+def contents(gateway):
+    with gateway.core.database.reading() as connection:
+        return [connection.execute(table.select()).all() for table in (tables.copies, tables.deliveries, tables.blocks)]
+
+
+@pytest.mark.parametrize("more", [(), ("--replace",)])
+def test_importing_twice_changes_nothing(gateway, more):
+    gateway.load(sheet(), sheet(), more=more)
+    before = contents(gateway)
+    gateway.core.clock.advance(DAY)
+    assert "Imported before" in gateway.load(workbook(sheet()), more=more)[1]
+    assert contents(gateway) == before and gateway.ask().by_month == COUNTS
+
+
+def test_a_bad_file_changes_nothing_even_beside_a_good_one(gateway):
+    status, said = gateway.load(BOOKS, sheet(line(), [*line()[:-1], "x"]))
+    assert status == 2 and "file1: row 17, column L (Mar-2025)" in said and "Nothing was imported" in said
+    assert contents(gateway) == [[], [], []]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (exception(2020), "2020"),
+        (report51(item51(), filters={"End_Date": "soon"}), "no Begin_Date and End_Date"),
+        (view("TR", line(kind=())), "download TR_J3"),
+        (sheet(line(counts=(0, 0, 0)), Created=""), "shows no month's usage"),
+        (report51(item51(), Report_ID="XR"), "No legacy report is made from XR"),
+    ],
+)
+def test_a_file_that_gives_nothing_is_refused(gateway, content, cause):
+    status, said = gateway.load(content)
+    assert status == 2 and cause in said and contents(gateway) == [[], [], []]
+
+
+def test_rows_that_are_assumed_to_be_journals_say_nothing_of_books(gateway):
+    gateway.load(view("TR", line(kind=())), more=["--assume", "Data_Type=Journal", "--assume", "Access_Method=Regular"])
+    assert (gateway.ask().by_month, gateway.ask("BR1").error) == (COUNTS, 3031)
+
+
+def test_the_newest_file_counts_in_whatever_order_they_come(gateway):
+    gateway.load(NINES)
+    assert "Kept, but not used" in gateway.load(sheet())[1] and gateway.ask().total_by(0) == {"Acta": 27}
+    assert "restatement" in gateway.load(sheet(), more=["--replace"])[1] and gateway.ask().by_month == COUNTS
+    gateway.load(NINES, more=["--replace"])
+    gateway.load(sheet(), more=["--replace"])
+    assert gateway.ask().by_month == COUNTS
+
+
+def test_another_customers_file_is_refused_unless_told(gateway):
+    theirs, ours = (sheet(Institution_ID=f"ISNI:0001; vendor:{each}") for each in ("C-9", "c-2"))
+    status, said = gateway.load(theirs, account="a/b")
+    assert status == 2 and 'names the customer "C-9"' in said and "--any-customer" in said
+    assert gateway.load(report51(item51(), Customer_ID="C-9"), account="a/b")[0] == 2
+    assert gateway.load(ours, account="a/b")[0] == 0
+    assert gateway.load(sheet(Institution_Name="Hill School"), account="a/b")[0] == 2
+    assert gateway.load(sheet(), sheet(Institution_Name="Hill School"))[0] == 2
+    assert gateway.load(theirs, more=["--any-customer"])[0] == 0
+    assert gateway.load(view("TR_J1", line(kind=()), Institution_ID="vendor:C-9"))[0] == 0
+
+
+def test_an_imported_month_causes_no_call_and_fills_what_the_api_has_lost(with_api, provider):
+    provider.reply(
+        report51(item51(row({"2025-04": 2})), exceptions=[exception(3032)], filters={"End_Date": "2025-04-30"})
+    )
+    assert with_api.ask(end="2025-04").numbers == [3032]
+    with_api.load(sheet())
+    assert (with_api.ask(end="2025-04").by_month, len(provider.asked)) == (COUNTS | {"2025-04": 2}, 1)
+    with_api.core.clock.advance(400 * DAY)
+    assert (with_api.ask().by_month, with_api.ask().numbers, len(provider.asked)) == (COUNTS, [], 1)
+
+
+def test_the_apis_usage_goes_before_a_file_unless_that_replaces_it(with_api, provider):
+    provider.reply(report51(item51()))
+    with_api.ask()
+    assert "Kept, but not used" in with_api.load(NINES)[1] and with_api.ask().by_month == COUNTS
+    with_api.load(NINES, more=["--replace"])
+    assert with_api.run("harvest", "--account", "demo", "--begin", "2025-01", "--end", "2025-03")[0] == 0
+    assert (with_api.ask().total_by(0), len(provider.asked)) == ({"Acta": 27}, 2)
+
+
+@pytest.mark.parametrize(("reply", "total", "restated"), [(report51(item51()), 15, 3), (report51(), 27, 0)])
+def test_a_later_harvest_takes_a_files_place_only_with_usage(with_api, provider, reply, total, restated):
+    provider.reply(reply)
+    with_api.load(NINES)
+    assert with_api.run("harvest", "--account", "demo", "--begin", "2025-01", "--end", "2025-03")[0] == 0
+    assert with_api.ask().total_by(0) == {"Acta": total}
+    assert len(json.loads(with_api.run("archive", "restatements", "--format", "json")[1])) == restated
+
+
+def test_a_file_with_a_part_of_a_report_does_not_keep_the_api_from_being_asked(with_api, provider):
+    provider.reply(report51(exceptions=[exception(3032)]))
+    with_api.load(CONTROLLED)
+    assert (with_api.ask().by_month, with_api.ask().numbers) == (COUNTS, [3040])
+    calls = len(provider.asked)
+    assert calls and with_api.ask().items and len(provider.asked) == calls
+    provider.replace(report51(item51(row(dict.fromkeys(COUNTS, 9)))))
+    with_api.core.clock.advance(3 * DAY)
+    assert (with_api.ask().total_by(0), with_api.ask().numbers) == ({"Acta": 27}, [])
+
+
+def test_commands_that_call_providers_pass_over_one_without_an_api(gateway):
+    assert gateway.run("harvest") == (
+        2,
+        "sushi-bridge: there is nothing to harvest, since these accounts' providers have no url; use `import`\n",
+    )
+    status, said = gateway.run("config", "check", "--connect")
+    assert status == 0 and "only by `import`" in said
+
+
+def test_export_writes_one_report_without_a_call(with_api, provider, tmp_path):
+    provider.reply(report51(item51()))
+    with_api.ask()
+    with_api.core.clock.advance(30 * DAY)
+    assert with_api.export("--account", "demo", "--report", "JR1", "-o", tmp_path / "a.xlsx") == (0, "")
+    assert rows_in((tmp_path / "a.xlsx").read_bytes())[9][10:] == ["3", "5", "7"]
+    status, said = with_api.export("--account", "demo", "--end", "2025-05", "-o", tmp_path / "a.xml")
+    assert status == 1 and "2025-04 to 2025-05 (not in the archive)" in said
+    assert (Response((tmp_path / "a.xml").read_bytes()).by_month, len(provider.asked)) == (COUNTS, 1)
+
+
+def test_export_fills_a_folder_and_says_what_is_missing(gateway, tmp_path):
+    may = sheet(line(counts=[4]), headings=[*HEADINGS[:9], "May-2025"], Reporting_Period="", Created="2025-06-10")
+    gateway.load(sheet(), may, account="a/b")
+    status, said = gateway.export("--report", "JR1", "--report", "DB1", "--end", "2025-05", "-o", tmp_path / "out")
+    assert sorted(each.name for each in (tmp_path / "out").iterdir()) == [
+        "p_a%2Fb_JR1_2025-01_2025-03.xlsx",
+        "p_a%2Fb_JR1_2025-05_2025-05.xlsx",
+    ]
+    assert status == 1 and "p a/b JR1: incomplete. Not ready: 2025-04" in said and "p demo JR1: missing" in said
+    assert said.endswith("     3  missing\n     1  incomplete\n")
+    status, said = gateway.export(
+        "--account", "a/b", "--report", "JR1", "--report", "JR2", "--format", "tsv", "-o", tmp_path / "out"
+    )
+    assert status == 0 and "JR2: no usage" in said and (tmp_path / "out/p_a%2Fb_JR1_2025-01_2025-03.tsv").exists()
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["-o", "a.xlsx"], "there are 2 reports"),
+        (["--account", "demo", "-o", "a.pdf"], "cannot write PDF"),
+        (["--report", "TR1", "-o", "out"], "but not TR1"),
+        (["--account", "who", "-o", "out"], "--account who"),
+        (["--end", "2024-01", "-o", "out"], "is before"),
+    ],
+)
+def test_export_refuses_before_it_writes(gateway, tmp_path, monkeypatch, more, cause):
+    monkeypatch.chdir(tmp_path)
+    status, said = gateway.export(*more)
+    assert status == 2 and cause in said and not (tmp_path / more[-1]).exists()
+
+
+def test_import_on_either_database_survives_a_kill(site):
+    (site.folder / "a.tsv").write_bytes(separated(sheet()))
+    (site.folder / "b.tsv").write_bytes(separated(BOOKS))
+    site.configure("https://p.example", "[providers.p.accounts.demo]")
+    command = ["import", site.folder / "a.tsv", site.folder / "b.tsv", "--provider", "p", "--account", "demo"]
+    site.run_until_killed("INSERT INTO copies", 2, *command)
+    assert site.run("archive", "--format", "json").stdout == "[]\n"
+    assert site.run(*command).stdout.count("Taken") == 2
+
+
+def test_the_console_imports_and_downloads(gateway, tab, tmp_path):
+    def upload(content):
+        tab.get_by_label("Reports", exact=True).set_input_files(
+            {"name": "<b>.xlsx", "mimeType": "x/y", "buffer": workbook(content)}
+        )
+        tab.get_by_role("button", name="Import").click()
+
+    tab.goto("files")
+    tab.get_by_label("Account").first.fill("demo")
+    upload(view("TR", line(kind=["Journal"]), shown=["Data_Type"]))
+    assert "What the files may leave unsaid" in tab.get_by_role("alert").inner_text()
+    tab.get_by_label("Access_Method of all rows").select_option("Regular")
+    upload(view("TR", line(kind=["Journal"]), shown=["Data_Type"]))
+    assert "<b>.xlsx: TR of Release 5.1, for Lakeside College" in tab.get_by_role("status").inner_text()
+    assert gateway.ask().by_month == COUNTS
+
+    tab.get_by_role("button", name="Download").click()
+    assert "Not ready: 2024-06 to 2024-12, 2025-04 to 2025-05" in tab.get_by_role("alert").inner_text()
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="JR1 for 2025-01 to 2025-03").click()
+    assert download.value.suggested_filename == "p_demo_JR1_2025-01_2025-03.xlsx"
+    assert rows_in(download.value.path().read_bytes())[9][10:] == ["3", "5", "7"]
