@@ -19,8 +19,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from sushi_bridge.store import engines, migrations, tables
-from sushi_bridge.store.keys import VARIABLE, Keys, load_keys
+from sushi_bridge.store.keys import VARIABLE, Keys, key_file, key_place, load_keys
 
+_FILE_NAME = "store.sqlite3"
 _PAUSE_SECONDS = 2  # after a failure to connect, so that not every request waits for one
 _STALL_SECONDS = 1.5  # A failure that took this long was a wait.
 _FULL_SECONDS = 300  # Small writes go on working on a full disk, so they do not show that it has room again.
@@ -41,7 +42,7 @@ class WrongStore(StoreError):
 class Database:
     def __init__(self, state_dir: Path, url: str = "") -> None:
         self._state_dir = state_dir
-        self._file = None if url else state_dir / "store.sqlite3"
+        self._file = None if url else state_dir / _FILE_NAME
         self._engine = engines.sqlite_engine(self._file) if self._file else engines.postgresql_engine(url)
         self._writer = threading.Lock()  # quicker and fairer than the database's own waiting
         self._keys: Keys | None = None
@@ -63,6 +64,13 @@ class Database:
         return self._keys or self.open()
 
     @property
+    def place(self) -> str:
+        """Where the store is, for messages. It leaves out the URL, which may hold a password."""
+        if self._file:
+            return str(self._file)
+        return "the PostgreSQL database of server.database_url"
+
+    @property
     def is_up(self) -> bool:
         """Whether nothing has failed since the last write, and the disk has not lately been full."""
         return not self._trouble and time.monotonic() > self._full_until
@@ -72,16 +80,20 @@ class Database:
         with self._failing_clearly("writing"):
             try:
                 keys = load_keys(self._state_dir)
-                if self._file and not self._file.exists():  # SQLite would let everyone read it
-                    self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    self._file.touch(mode=0o600)
+                self._make_file()
                 with self._transaction() as connection:
                     migrations.upgrade(connection)
-                    _check_key(connection, keys)
+                    _check_key(connection, keys, self._state_dir)
             except ValueError as error:
                 raise WrongStore(error) from None
         self._keys = keys
         return keys
+
+    def _make_file(self) -> None:
+        """SQLite would make one that everyone can read."""
+        if self._file and not self._file.exists():
+            self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file.touch(mode=0o600)
 
     def close(self) -> None:
         self._trouble, self._paused_until = "the gateway is stopping", float("inf")
@@ -101,6 +113,24 @@ class Database:
         with self._failing_clearly("writing"), self._transaction() as connection:
             yield connection
         self._trouble = ""
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """The store at one moment. It is neither made nor upgraded, since an earlier version may be running on it."""
+        with self._failing_clearly("reading"):
+            if self._file and not self._file.exists():
+                raise StoreError(f"there is none in {self._state_dir}")
+            with self._connect() as connection:
+                engines.begin_snapshot(connection)
+                yield connection
+
+    @contextmanager
+    def replacing(self) -> Iterator[Connection]:
+        """A writing transaction that makes no key and no tables, and takes a store with any key."""
+        with self._failing_clearly("writing"):
+            self._make_file()
+            with self._transaction() as connection:
+                yield connection
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -171,9 +201,23 @@ def _upsert_statement(dialect: str, table: Table) -> Executable:
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
 
 
-def _check_key(connection: Connection, keys: Keys) -> None:
-    fingerprint, stored = keys.name("fingerprint"), connection.scalar(select(tables.keys))
+def state_files(state_dir: Path) -> list[Path]:
+    """The key, and the files that SQLite may make."""
+    return [key_file(state_dir), *(state_dir / (_FILE_NAME + ending) for ending in ("", "-wal", "-shm", "-journal"))]
+
+
+def stored_fingerprint(connection: Connection) -> str | None:
+    found: str | None = connection.scalar(select(tables.keys.c.fingerprint))
+    return found
+
+
+def _check_key(connection: Connection, keys: Keys, state_dir: Path) -> None:
+    """A store that has no key yet takes this one."""
+    stored = stored_fingerprint(connection)
     if not stored:
-        connection.execute(insert(tables.keys).values(fingerprint=fingerprint))
-    elif stored != fingerprint:
-        raise ValueError(f"the store was made with another key; give every gateway that key in {VARIABLE}")
+        connection.execute(insert(tables.keys).values(fingerprint=keys.fingerprint))
+    elif stored != keys.fingerprint:
+        raise WrongStore(
+            f"the store was made with another key than the one in {key_place(state_dir)}; "
+            f"give every gateway and command the store's key, for example in {VARIABLE}"
+        )

@@ -51,6 +51,14 @@ def take_write_lock(connection: Connection) -> None:
             return
 
 
+def begin_snapshot(connection: Connection) -> None:
+    """Every statement then sees the store as the first one saw it, and no writer waits for them."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    else:
+        connection.exec_driver_sql("BEGIN")
+
+
 def is_disk_full(error: Exception) -> bool:
     """SQLite reports a file size limit or a quota as an I/O error."""
     if not isinstance(error, DBAPIError):

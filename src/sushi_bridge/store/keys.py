@@ -20,6 +20,11 @@ class Keys:
         self._cipher = AESGCM(hmac.digest(secret.encode(), b"sealing", "sha256"))
         self._naming = hmac.digest(secret.encode(), b"naming", "sha256")
 
+    @property
+    def fingerprint(self) -> str:
+        """It tells keys apart, and does not reveal them."""
+        return self.name("fingerprint")
+
     def name(self, *parts: object) -> str:
         return hmac.digest(self._naming, msgspec.json.encode(parts, order="sorted"), "sha256")[:16].hex()
 
@@ -32,17 +37,35 @@ class Keys:
         return self._cipher.decrypt(sealed[:_NONCE_BYTES], memoryview(sealed)[_NONCE_BYTES:], owner.encode())
 
 
+def key_file(state_dir: Path) -> Path:
+    return state_dir / "key"
+
+
+def key_place(state_dir: Path) -> str:
+    """Where the key in force is kept, for messages."""
+    if os.environ.get(VARIABLE):
+        return f"the environment variable {VARIABLE}"
+    return f"the file {key_file(state_dir)}"
+
+
+def has_key(state_dir: Path) -> bool:
+    return bool(os.environ.get(VARIABLE)) or key_file(state_dir).exists()
+
+
 def load_keys(state_dir: Path) -> Keys:
-    """Raises ValueError for a key that is too short."""
-    given, path = os.environ.get(VARIABLE), state_dir / "key"
-    if not given and not path.exists():
-        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Linked into place when whole: a crash leaves no half key, and of two first starts one wins.
-        with NamedTemporaryFile(dir=state_dir, buffering=0) as draft, suppress(FileExistsError):
-            draft.write(f"{secrets.token_hex(32)}\n".encode())
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
-    secret = (given or path.read_text(encoding="utf-8-sig")).strip()
-    if len(secret) < _LEAST_CHARACTERS:
-        raise ValueError(f"{VARIABLE if given else path}: expected a key of at least {_LEAST_CHARACTERS} characters")
-    return Keys(secret)
+    """Makes a key where there is none. Raises ValueError for a key that is too short."""
+    if not has_key(state_dir):
+        _make_key(state_dir)
+    secret = os.environ.get(VARIABLE) or key_file(state_dir).read_text(encoding="utf-8-sig")
+    if len(secret.strip()) < _LEAST_CHARACTERS:
+        raise ValueError(f"expected a key of at least {_LEAST_CHARACTERS} characters in {key_place(state_dir)}")
+    return Keys(secret.strip())
+
+
+def _make_key(state_dir: Path) -> None:
+    """The file is linked into place when it is whole, so a crash leaves no half key and one of two starts wins."""
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=state_dir, buffering=0) as draft, suppress(FileExistsError):
+        draft.write(f"{secrets.token_hex(32)}\n".encode())
+        os.fsync(draft.fileno())
+        os.link(draft.name, key_file(state_dir))
