@@ -126,7 +126,7 @@ def kind(request):
 
 
 @pytest.mark.parametrize("target_kind", ["sqlite", "postgresql"])
-@pytest.mark.parametrize("revision", ["0001", "0003", LATEST])
+@pytest.mark.parametrize("revision", ["0001", "0002", LATEST])
 def test_a_restored_store_is_the_same_as_the_upgraded_original(new_store, kind, target_kind, revision):
     source, target = new_store(kind).make(revision).fill(), new_store(target_kind)
     before = source.rows()
@@ -158,7 +158,7 @@ def test_a_backup_of_format_0004_still_serves_its_months(local_site, provider):
 def test_a_store_that_version_0_2_0_wrote_moves_whole_to_sqlite(old_site, provider):  # noqa: F811
     file = old_site.folder / "backup"
     assert old_site.run("backup", "-o", file).returncode == 0
-    assert b'"revision":"0003"' in file.read_bytes()
+    assert b'"revision":"0002"' in file.read_bytes()
     old_site.database_url = ""
     old_site.configure(provider.url)
     assert old_site.run("restore", file).returncode == 0
