@@ -1,4 +1,3 @@
-import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from sushi_bridge.harvest import queue
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.harvest.old_stores import count_unclaimed
 from sushi_bridge.model.months import Month, MonthState, name_months
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
@@ -116,9 +116,7 @@ def _narrowed(choice: Choice, wanted: str) -> Choice:
 
 
 def _natural_order(entry: Contents) -> list[str]:
-    """member-2 comes before member-10."""
-    label = re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.account.label)
-    return [entry.account.provider, label, entry.source]
+    return [entry.account.provider, natural_order(entry.account.label), entry.source]
 
 
 def _fields(entry: Contents) -> dict[str, str]:

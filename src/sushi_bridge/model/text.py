@@ -34,6 +34,11 @@ def fold(name: str) -> str:
     return name.lower().replace("_", "").replace(" ", "")
 
 
+def natural_order(text: str) -> str:
+    """A key for sorting, by which member-2 comes before member-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold())
+
+
 def mask(text: str, secrets: Iterable[str]) -> str:
     """Hide each secret, also where it is quoted as part of a URL or of JSON."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):

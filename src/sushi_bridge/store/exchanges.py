@@ -18,7 +18,7 @@ _LISTED = select(*(_column[name] for name in Exchange.__struct_fields__))
 def add(connection: Connection, keys: Keys, records: Sequence[tuple[Exchange, Details]]) -> int:
     """Gives the bytes that they take."""
     sealed = {each.id: keys.seal(msgspec.msgpack.encode(details), each.id) for each, details in records}
-    connection.execute(_ADD, [{**asdict(each), "size": len(sealed[each.id])} for each, _ in records])
+    connection.execute(_ADD, [{**asdict(each), "size": len(sealed[each.id]), "customers": ""} for each, _ in records])
     connection.execute(_ADD_BODY, [{"id": key, "data": data} for key, data in sealed.items()])
     return sum(map(len, sealed.values()))
 

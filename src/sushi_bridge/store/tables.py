@@ -117,6 +117,7 @@ exchanges = _table(
     number=Integer,
     lines=Integer,
     size=BigInteger,
+    customers=Text,
 )
 Index("exchanges_at", exchanges.c.at)
 
