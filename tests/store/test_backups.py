@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from sqlalchemy import MetaData, delete, insert, select, text
-from test_upgrade import check_it_is_whole, old_site, released  # noqa: F401
+from test_upgrade import SETTINGS, check_it_is_whole, old_site, released  # noqa: F401
 
 from replies import COUNTS, item51, report51
 from sushi_bridge.cli import main
@@ -160,8 +160,9 @@ def test_a_store_that_version_0_2_0_wrote_moves_whole_to_sqlite(old_site, provid
     assert old_site.run("backup", "-o", file).returncode == 0
     assert b'"revision":"0002"' in file.read_bytes()
     old_site.database_url = ""
-    old_site.configure(provider.url)
+    old_site.configure(provider.url, SETTINGS)
     assert old_site.run("restore", file).returncode == 0
+    assert "wait for their client's credentials: 3" in old_site.run("archive").stderr
     check_it_is_whole(old_site, provider)
 
 
