@@ -60,8 +60,8 @@ SAVED = {
     "a title above": [["Usage for the budget meeting"], [], *CLEAN],
     "an empty first column": [["", *row] for row in CLEAN],
     "other headings": changed({(FIRST_ROW - 1, 7): "METRIC TYPE", (FIRST_ROW - 1, 4): "Printed_ISSN"}),
-    "columns in another order": [row[::-1] if len(row) > 2 else row for row in CLEAN],
-    "a column of notes": [[*row, "Notes" if row == HEADINGS else "ok"] if len(row) > 2 else row for row in CLEAN],
+    "columns in another order": [row[::-1] for row in CLEAN],
+    "a column of notes": [[*row, "Notes" if row == HEADINGS else "ok"] for row in CLEAN],
     "no header": CLEAN[FIRST_ROW - 1 :],
     "blank rows, headings again and a note": [*inserted(FIRST_ROW + 1, [], [""] * 12, HEADINGS), ["Made by Vendor"]],
     "a blank count that the total explains": changed({(FIRST_ROW, 10): ""}),
@@ -86,6 +86,7 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_gives_the_clean_result(convert, form):
     response = convert(SAVED[form])
+    assert form == "no header" or response.root.findtext(".//{*}Customer/{*}Name") == "Lakeside College"
     assert (response.cells, response.numbers) == (CELLS, [])
     assert response.identifiers() == [("Print_ISSN", "0234-567X")]
 

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -36,6 +36,8 @@ _IDENTIFIERS = {
     "doi": "DOI",
     "proprietaryid": "Proprietary",
 }
+_SINGLE_VALUES = words("reportname reportid release institutionname customerid created createdby registryrecord")
+_LISTS = words("institutionid metrictypes reportfilters exceptions reportingperiod")
 _BOOKS = words("Book Reference_Work")
 _ITEMS_IN_WINDOW = 500
 
@@ -67,12 +69,18 @@ def read_release_5(table: Table) -> Reply:
 
 
 def _labels(table: Table) -> dict[str, str]:
-    """The header's values by their labels. Under a semicolon as the separator, a list may span several cells."""
+    """The header's values by their labels."""
     labels = {}
     for row in table.above:
-        filled = list(filter(None, map(clean, row)))
-        if filled:
-            labels[key_of(filled[0])] = "; ".join(filled[1:])
+        texts = list(map(clean, row))
+        for column, label in enumerate(map(key_of, texts)):
+            if label in _LISTS or label in _SINGLE_VALUES:
+                # Moving the table's columns can put a value before its label.
+                before = list(filter(None, texts[:column]))
+                values = before[-1:] or list(takewhile(bool, texts[column + 1 :]))
+                # With a semicolon as the separator, a list may span several cells.
+                labels[label] = "; ".join(values if label in _LISTS else values[:1])
+                break
     return labels
 
 
