@@ -10,6 +10,7 @@ from harness import Bench
 # Each is loaded in its turn and the tools come first, since a child's peak memory starts from this process's.
 PARTS = {
     "tools": "tools:run",
+    "files": "files:run",
     "large": "large:run",
     "growth": "large:run_growth",
     "load": "load:run",
