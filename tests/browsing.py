@@ -26,3 +26,7 @@ def use(page, name):
 def fill(page, name, text):
     reach(page, name)
     page.keyboard.type(text)
+
+
+def shown(page):
+    return page.locator("main").inner_text()

@@ -1,0 +1,122 @@
+"""The console's Compare pages."""
+
+import csv
+import re
+
+from browsing import fill, reach, shown, submit, use
+from replies import COUNTS, exception, item51, report51, row
+from support import Response, as_bytes, soap, translated
+
+MARKUP = '<b id="x">bold</b><script>document.title="run"</script>'
+FORMULA = "=HYPERLINK(1)"
+GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
+
+
+def test_try_shows_four_messages_and_leads_to_the_rows_behind_a_count(tab, provider):
+    provider.reply(GOOD)
+    use(tab, "Try")
+    for name, text in [("Customer ID", "demo"), ("Requestor ID", "sesame"), ("Begin", "2025-01"), ("End", "2025-03")]:
+        fill(tab, name, text)
+    submit(tab)
+    request, calls, reply, answer = tab.locator("pre").all_inner_texts()
+    assert "<ID>demo</ID>" in request and "requestor_id=***" in calls and '"2025-02": 28' in reply
+    assert "<Count>7</Count>" in answer and "With usage: 2025-01 to 2025-03" in shown(tab)
+    assert tab.locator("pre .nt").count() > 50 and "sesame" not in tab.content()
+    reach(tab, "Download: 4.")
+    with tab.expect_download() as download:
+        tab.keyboard.press("Enter")
+    assert Response(download.value.path().read_bytes()).by_month == COUNTS
+    use(tab, "Compare the answer")
+    assert "agree on 3 counts" in shown(tab) and tab.locator("svg rect").count() == 6
+    use(tab, "2025-02")
+    assert re.search(r"Left out of it.*28\s+left out: TDM", shown(tab), re.DOTALL)
+
+
+def test_others_text_stays_text_on_every_page_and_in_the_export(tab, gateway, provider, tmp_path):
+    marked = report51(item51(Title=MARKUP), item51(Title=FORMULA, Item_ID={}), exceptions=[exception(7, MARKUP)])
+    provider.reply(marked)
+    provider.reply(MARKUP.encode(), 503)
+    provider.reply(exception(2000, MARKUP), path="/r51/status")
+    provider.reply(exception(2020, MARKUP), path="/r51/reports")
+    ids = [gateway.post(soap(customer=MARKUP + each)).headers["X-Exchange-ID"] for each in "ab"]
+    tab.set_viewport_size({"width": 360, "height": 700})
+
+    def check():
+        assert '<b id="x">' in shown(tab) and tab.locator("b, script").count() == 0 and tab.title() != "run"
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+    fill(tab, "Customer ID", "x")
+    submit(tab)
+    check()
+    for page in ("harvests", "exchanges", *(f"exchange?id={each}" for each in ids)):
+        tab.goto(page)
+        check()
+    tab.goto("compare")
+    (tmp_path / "old.xml").write_bytes(translated(report51(item51(row({"2025-01": 1, "2025-03": 1})))).body)
+    (tmp_path / "new.json").write_bytes(as_bytes(marked))
+    for files, problem in ((["new.json", "old.xml"], True), (["old.xml", "new.json"], False)):
+        for field, name in zip(tab.locator("[type=file]").all(), files, strict=True):
+            field.set_input_files(tmp_path / name)
+        tab.locator("[type=file]").last.focus()
+        use(tab, "Compare")
+        assert ("cannot be read" in shown(tab)) == problem
+    check()
+    reach(tab, "the differences as TSV")
+    with tab.expect_download() as download:
+        tab.keyboard.press("Enter")
+    cells = {
+        cell
+        for each in csv.reader(download.value.path().read_text("utf-8-sig").splitlines(), delimiter="\t")
+        for cell in each
+    }
+    assert f"'{FORMULA}" in cells and FORMULA not in cells
+    fill(tab, "Title or identifier", "bold")
+    submit(tab)
+    assert "Found: 1." in shown(tab)
+    use(tab, "2025-01")
+    check()
+
+
+def test_only_a_login_may_upload_a_large_file(gateway):
+    files = {"soap": translated(GOOD).body, "json": as_bytes(GOOD) + b" " * 9 * 2**20}
+    with gateway.console(gateway.token) as client:
+        assert "agree on 3 counts" in client.post("compare", data={"csrf": client.csrf()}, files=files).text
+    with gateway.connect() as connection:
+        connection.sendall(
+            b"POST /console/compare HTTP/1.1\r\nCookie: sushi-bridge=x\r\nContent-Length: 9999999\r\n\r\n"
+        )
+        assert b" 413 " in connection.recv(100)
+
+
+def test_an_answer_from_two_replies_is_compared_with_each(gateway, provider):
+    provider.reply(GOOD)
+    gateway.ask(end="2025-02")
+    exchange = gateway.post(soap()).headers["X-Exchange-ID"]
+    with gateway.console(gateway.token) as client:
+        assert "demo, for 2025-01 to 2025-02" in client.get("exchange", params={"id": exchange}).text
+        for reply, counts in ((0, "2 counts"), (1, "1 count")):
+            form = {"id": exchange, "member": reply, "csrf": client.csrf()}
+            assert f"agree on {counts}" in client.post("compare", data=form).text
+
+
+def test_each_member_of_a_consortium_can_be_compared(gateway, provider):
+    provider.reply([{"Customer_ID": "a"}, {"Customer_ID": "b"}], path="/r51/members")
+    provider.reply(GOOD)
+    provider.reply(report51(item51(), item51(Title="Other")))
+    exchange = gateway.post(soap("CR1")).headers["X-Exchange-ID"]
+    with gateway.console(gateway.token) as client:
+        for member, counts in ((0, 3), (1, 6)):
+            assert (
+                f"agree on {counts} "
+                in client.post("compare", data={"id": exchange, "member": member, "csrf": client.csrf()}).text
+            )
+
+
+def test_an_empty_reply_to_the_plain_request_is_compared_as_no_usage(gateway, provider):
+    provider.reply(report51(exceptions=[exception(3060)]))
+    exchange = gateway.post(soap()).headers["X-Exchange-ID"]
+    with gateway.console(gateway.token) as client:
+        assert (
+            "Both sides say that there was no usage"
+            in client.post("compare", data={"id": exchange, "csrf": client.csrf()}).text
+        )
