@@ -3,6 +3,7 @@
 import re
 import ssl
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 from sushi_bridge.config.clients import read_client, read_networks
@@ -57,7 +58,8 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
         sources.folder,
     )
     if server.accounts_file:
-        add_accounts(accounts, sources.read(server.accounts_file, "server.accounts_file"), server.accounts_file)
+        sheet = sources.read(server.accounts_file, "server.accounts_file")
+        config = replace(config, sheet_rows=add_accounts(accounts, sheet, server.accounts_file))
     _check_urls(config)
     _check_reports(config)
     return config

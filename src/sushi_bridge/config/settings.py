@@ -148,6 +148,7 @@ class Config:
     tls: ssl.SSLContext | None = None
     authorities: str = ""  # the text of harvest.ca_file
     folder: Path = Path()  # of the file
+    sheet_rows: Mapping[tuple[str, str], str] = field(default_factory=dict)  # by provider and incoming ID, for people
 
     @property
     def state_dir(self) -> Path:

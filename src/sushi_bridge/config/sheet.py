@@ -14,6 +14,7 @@ from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.spreadsheets.cells import SEPARATORS, Rows, column_letter
 
 Accounts = Mapping[str, dict[str, Account]]
+AccountKey = tuple[str, str]  # the provider and the incoming ID
 
 _TITLE_ROWS = 20
 _HEADINGS = {
@@ -26,8 +27,8 @@ _HEADINGS = {
 }
 
 
-def add_accounts(accounts: Accounts, content: bytes, file_name: str) -> None:
-    """`accounts` has an entry for each provider."""
+def add_accounts(accounts: Accounts, content: bytes, file_name: str) -> dict[AccountKey, str]:
+    """`accounts` has an entry for each provider. Gives the row in which each of the sheet's accounts stands."""
     try:
         tables = list(_tables(content))
         if not tables:
@@ -35,8 +36,10 @@ def add_accounts(accounts: Accounts, content: bytes, file_name: str) -> None:
                 f"expected CSV or xlsx with a row of headings among its first {_TITLE_ROWS}: provider and customer_id, "
                 "and any of incoming_id, requestor_id, api_key and platform"
             )
-        if not sum(_add_rows(accounts, *table) for table in tables):
+        rows = {key: row for table in tables for key, row in _add_rows(accounts, *table).items()}
+        if not rows:
             raise ConfigError("expected accounts below the headings")
+        return rows
     except ConfigError as error:
         raise ConfigError(f"{file_name}: {error}") from None
 
@@ -86,8 +89,10 @@ def _columns(place: str, headings: list[str]) -> dict[str, int]:
     return columns
 
 
-def _add_rows(accounts: Accounts, place: str, headings: list[str], rows: Iterator[tuple[int, list[str]]]) -> int:
-    columns, added = _columns(place, headings), 0
+def _add_rows(
+    accounts: Accounts, place: str, headings: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> dict[AccountKey, str]:
+    columns, added = _columns(place, headings), {}
     for number, row in rows:
         try:
             if not place and any(map(str.strip, row[len(headings) :])):
@@ -96,8 +101,7 @@ def _add_rows(accounts: Accounts, place: str, headings: list[str], rows: Iterato
                 )
             cells = {name: _cell(row, column) for name, column in columns.items()}
             if any(cells.values()) and row != headings:
-                _add(accounts, cells, columns)
-                added += 1
+                added[_add(accounts, cells, columns)] = f"{place}row {number}"
         except _Mistake as mistake:
             column, expected = mistake.args
             name = next((f" ({name})" for name, each in columns.items() if each == column), "")
@@ -120,7 +124,7 @@ def _cell(row: list[str], column: int) -> str:
     return cell.strip()
 
 
-def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) -> None:
+def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) -> AccountKey:
     typed, incoming = cells.pop("provider"), cells.pop("incoming_id", "") or cells["customer_id"]
     named = [typed] if typed in accounts else [name for name in accounts if _folded(name) == _folded(typed)]
     if len(named) != 1:
@@ -131,3 +135,4 @@ def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) 
     if accounts[named[0]].setdefault(incoming, account) != account:
         column = columns.get("incoming_id", columns["customer_id"])
         raise _Mistake(column, f"each ID once for {named[0]}, but this one already has another account")
+    return named[0], incoming

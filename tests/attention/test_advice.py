@@ -1,0 +1,110 @@
+"""The advice for each Exception, and where it says that a refused value is set."""
+
+import runpy
+
+import pytest
+
+from support import ROOT
+from sushi_bridge import config
+from sushi_bridge.attention.advice import ADVICE, Advisor, advice_for
+from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.model.notices import MESSAGES
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.translation.exceptions import ABOUT_PARAMETERS
+
+TOML = """
+[server]
+accounts_file = "accounts.csv"
+[providers.p]
+url = "https://p.example"
+api_key = "sesame-p"
+accounts.own = { api_key = "sesame-own", customer_id = "C-1" }
+accounts.twin = { api_key = "sesame-twin", customer_id = "C-1" }
+accounts.bare = {}
+accounts."St. Mary {0}" = { api_key = "sesame-mary" }
+accounts.sesame-id = { requestor_id = "sesame-id" }
+accounts.old.release_5 = { api_key = "sesame-old" }
+[providers.r5]
+url = "https://r5.example"
+release = "5"
+api_key = "sesame-unused"
+release_5.api_key = "sesame-5"
+[providers.passed]
+url = "https://passed.example"
+api_key_from = "email"
+[providers.keyless]
+url = "https://keyless.example"
+[providers.press.accounts.LIB]
+"""
+
+
+@pytest.fixture
+def settings(tmp_path):
+    (tmp_path / "accounts.csv").write_text("provider,customer_id,api_key\np,listed,sesame-row\np,keyless,\np,more,k")
+    (tmp_path / "c.toml").write_text(TOML)
+    return config.load(tmp_path / "c.toml")
+
+
+@pytest.mark.parametrize(
+    ("number", "provider", "customers", "ending"),
+    [
+        (2020, "p", ["own"], "The API key is set in `[providers.p.accounts.own]`."),
+        (2020, "p", ["St. Mary {0}"], 'is set in `[providers.p.accounts."St. Mary {0}"]`.'),
+        (2020, "p", ["listed"], "The API key is set in row 2 of the accounts sheet accounts.csv."),
+        (2020, "p", ["keyless", "bare", "other"], "old one. The API key is set in `[providers.p]`."),
+        (
+            2020,
+            "p",
+            ["listed", "more"],
+            "one. The API key is set in each account's row of the accounts sheet accounts.csv.",
+        ),
+        (2020, "p", ["old"], "p]`. The API key for Release 5 is set in `[providers.p.accounts.old.release_5]`."),
+        (2020, "r5", ["any"], "old one. The API key for Release 5 is set in `[providers.r5.release_5]`."),
+        (2020, "passed", ["any"], "The API key comes from the email in the ERM's request."),
+        (2020, "keyless", ["any"], "No API key is set; add `api_key` to `[providers.keyless]`."),
+        (2010, "p", ["own"], "The customer ID is set in `[providers.p.accounts.own]`."),
+        (2010, "p", ["bare"], "ERM's request, unless you add `customer_id` to `[providers.p.accounts.bare]`."),
+        (2010, "p", ["other"], "The customer ID comes from the ERM's request."),
+        (2000, "p", ["sesame-id"], '`[providers.p.accounts."***"]`. The API key is set in `[providers.p]`.'),
+        (2000, "keyless", ["any"], "The requestor ID comes from the ERM's request."),
+        (1000, "p", [], "The URL is set in `[providers.p]`."),
+        (2010, "press", ["other"], "and import its usage."),
+        (3031, "press", ["LIB"], "and import it."),
+        (2020, "removed", ["any"], "in place of the old one."),
+        (417, "p", [], "The report itself can be used."),
+    ],
+)
+def test_the_advice_says_where_the_value_is_set(settings, number, provider, customers, ending):
+    advice = advice_for(number, settings, provider, *customers)
+    assert advice.endswith(ending) and "sesame" not in advice
+
+
+def test_it_names_only_the_release_that_refused_where_that_is_known(settings):
+    assert "release_5" not in advice_for(2020, settings, "p", "old", release="5.1")
+    assert "`[providers.p]`" not in advice_for(2020, settings, "p", "old", release="5")
+
+
+def test_the_gateways_own_refusal_is_not_blamed_on_the_credentials(settings):
+    assert "[clients.NAME]" in advice_for(2010, settings, "p", "own", is_admitted=False)
+
+
+def test_a_stored_account_leads_back_to_its_table(settings):
+    keys = Keys("k" * 32)
+    advisor = Advisor(settings, keys)
+    for customer_id in ("own", "twin", "sesame-id"):
+        account = account_of(settings, keys, "p", Requester(customer_id))
+        assert advisor.customer_id("p", account.id, account.label) == customer_id
+    assert advisor.customer_id("p", f"{account.id}/member", "own") == "sesame-id"
+    stranger = account_of(settings, keys, "p", Requester("other"))
+    assert advisor.advice(2010, "p", stranger.id, stranger.label).endswith("the ERM's request.")
+
+
+def test_every_exception_that_a_client_can_get_has_advice():
+    assert MESSAGES.keys() - ADVICE.keys() == ABOUT_PARAMETERS - {3050, 3060}
+
+
+def test_the_manuals_table_is_what_the_advice_generates():
+    script = runpy.run_path(str(ROOT / "docs/exceptions_table.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert ADVICE[2020].step in page
+    assert page == script["updated_page"](), "run: python docs/exceptions_table.py"
