@@ -1,0 +1,182 @@
+"""Builds a configuration and a store in which many accounts have five years of months.
+
+    python benchmarks/large_archive.py FOLDER ACCOUNTS
+
+The reports are small, and go in through the product's own intake and archive. A few accounts in each hundred have a
+refused key, a busy provider, a gap, a restatement or a copy that is held back.
+"""
+
+import json
+import random
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from sushi_bridge import config
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.copies import Origin
+from sushi_bridge.archive.intake import Extract, take_in
+from sushi_bridge.archive.storage import Archive, Arrival
+from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.harvest import states
+from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
+from sushi_bridge.model.notices import Notice
+from sushi_bridge.model.request import Query, ReportRequest
+from sushi_bridge.model.times import DAY, HOUR, day_of
+from sushi_bridge.store import harvests, replies
+from sushi_bridge.store.database import Database
+from sushi_bridge.translation.months import PROCESSING_DAYS
+from sushi_bridge.translation.selection import scope_of
+
+CLOSED_PORT = "http://127.0.0.1:9"
+YEARS = 5
+REPORTS = {
+    "acme": ["JR1", "BR2", "DB1"],
+    "borealis": ["JR1", "DB1"],
+    "cobalt": ["JR1"],
+    "delta": ["JR1", "DB1"],
+    "small-press": ["JR1"],
+}
+IMPORTED = "small-press"  # It has no API.
+TROUBLES = {"": 88, "refused": 2, "busy": 2, "gap": 3, "restated": 3, "held back": 2}  # in a hundred accounts
+_VARIANTS = 4  # Accounts share this many different replies, since taking one in is slower than storing it.
+
+
+def build(folder: Path, accounts: int, url: str = CLOSED_PORT, seed: int = 1) -> Path:
+    """Gives the configuration's path. The client `erm`, with the password `benchmark`, may ask for every account."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = _configure(folder, accounts, url)
+    settings, draws = config.load(path), random.Random(seed)
+    with closing(Database(settings.state_dir)) as database:
+        filler = _Filler(Archive(database), settings, time.time())
+        for provider, own in settings.accounts.items():
+            for customer_id in own:
+                (trouble,) = draws.choices(list(TROUBLES), list(TROUBLES.values()))
+                filler.fill(provider, customer_id, draws.randrange(_VARIANTS), trouble)
+    return path
+
+
+def _configure(folder: Path, accounts: int, url: str) -> Path:
+    rows, names = ["provider,incoming_id,customer_id,requestor_id,api_key"], list(REPORTS)
+    for number in range(accounts):
+        provider, member = names[number % len(names)], number // len(names) + 1
+        secrets = "," if provider == IMPORTED else f"requestor-{number:06},key-{number:08x}"
+        rows.append(f"{provider},member-{member},C{number:06},{secrets}")
+    (folder / "accounts.csv").write_text("\n".join(rows))
+    lines = ["[server]", 'accounts_file = "accounts.csv"']
+    lines += ["[clients.erm]", 'password = "benchmark"', 'allow = { "*" = "*" }']
+    for name, reports in REPORTS.items():
+        lines += [f"[providers.{name}]", f"reports = {json.dumps(reports)}"]
+        if name != IMPORTED:
+            lines += [f'url = "{url}/{name}"', "min_interval_seconds = 0"]
+    path = folder / "gateway.toml"
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+class _Filler:
+    def __init__(self, archive: Archive, settings: config.Config, now: float) -> None:
+        self._archive = archive
+        self._settings = settings
+        self._now = now
+        last = Month.of(day_of(now - PROCESSING_DAYS * DAY)).plus(-1)
+        self._years = [MonthRange(last.plus(-12 * n - 11), last.plus(-12 * n)) for n in reversed(range(YEARS))]
+        self._queries: dict[str, Query] = {}  # by source
+        self._extracts: dict[tuple[str, MonthRange, int | None], Extract] = {}
+
+    def fill(self, provider: str, customer_id: str, variant: int, trouble: str) -> None:
+        """Each year is one delivery. The trouble concerns the last year of the Title Report."""
+        for report in (each for each in REPORTS[provider] if each in ("JR1", "DB1")):
+            request = ReportRequest(report, "4")
+            job = Job.of(self._settings, provider, Requester(customer_id), request, self._years[-1])
+            if job.recipe.source not in self._queries:
+                self._queries[job.recipe.source] = job.query()
+            self._fill_source(job, variant, trouble if report == "JR1" else "")
+
+    def _fill_source(self, job: Job, variant: int, trouble: str) -> None:
+        years, fetched_at = list(self._years), self._now - HOUR
+        if trouble in ("refused", "busy", "gap"):
+            years[-1] = MonthRange(years[-1].first, years[-1].last.plus(-2))
+        if trouble:
+            fetched_at = self._now - 20 * DAY
+        self._store(job, [self._arrival(job, months, variant, fetched_at) for months in years], fetched_at)
+        month = MonthRange(years[-1].last.plus(-3), years[-1].last.plus(-3))
+        if trouble == "restated":
+            self._note_recipient(job, month)
+            self._store(job, [self._arrival(job, month, variant + 1, self._now - HOUR)], self._now - HOUR)
+        if trouble == "held back":
+            empty = self._arrival(job, month, None, self._now - HOUR)
+            self._store(job, [empty], self._now - HOUR)
+        if job.settings.url:
+            self._queue(replace(job, months=years[-1]), fetched_at, None)
+        if job.settings.url and trouble == "refused":
+            self._queue(job, self._now - HOUR, Notice(2020, 'The provider sent 2020 "APIKey Invalid".'))
+        if job.settings.url and trouble == "busy":
+            self._queue(job, self._now - HOUR, Notice(1010, 'The provider sent 1010 "Service Busy".'))
+
+    def _arrival(self, job: Job, months: MonthRange, variant: int | None, fetched_at: float) -> Arrival:
+        """Without a variant, the reply is empty."""
+        query = replace(self._queries[job.recipe.source], months=months)
+        key = (query.source, months, variant)
+        if key not in self._extracts:
+            reply = read_reply(_reply(query.source, months, variant))
+            self._extracts[key] = take_in(reply, months, scope_of(reply, query))
+        extract = self._extracts[key]
+        verdict = Verdict(MonthState.USAGE)
+        if variant is None:
+            verdict = Verdict(MonthState.NO_USAGE, "the provider lists the month as available")
+        origin, file_name = Origin.API, ""
+        if not job.settings.url:
+            origin, file_name = Origin.IMPORT, f"TR {months}.xlsx"
+        delivery = Delivery(replies.new_id(), query, "5.1", fetched_at, [extract.summary], file_name=file_name)
+        return Arrival(delivery, [extract.blocks], dict.fromkeys(months, verdict), origin=origin)
+
+    def _store(self, job: Job, arrivals: list[Arrival], at: float) -> None:
+        account = job.account(self._archive.database.keys)
+        for arrival in arrivals:
+            self._archive.write_blocks(arrival, at)
+        with self._archive.database.writing() as connection:
+            for arrival in arrivals:
+                self._archive.make_current(connection, account, arrival, job.recipes, at)
+
+    def _note_recipient(self, job: Job, months: MonthRange) -> None:
+        account = job.account(self._archive.database.keys)
+        with self._archive.database.writing() as connection:
+            holding = self._archive.look_up(connection, account, job.recipe, months)
+            upkeep.note_recipients(connection, [(key, "erm", job.recipe.name) for key in holding.copy_ids])
+
+    def _queue(self, job: Job, at: float, failure: Notice | None) -> None:
+        """A busy provider has asked for two days, so no gateway that opens the store calls it."""
+        running = states.started(job.as_harvest(self._archive.database.keys, at), at)
+        if failure:
+            ended = states.set_back(running, at, failure, self._settings.harvest, retry_after=str(2 * DAY))
+        else:
+            ended = states.stored(running, at, MonthState.USAGE * len(job.months))
+        with self._archive.database.writing() as connection:
+            harvests.save(connection, ended)
+
+
+def _reply(source: str, months: MonthRange, variant: int | None) -> bytes:
+    kinds = {"Journal": ["Total_Item_Requests"], "Book": ["Total_Item_Requests", "Unique_Title_Requests"]}
+    name = "Title"
+    if source == "DR":
+        name, kinds = "Database", {"Database_Full": ["Searches_Regular", "Total_Item_Investigations"]}
+    draws, items = random.Random(f"{source} {months} {variant}"), []
+    for data_type, metrics in kinds.items() if variant is not None else ():
+        for number in range(1, 6):
+            counts = {str(month): draws.randint(1, 400) for month in months}
+            attributes = {"Data_Type": data_type, "Access_Type": "Controlled", "Access_Method": "Regular"}
+            row = {**attributes, "Performance": dict.fromkeys(metrics, counts)}
+            title = f"{data_type.replace('_', ' ')} {number}"
+            items.append({name: title, "Publisher": "Press", "Platform": "Site", "Attribute_Performance": [row]})
+    dates = {"Begin_Date": str(months.first.first_day), "End_Date": str(months.last.last_day)}
+    header = {"Release": "5.1", "Report_ID": source, "Created_By": "Vendor", "Report_Filters": dates}
+    return json.dumps({"Report_Header": header, "Report_Items": items}).encode()
+
+
+if __name__ == "__main__":
+    print(build(Path(sys.argv[1]), int(sys.argv[2])))
