@@ -20,6 +20,9 @@ _UNIT = "\x1f"
 Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     MonthKey = str
 else:
     # As a Literal, msgspec checks "2025-03" in C and allocates no string for it.
@@ -175,10 +178,11 @@ class Lines:
     items: Sequence[ItemText]
     data_types: Sequence[str]
     years: Sequence[str]  # of publication, in JR5; there an item's lines follow each other
-    columns: Sequence[Sequence[int]]  # month after month, each with the report's metrics
+    columns: "NDArray[np.int64] | Sequence[Sequence[int]]"  # month after month, each with the report's metrics
 
     def __iter__(self) -> Iterator[Line]:
-        for item, data_type, year, *counts in zip(self.items, self.data_types, self.years, *self.columns, strict=True):
+        columns = self.columns if isinstance(self.columns, Sequence) else self.columns.tolist()
+        for item, data_type, year, *counts in zip(self.items, self.data_types, self.years, *columns, strict=True):
             yield Line(as_item(item), data_type, year, tuple(None if count == BLANK else count for count in counts))
 
 

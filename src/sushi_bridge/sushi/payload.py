@@ -1,9 +1,13 @@
 """Writing a Release 3 or 4 report from byte templates, which is many times faster than building a tree."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, groupby, repeat
-from operator import ne
-from typing import Any
+from functools import cache
+from itertools import compress, groupby
+from operator import itemgetter, ne
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.profiles import Profile
@@ -15,6 +19,8 @@ from sushi_bridge.sushi.namespaces import COUNTER
 
 Piece = bytes | Iterable[tuple[bytes, int]]
 """A part of a message: some text, or a customer's items. Those come page by page, each with its number of lines."""
+Texts = NDArray[np.object_]
+"""Short byte strings, which are joined into the text of a page."""
 
 ID_TYPES = {
     "print_issn": "Print_ISSN",
@@ -25,7 +31,7 @@ ID_TYPES = {
 }
 _END_ID = "</Value></ItemIdentifier>"
 _END_ITEM = b"</ReportItems>\n"
-_REMEMBERED = 24_000  # ItemPerformance elements of each category
+_SMALL_COUNTS = 4096
 # MISO reads a Release 3 search only from the first Instance, and only under this MetricType.
 _MISO_METRICS = {"search_reg": "count", "search_fed": ""}
 
@@ -51,54 +57,86 @@ def write_report(
 
 
 def _items(customer: Customer, heads: "_Heads", renamed: Mapping[str, str]) -> Iterator[tuple[bytes, int]]:
-    """A page is written column by column, so that no Python code runs for a count that has occurred before."""
-    performances = [
-        _Performances(month, category, [renamed.get(metric, metric) for metric in metrics], len(customer.months))
-        for month in customer.months
-        for category, metrics in groupby(customer.metrics, CATEGORIES.__getitem__)
-    ]
+    performances = _Performances(customer.months, customer.metrics, renamed)
     for page in customer.pages:
-        columns = iter(page.columns)
-        written = [each.of(page.years, [next(columns) for _ in each.metrics]) for each in performances]
-        starts, ends = _starts_and_ends(page, heads)
-        yield b"".join(chain.from_iterable(zip(starts, *written, ends, strict=False))), len(page.items)
+        pieces = np.empty((len(page.items), 2 * len(page.columns) + 2), object)
+        pieces[:, 0], pieces[:, -1] = _starts_and_ends(page, heads)
+        is_written = performances.fill(pieces[:, 1:-1], page)
+        if not is_written.all():
+            pieces = pieces[np.pad(is_written.repeat(2, axis=1), ((0, 0), (1, 1)), constant_values=True)]
+        yield b"".join(pieces.ravel().tolist()), len(page.items)
 
 
-def _starts_and_ends(page: Lines, heads: "_Heads") -> tuple[Iterable[bytes], Iterable[bytes]]:
+def _starts_and_ends(page: Lines, heads: "_Heads") -> tuple[Texts, Texts]:
     """In JR5 the lines of an item's years go into one ReportItems element."""
     if not page.years[0]:
-        return heads.of(page.items, page.data_types), repeat(_END_ITEM)
+        return _as_texts(heads.of(page.items, page.data_types)), _as_texts([_END_ITEM])
     changes = list(map(ne, page.items, page.items[1:]))
     firsts = [True, *changes]
     written = iter(heads.of(list(compress(page.items, firsts)), list(compress(page.data_types, firsts))))
     starts = [next(written) if is_first else b"" for is_first in firsts]
-    return starts, [_END_ITEM if is_last else b"" for is_last in [*changes, True]]
+    return _as_texts(starts), _as_texts(_END_ITEM if is_last else b"" for is_last in [*changes, True])
 
 
-class _Performances(dict[Any, bytes]):
-    """The ItemPerformance elements of one month and category, by their year and counts. Most counts recur."""
+def _as_texts(texts: Iterable[bytes]) -> Texts:
+    return np.fromiter(texts, object)
 
-    def __init__(self, month: Month, category: str, metrics: Sequence[str], months: int) -> None:
-        self.metrics = metrics
-        self._period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
-        self._category = category
-        self._most = _REMEMBERED // months
 
-    def of(self, years: Sequence[str], columns: Sequence[Sequence[int]]) -> Iterator[bytes]:
-        if len(self) > self._most:
-            self.clear()
-        is_plain = len(columns) == 1 and not years[0]  # A bare count is the quickest key.
-        return map(self.__getitem__, columns[0] if is_plain else zip(years, *columns, strict=True))
+def _count_piece(count: int, *, is_last: bool) -> bytes:
+    return b"%d</Count></Instance>%b" % (count, b"</ItemPerformance>" if is_last else b"")
 
-    def __missing__(self, key: Any) -> bytes:
-        year, *counts = ("", key) if isinstance(key, int) else key
-        instances = ""
-        for metric, count in zip(self.metrics, counts, strict=True):
-            if metric and count != BLANK:
-                instances += f"<Instance><MetricType>{metric}</MetricType><Count>{count}</Count></Instance>"
-        opening = f'<ItemPerformance PubYr="{year}">' if year else "<ItemPerformance>"
-        element = f"{opening}{self._period}<Category>{self._category}</Category>{instances}</ItemPerformance>"
-        return self.setdefault(key, element.encode() if instances else b"")
+
+@cache
+def _small_counts() -> Texts:
+    """Each count is there twice: inside its ItemPerformance, and at the end of it."""
+    return _as_texts(_count_piece(n, is_last=is_last) for n in range(_SMALL_COUNTS) for is_last in (False, True))
+
+
+class _Performances:
+    """Writes the ItemPerformance elements, one for each month and category.
+
+    Each count becomes two pieces, which numpy picks from tables, so that no Python code runs for it. The first piece
+    leads up to the number, and opens the element if the count is its first. The second piece is the rest.
+    """
+
+    def __init__(self, months: Sequence[Month], metrics: Sequence[str], renamed: Mapping[str, str]) -> None:
+        self._columns = [(month, CATEGORIES[each], renamed.get(each, each)) for month in months for each in metrics]
+        self._has_name = np.array([bool(name) for _, _, name in self._columns])
+        sizes = [len(list(columns)) for _, columns in groupby(self._columns, itemgetter(0, 1))]
+        self._element_ends = np.cumsum(sizes).repeat(sizes)  # for each column, the first one after its element
+        self._element_starts = self._element_ends - np.repeat(sizes, sizes)
+        self._openings = cache(self._openings_of)
+
+    def _openings_of(self, year: str) -> Texts:
+        """Each column is there twice: inside its element, and at the start of it."""
+        element = f'<ItemPerformance PubYr="{year}">' if year else "<ItemPerformance>"
+        texts = []
+        for month, category, name in self._columns:
+            period = f"<Period><Begin>{month.first_day}</Begin><End>{month.last_day}</End></Period>"
+            instance = f"<Instance><MetricType>{name}</MetricType><Count>"
+            texts += [instance, f"{element}{period}<Category>{category}</Category>{instance}"]
+        return _as_texts(map(str.encode, texts))
+
+    def fill(self, pieces: Texts, page: Lines) -> NDArray[np.bool_]:
+        """`pieces` has a row for each line, with two places for each count. Gives which counts are to be written."""
+        counts = np.asarray(page.columns).T
+        is_written = (counts != BLANK) & self._has_name
+        written_before = np.zeros((len(counts), len(self._columns) + 1), np.int32)
+        np.cumsum(is_written, axis=1, out=written_before[:, 1:])
+        is_first = written_before[:, :-1] == written_before[:, self._element_starts]
+        is_last = written_before[:, 1:] == written_before[:, self._element_ends]
+
+        years = {year: number for number, year in enumerate(dict.fromkeys(page.years))}
+        places = 2 * np.arange(len(self._columns)) + is_first
+        if len(years) > 1:
+            places += 2 * len(self._columns) * np.array(list(map(years.__getitem__, page.years)))[:, np.newaxis]
+        pieces[:, 0::2] = np.concatenate(list(map(self._openings, years))).take(places)
+        pieces[:, 1::2] = _small_counts().take(2 * counts + is_last, mode="clip")
+        is_large = counts >= _SMALL_COUNTS
+        if is_large.any():
+            large = zip(counts[is_large].tolist(), is_last[is_large].tolist(), strict=True)
+            pieces[:, 1::2][is_large] = _as_texts(_count_piece(count, is_last=last) for count, last in large)
+        return cast(NDArray[np.bool_], is_written)
 
 
 class _Heads:

@@ -167,7 +167,7 @@ class Tally:
             page = slice(start, int(np.searchsorted(item_numbers, last_item, "right")))
             items = list(map(sums.items.__getitem__, item_numbers[page].tolist()))
             data_types, years = zip(*map(self._line_kinds.__getitem__, line_kinds[page].tolist()), strict=True)
-            yield Lines(items, data_types, years, cells[page].reshape(len(items), -1).T.tolist())
+            yield Lines(items, data_types, years, cells[page].reshape(len(items), -1).T)
             start = page.stop
 
 
