@@ -22,7 +22,7 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from harness import CLIENT, Bench, Service, heading, post, require, row, seconds_text, service, soap_request
 from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.provider import Provider
+from sushi_bridge.mock.provider import MockProvider
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY
 from sushi_bridge.web.server import Server
@@ -39,13 +39,13 @@ SHIFTED += "from sushi_bridge.cli import main; main(sys.argv[2:])"
 Job = tuple[str, str, str]  # provider, member, report
 
 
-def mocks(bench: Bench, size: int) -> dict[str, Provider]:
+def mocks(bench: Bench, size: int) -> dict[str, MockProvider]:
     chance, made = random.Random(bench.seed), {}
     for number in range(size):
         troubled = chance.sample(range(1, size + 1), max(1, size // 10))
         path = bench.folder / f"scenarios-{number}.toml"
         path.write_text("".join(f"[scenarios.member-{each}]\n{chance.choice(TROUBLES)}\n" for each in troubled))
-        made[f"p{number}"] = Provider(TITLES, size, bench.seed + number, path, START.date)
+        made[f"p{number}"] = MockProvider(TITLES, size, bench.seed + number, path, START.date)
     return made
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sushi_bridge.mock.journal import Entry
-    from sushi_bridge.mock.provider import Provider
+    from sushi_bridge.mock.provider import MockProvider
 
 _THREADS = 16  # slow scenarios each hold one
 
@@ -17,7 +17,7 @@ _THREADS = 16  # slow scenarios each hold one
 @dataclass(frozen=True)
 class RunningMock:
     url: str
-    provider: "Provider"
+    provider: "MockProvider"
 
     @property
     def soap_url(self) -> str:
@@ -48,10 +48,13 @@ def mock_server(
     """On a free port of this machine. `today` fixes the last month that has usage."""
     # Here, so that pytest starts no slower for having the plugin.
     from sushi_bridge.mock.app import create_app
-    from sushi_bridge.mock.provider import Provider
+    from sushi_bridge.mock.provider import MockProvider
     from sushi_bridge.model.times import utc_today
     from sushi_bridge.web.server import Server
 
-    provider = Provider(titles, members, seed, Path(scenarios) if scenarios else None, lambda: today or utc_today())
+    path = None
+    if scenarios:
+        path = Path(scenarios)
+    provider = MockProvider(titles, members, seed, path, lambda: today or utc_today())
     with Server(create_app(provider), "127.0.0.1", 0, threads=_THREADS).in_background() as url:
         yield RunningMock(url, provider)

@@ -1,20 +1,23 @@
 import json
 import re
+import tracemalloc
 from copy import deepcopy
 from functools import cache
 from io import BytesIO
 
 import pytest
 import xmlschema
+from checking import from_mock, judged, mock_client, rules_broken
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from support import ROOT, SHARED, TODAY, needs_shared, soap
+from support import ROOT, SHARED, needs_shared, soap
 from sushi_bridge.check.files import validate_file
 from sushi_bridge.check.json_stream import JsonStream
 from sushi_bridge.cli import main
-from sushi_bridge.mock.app import create_mock
+from sushi_bridge.counter import standard
+from sushi_bridge.mock import legacy
 from sushi_bridge.sushi.contract.validation import PART_BYTES, PROBLEMS, validate
 from sushi_bridge.sushi.parsing import Unreadable
 
@@ -50,20 +53,6 @@ def test_the_models_demand_exactly_what_nisos_schemas_do(release, message):
     )
     assert len(niso) > 25
     assert own == niso
-
-
-@cache
-def from_mock(what="JR1", customer="demo"):
-    """A legacy report by its name, or a JSON one by its path."""
-    client = create_mock(today=lambda: TODAY).test_client()
-    if "/" in what:
-        return client.get(f"/counter/{what}?customer_id={customer}&begin_date=2025-01&end_date=2025-02").data
-    return client.post("/sushi", data=soap(what, end="2025-02-28", customer=customer)).data
-
-
-def judged(content):
-    outcome = validate_file(BytesIO(content), "file")
-    return outcome.exit_status, [f"{each.rule}: {each.evidence}" for check in outcome.checks for each in check.findings]
 
 
 @cache
@@ -119,20 +108,21 @@ def test_a_request_a_bare_report_and_an_old_namespace():
     )
     old = from_mock().replace(b"sushi/counter", b"sushi").replace(b'/sushi"', b'/sushi/1_5"')
     assert judged(old) == (0, [])
-    assert judged(old.replace(b"ft_pdf", b"pdf", 1))[1][0].startswith("reconstructed-schema: ")
+    assert rules_broken(old.replace(b"ft_pdf", b"pdf", 1)) == {"reconstructed-schema"}
 
 
 @needs_shared
 def test_counters_own_samples_conform():
     paths = sorted(SHARED.glob("samples/r5*/*.json"))
     assert len(paths) == 32
-    assert {path: judged(path.read_bytes()) for path in paths} == dict.fromkeys(paths, (0, []))
+    assert [path for path in paths if rules_broken(path.read_bytes()) - {"unspecified"}] == []
+    assert {judged(path.read_bytes())[0] for path in paths} == {0}
 
 
 @needs_shared
 def test_replies_from_the_field_get_a_verdict():
     statuses = {path.stem: judged(path.read_bytes())[0] for path in SHARED.glob("provider-replies/*.json")}
-    tidy = {"r51-reports_r51", "r5-dr-extra-ids", "r5-naked_error", "r5-naked_error_3000"}
+    tidy = {"r51-reports_r51", "r5-naked_error", "r5-naked_error_3000"}
     assert statuses == {name: int(name not in tidy) for name in statuses.keys() | tidy}
 
 
@@ -143,8 +133,8 @@ def test_files_as_people_save_them(what):
         text = json.dumps(
             dict(reversed(value.items())) if isinstance(value := json.loads(text), dict) else value, indent=2
         )
-    assert judged(text.replace("\n", "\r\n").encode("utf-8-sig")) == (0, [])
-    assert judged(text.replace("UTF-8", "UTF-16").encode("utf-16")) == (0, [])
+    for content in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.replace("UTF-8", "UTF-16").encode("utf-16")):
+        assert judged(content)[0] == 0 and rules_broken(content) <= {"saved-encoding"}
 
 
 @pytest.mark.parametrize("path", ["r51/reports/tr", "r51/reports/ir", "reports/tr"])
@@ -209,7 +199,11 @@ def test_the_stream_reads_what_json_reads_and_no_part_of_it(values, indent, data
         read(content[: data.draw(st.integers(0, len(content) - 1))])
 
 
-@given(st.sampled_from(["r51/reports/ir_m1", "r51/reports/pr", "reports/dr_d2", "reports/xx"]), VALUES, st.data())
+@given(
+    st.sampled_from(["r51/reports/ir_m1", "r51/reports/pr", "reports/dr_d2", "reports/ir_a1", "reports/xx"]),
+    VALUES,
+    st.data(),
+)
 def test_any_value_anywhere_gets_a_verdict_with_its_evidence(path, value, data):
     parent = document = json.loads(from_mock(path))
     while True:
@@ -219,7 +213,7 @@ def test_any_value_anywhere_gets_a_verdict_with_its_evidence(path, value, data):
         parent = parent[key]
     parent[key] = value
     status, findings = judged(json.dumps(document).encode())
-    assert status == bool(findings)
+    assert status != 1 or findings
 
 
 @pytest.mark.parametrize(
@@ -252,16 +246,103 @@ def test_the_command(tmp_path, capsys):
     assert "No such file" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("name", "start"), [("out.json", "{"), ("out.xml", "<?xml"), ("out.txt", "/")])
+def test_the_ending_of_out_chooses_the_format(tmp_path, name, start):
+    (tmp_path / "jr1.xml").write_bytes(from_mock())
+    assert main(["validate", str(tmp_path / "jr1.xml"), "-o", str(tmp_path / name)]) == 0
+    assert (tmp_path / name).read_text(encoding="utf-8").startswith(start)
+
+
+@pytest.mark.parametrize(("name", "words"), [("out.xlsx", "cannot write XLSX"), ("jr1.xml", "replace the input")])
+def test_a_wrong_out_is_refused(tmp_path, capsys, name, words):
+    (tmp_path / "jr1.xml").write_bytes(from_mock())
+    assert main(["validate", str(tmp_path / "jr1.xml"), "-o", str(tmp_path / name)]) == 2
+    assert words in capsys.readouterr().err
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [from_mock()]
+
+
 @pytest.mark.parametrize(
-    ("path", "old", "new", "place"),
+    ("path", "old", "new", "rule"),
     [
-        ("reports/tr", rb'(?<="End_Date":")2025-02-28', b"2025-02-39", "Period.End_Date"),
-        ("reports/tr", rb'(?<="Value":")2025-02-28', b"2025-02-30", "End_Date is no date"),
-        ("reports/tr", rb'(?<="Name":")Begin_Date', b"Platform", "Begin_Date is missing"),
-        ("r51/reports/tr", rb"2025-02-28", b"2025-02-39", "Report_Filters.End_Date"),
-        ("r51/reports/tr", rb'(?<="Created":")[^"]+', b"yesterday", "Report_Header.Created"),
+        ("reports/tr", rb'(?<="End_Date":")2025-02-28', b"2025-02-39", "whole-months"),
+        ("reports/tr", rb'(?<="Value":")2025-02-28', b"2025-02-30", "reporting-period"),
+        ("reports/tr", rb'{"Name":"Begin_Date"[^}]*},', b"", "reporting-period"),
+        ("r51/reports/tr", rb"2025-02-28", b"2025-02-39", "reporting-period"),
+        ("r51/reports/tr", rb'(?<="Created":")[^"]+', b"yesterday", "created"),
     ],
 )
-def test_dates_must_be_there_and_be_real(path, old, new, place):
-    status, (finding,) = judged(re.sub(old, new, from_mock(path), count=1))
-    assert status == 1 and finding.startswith("schema") and place in finding
+def test_dates_must_be_there_and_be_real(path, old, new, rule):
+    assert rules_broken(re.sub(old, new, from_mock(path), count=1)) == {rule}
+
+
+@pytest.mark.parametrize("release", ["5", "5.1"])
+def test_every_report_of_the_well_behaved_mock_has_no_finding(release):
+    root = {"5": "", "5.1": "r51"}[release]
+    for report_id in standard.KINDS[release]:
+        assert judged(from_mock(f"{root}/reports/{report_id.lower()}")) == (0, []), report_id
+    assert judged(from_mock(f"{root}/reports/tr", query="granularity=Totals&access_method=TDM|Regular")) == (0, [])
+
+
+@pytest.mark.parametrize(("release", "names"), [("4", legacy.RELEASE_4), ("3", legacy.RELEASE_3)])
+def test_every_legacy_report_of_the_mock_has_no_finding(release, names):
+    for name in names:
+        response = mock_client(20).post("/sushi", data=soap(name, release=release, customer="consortium"))
+        assert judged(response.data) == (0, []), name
+
+
+def test_what_the_code_allows_beyond_the_usual():
+    old = from_mock("reports/tr", query="attributes_to_show=Access_Type")
+    assert b"OA_Gold" in old and judged(old.replace(b"OA_Gold", b"Other_Free_To_Read")) == (0, [])
+    for path in ("reports/tr", "r51/reports/tr"):
+        denials = from_mock(path, query="metric_type=No_License")
+        assert judged(denials.replace(b"No_License", b"mock:Previews")) == (0, [])
+        own = denials.replace(b'"TR"', b'"mock:T1"').replace(b'"Report_Name":"', b'"Report_Name":"mock:')
+        assert judged(own) == (2, [])
+    shown = from_mock("r51/reports/tr", query="attributes_to_show=YOP")
+    assert judged(shown.replace(b'"YOP"', b'"mock:Year"')) == (0, [])
+
+
+def test_release_5_may_split_an_item_by_metric():
+    report = json.loads(from_mock("reports/tr_j1"))
+    report["Report_Items"] = [
+        item | {"Performance": [each | {"Instance": [each["Instance"][index]]} for each in item["Performance"]]}
+        for index in (0, 1)
+        for item in report["Report_Items"]
+    ]
+    assert judged(json.dumps(report).encode()) == (0, [])
+    report["Report_Items"][-1]["Performance"][0]["Instance"][0]["Count"] = 9999
+    assert rules_broken(json.dumps(report).encode()) == {"unique-above-total"}
+
+
+def test_release_51_has_no_severity_and_no_2030():
+    report = from_mock("r51/reports/tr", "exception-3040")
+    assert rules_broken(report.replace(b'"Code":3040', b'"Severity":"Warning","Code":3040')) == {"schema"}
+    assert rules_broken(from_mock("r51/reports/tr", "exception-2030")) == {"invented-code"}
+    assert judged(from_mock("reports/tr", "exception-2030")) == (0, [])
+
+
+def test_an_exception_inside_report_is_found():
+    assessment = validate_file(BytesIO(from_mock("JR1", "breaks-misplaced-exception")), "file")
+    assert assessment.subject.endswith("items and 3040")
+    assert "is inside Report" in assessment.checks[1].findings[0].evidence
+
+
+def test_findings_are_bounded_and_the_rest_are_counted():
+    report = from_mock("r51/reports/tr", "titles-200").replace(b'"mock:J', b'"J')
+    findings = judged(report)[1]
+    assert (len(findings), findings[-1]) == (PROBLEMS + 1, "identifier: 70 more like these are not listed.")
+
+
+@pytest.mark.parametrize("what", ["r51/reports/tr", "reports/tr_j1", "JR1"])
+def test_memory_does_not_grow_with_the_items(what):
+    def peak(titles):
+        content = from_mock(what, f"titles-{titles}")
+        tracemalloc.start()
+        try:
+            assert judged(content) == (0, [])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    judged(from_mock(what))  # The schemas are loaded once.
+    assert peak(2000) - peak(500) < 100_000

@@ -86,10 +86,12 @@ def test_odd_proxy_variables_do_not_stop_a_gateway(local_site, provider, monkeyp
 @pytest.mark.parametrize("command", ["config check", "fetch", "check"])
 def test_a_command_works_or_names_the_variable(local_site, mock_url, variables, command):
     local_site.configure(mock_url, "[providers.p.accounts.demo]")
+    # The mock's clock stands in 2025, so the months that its Release 5.1 lists would be late.
+    briefly = ["--release", "5", "--quick", "--month", "2025-03", "--pause", 0]
     arguments = {
         "config check": local_site.command("config", "check", "--connect"),
         "fetch": local_site.command("fetch", mock_url.replace("counter", "sushi"), "--report", "JR1", *DATES)[:-2],
-        "check": local_site.command("check", mock_url, *DATES[:2], "--month", "2025-03", "--pause", 0)[:-2],
+        "check": local_site.command("check", mock_url, *DATES[:2], *briefly)[:-2],
     }
     ended = subprocess.run(arguments[command], env=os.environ | variables, capture_output=True, text=True)
     said = ended.stdout + ended.stderr

@@ -10,7 +10,7 @@ import pytest
 from support import REPORTS, SHARED, Response, needs_shared
 from sushi_bridge.cli import main
 from sushi_bridge.mock.app import create_mock
-from sushi_bridge.mock.usage import Record, Usage
+from sushi_bridge.mock.usage import Usage, UsedItem
 
 pytestmark = needs_shared
 
@@ -36,7 +36,7 @@ def records(release, report_id):
                 for instance in performance["Instance"]:
                     counts[instance["Metric_Type"]][performance["Period"]["Begin_Date"][:7]] = instance["Count"]
             rows = [item | {"Performance": counts}]
-        yield Record(fields, ids, [Usage({a: r[a] for a in ATTRIBUTES if a in r}, r["Performance"]) for r in rows])
+        yield UsedItem(fields, ids, [Usage({a: r[a] for a in ATTRIBUTES if a in r}, r["Performance"]) for r in rows])
 
 
 def view_cells(release, view, measures, **only):

@@ -5,8 +5,8 @@ import pytest
 from replies import COUNTS, item5, item51, report5, report51, report_list, row
 from support import TODAY
 from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.provider import Provider
-from sushi_bridge.mock.usage import Record, Usage
+from sushi_bridge.mock.provider import MockProvider
+from sushi_bridge.mock.usage import Usage, UsedItem
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import harvests
@@ -23,12 +23,12 @@ def records(source, months):
     attributes = {"Data_Type": "Journal", "YOP": "2020", "Access_Type": "Controlled", "Access_Method": "Regular"}
     counts = {metric: dict.fromkeys(map(str, months), 7) for metric in ("Total_Item_Requests", "Unique_Item_Requests")}
     fields = {"Title": "Acta", "Publisher": "Press", "Platform": "Site"}
-    return [Record(fields, {"Proprietary": "site:1"}, [Usage(attributes, counts)])]
+    return [UsedItem(fields, {"Proprietary": "site:1"}, [Usage(attributes, counts)])]
 
 
 @pytest.fixture
 def mock():
-    return Provider(today=lambda: TODAY, records=records)
+    return MockProvider(today=lambda: TODAY, records=records)
 
 
 @pytest.fixture
@@ -188,7 +188,7 @@ def test_a_month_that_was_quiet_is_looked_at_again(gateway, provider):
 
 @pytest.mark.parametrize("report", ["JR1", "JR1GOA", "JR2", "JR5", "BR2", "DB1", "PR1", "MR1"])
 def test_a_healthy_provider_costs_at_most_two_calls(start_gateway, serve, report):
-    healthy = Provider(today=lambda: TODAY)
+    healthy = MockProvider(today=lambda: TODAY)
     response = start_gateway(serve(create_app(healthy)) + "/counter").ask(report, begin="2024-06", end="2025-05")
     assert (len(response.by_month), response.numbers) == (12, [])
     assert 1 <= len(healthy.journal.entries()) <= 2

@@ -18,10 +18,9 @@ from support import SHARED, SOAP_12, TODAY, Gateway, Response, http, needs_share
 from sushi_bridge.counter.standard import KINDS
 from sushi_bridge.mock import names
 from sushi_bridge.mock.legacy import ARCHIVE_UNTIL
-from sushi_bridge.mock.provider import Provider
+from sushi_bridge.mock.provider import MockProvider
 from sushi_bridge.mock.usage import MOST_TITLES
 from sushi_bridge.model.months import Month
-from sushi_bridge.testing import mock_server
 from sushi_bridge.translation.catalogue import RECIPES
 
 PATHS = {"5": "", "5.1": "/r51"}
@@ -34,12 +33,6 @@ SHOW_ALL = {
     **{("5", source): "Data_Type|Access_Method" for source in ("DR", "PR")},
     **{("5.1", source): "Access_Method" for source in ("DR", "PR")},
 }
-
-
-@pytest.fixture(scope="module")
-def mock():
-    with mock_server(today=TODAY) as running:
-        yield running
 
 
 @pytest.fixture(params=PATHS)
@@ -228,6 +221,8 @@ def test_one_item_and_totals(mock, release):
         ("tr_j1", {"yop": "2020"}, 3050),
         ("tr", {"data_type": "Journal|Scroll"}, 3060),
         ("tr", {"metric_type": "Searches_Regular"}, 3060),
+        ("tr", {"country_code": "CA"}, 3060),
+        ("tr", {"yop": "2020-2010"}, 3060),
         ("tr", {"platform": "Another"}, 3060),
         ("pr", {"attributes_to_show": "YOP"}, 3062),
         ("ir", {"include_component_details": "True"}, 3063),
@@ -255,21 +250,34 @@ def test_months_without_usage(mock, release, begin, end, expected, months):
     assert {each.text[:7] for each in root.iterfind(".//{*}Period/{*}Begin")} == months
 
 
+def test_release_51_answers_only_with_its_own_codes(mock):
+    assert get(mock, "5.1", "reports/tr", customer_id="0000000000000000").json()["Code"] == 2011
+    assert get(mock, "5", "reports/tr", customer_id="0000000000000000").json()["Code"] == 2010
+    assert [get(mock, each, "reports/tr", customer_id="needs-address").json()["Code"] for each in PATHS] == [2030, 2000]
+    for unknown in (get(mock, "5.1", "reports/zz9"), get(mock, "5.1", "reports/tr", customer_id="only-release-5")):
+        assert unknown.status_code == 404 and "Code" not in unknown.text
+    assert get(mock, "5", "reports/zz9").json()["Code"] == 3000
+
+
+def test_days_in_the_wrong_order_are_refused(mock, release):
+    assert get(mock, release, "reports/tr", begin_date="2025-01-15", end_date="2025-01-10").json()["Code"] == 3020
+
+
 def test_each_member_has_its_own_usage_and_the_consortium_has_their_sum():
-    provider = Provider(members=50, today=lambda: TODAY)
+    provider = MockProvider(members=50, today=lambda: TODAY)
     each = [Counter(provider.counts(f"member-{n}", "JR1", "2025-01", "2025-01")) for n in range(1, 51)]
     assert len({frozenset(counts.items()) for counts in each}) == 50
     whole = provider.counts("consortium", "JR1", "2025-01", "2025-01")
     assert all(whole[key] == count for key, count in sum(each, Counter()).items() if key[2] == "ft_total")
-    assert Provider(seed=2).counts("member-1", "JR1", "2025-01", "2025-01") != each[0]
+    assert MockProvider(seed=2).counts("member-1", "JR1", "2025-01", "2025-01") != each[0]
 
 
 @settings(max_examples=40)
 @given(st.sampled_from(LEGACY), st.integers(0, 100), st.integers(0, 6), st.integers(0, 6), st.integers(1, 9))
 def test_a_months_counts_do_not_depend_on_the_range(report, offset, before, after, seed):
     month, (name, release) = Month(2016, 1).plus(offset), report
-    alone = Provider(seed=seed).counts("demo", name, str(month), str(month), release)
-    among = Provider(seed=seed).counts("demo", name, str(month.plus(-before)), str(month.plus(after)), release)
+    alone = MockProvider(seed=seed).counts("demo", name, str(month), str(month), release)
+    among = MockProvider(seed=seed).counts("demo", name, str(month.plus(-before)), str(month.plus(after)), release)
     assert alone == {key: count for key, count in among.items() if key[1] == str(month)}
 
 
@@ -278,6 +286,7 @@ def test_identifiers_have_their_check_digits(number):
     issn, isbn = (text.replace("-", "") for text in (names.issn(2 * number), names.isbn(number)))
     assert len(issn) == 8 and sum((8 - i) * "0123456789X".index(c) for i, c in enumerate(issn)) % 11 == 0
     assert len(isbn) == 13 and sum(int(c) * (1, 3)[i % 2] for i, c in enumerate(isbn)) % 10 == 0
+    assert 3500 <= int(names.isbn(number).split("-")[2]) <= 8849  # Only these publishers of 979-8 have four digits.
 
 
 def test_a_million_titles_are_streamed(mock):

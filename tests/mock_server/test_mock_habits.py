@@ -4,35 +4,21 @@ import gzip
 import json
 import zlib
 from collections import Counter, defaultdict
-from datetime import date
 from urllib.request import urlopen
 
 import httpx
 import pytest
 from lxml import html
 
-from support import http, soap
+from support import TODAY, http, soap
 from sushi_bridge.testing import mock_server
 
-TODAY = date(2025, 6, 15)
 R5, R51 = "/counter", "/counter/r51"
 REQUESTS = "Total_Item_Requests"
 JOURNALS = {"data_type": "Journal", "access_method": "Regular"}
 DATES = {"begin_date": "2025-01", "end_date": "2025-05"}
 
 both_releases = pytest.mark.parametrize("path", [R5, R51])
-
-
-@pytest.fixture(scope="module")
-def shared_mock():
-    with mock_server(today=TODAY) as running:
-        yield running
-
-
-@pytest.fixture
-def mock(shared_mock):
-    shared_mock.reset()
-    return shared_mock
 
 
 def get(mock, customer, path=R51, report="tr", headers=None, **parameters):
@@ -298,7 +284,7 @@ def test_only_standard_views(mock, path):
     assert len(listed) == 12
     for report in ("TR", "DR", "PR", "IR"):
         assert report not in listed
-        assert get(mock, "only-views", path, report).json()["Code"] == 3000
+        assert get(mock, "only-views", path, report).status_code == 404
     assert counted(get(mock, "only-views", path, "tr_j3").json()) == true(mock, "only-views")
 
 
@@ -306,7 +292,7 @@ def test_only_standard_views(mock, path):
 @pytest.mark.parametrize(("customer", "report"), [("only-ir-m1", "IR_M1"), ("only-ir", "IR")])
 def test_a_multimedia_host_without_dr(mock, path, customer, report):
     assert [each["Report_ID"] for each in report_list(mock, customer, path).json()] == [report]
-    assert get(mock, customer, path, "dr").json()["Code"] == 3000
+    assert get(mock, customer, path, "dr").status_code == 404
     media = {R5: "Multimedia", R51: "Audiovisual|Image|Sound|Interactive_Resource"}[path]
     parameters = {"data_type": media} if report == "IR" else {}
     items = counted(get(mock, customer, path, report, **parameters).json())
@@ -451,4 +437,4 @@ def test_own_scenarios_combine_the_settings(tmp_path):
         assert (first.status_code, second.status_code) == (404, 404)
         assert codes(third.json()) == [3031, 3032]
         assert counted(third.json()) == true(mock, "awkward", "2025-02", "2025-04")
-        assert get(mock, "awkward", "/beside/r51").json()["Code"] == 3000
+        assert get(mock, "awkward", "/beside/r51").status_code == 404

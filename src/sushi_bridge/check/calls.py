@@ -1,28 +1,37 @@
 """The calls to the service under test: one at a time, with a pause, and again while it is busy."""
 
+import codecs
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from sushi_bridge.check.findings import Finding
+from sushi_bridge.check.findings import FindingLog
 from sushi_bridge.check.json_messages import read_json
-from sushi_bridge.check.messages import Message, read_xml
+from sushi_bridge.check.messages import Message
+from sushi_bridge.check.sums import ReportTotals
+from sushi_bridge.check.xml_messages import read_xml
 from sushi_bridge.client.soap import Unreachable, open_report
-from sushi_bridge.counter import transport
-from sushi_bridge.counter.query import endpoint, with_query
+from sushi_bridge.counter import standard, transport
+from sushi_bridge.counter.query import roots, with_query
 from sushi_bridge.model.notices import BUSY, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.parsing import Unreadable
 
+Parameters = Mapping[str, Sequence[str]]
+"""The filters and attributes of a request, under the names that they have in a report's header."""
+
 REPLY_BYTES = 2**30
+API_RELEASES: dict[str, Release] = {"5.1": "5.1", "5": "5"}
+"""In the order in which they are looked for. Any other release is one of SOAP."""
 
 _BUSY_STATUSES = (202, 429)
 _SHORTEST_WAIT = 0.1
+_LISTED_FINDINGS = 3  # A fault in one reply is usually in dozens, so few of each rule are listed for each.
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Target:
     platform: str = ""
     pause: float = 1
     timeout: float = 120
-    patience: float = 60  # with a busy service, for each request
+    patience: float = 60  # Each request is repeated for this long while the service is busy.
     allow_http: bool = False
 
     @property
@@ -55,11 +64,10 @@ class Target:
         return [self.requestor_id, self.api_key, unquote(urlsplit(self.url).password or ""), *in_query]
 
 
-class Reply(NamedTuple):
-    status: int  # 0 where none came
+class ServiceReply(NamedTuple):
+    status: int  # This is 0 where no reply came.
     seconds: float
     message: Message
-    findings: list[Finding]  # why there is no message, or what its bytes show
 
     @property
     def is_busy(self) -> bool:
@@ -67,37 +75,75 @@ class Reply(NamedTuple):
 
     @property
     def is_not_found(self) -> bool:
-        """The web server's own 404, and not a service's."""
+        """Whether it is the web server's own 404, and not a service's."""
         return self.status == 404 and self.message.kind == "other"
 
+    @property
+    def refusal(self) -> str:
+        """Why the service would not do what it was asked, if it said so."""
+        if refusals := [each for each in self.message.exceptions if each.code in standard.STATUSES]:
+            return " ".join(map(str, refusals))
+        if self.is_busy:
+            return f"The service is busy: HTTP {self.status}."
+        return ""
 
-class Caller:
+    @property
+    def has_report(self) -> bool:
+        return self.message.kind == "report" and not self.refusal
+
+
+class ServiceClient:
     def __init__(self, target: Target) -> None:
-        self._target = target
+        self.target = target
+        self.is_overloaded = False  # A call has had no answer, or has found the service busy to the end.
         self._has_called = False
 
-    def reach(self) -> Reply:
+    def reach(self) -> ServiceReply:
         """Any HTTP answer will do: a SOAP service need not answer GET with anything useful."""
-        return self._call(lambda: self._get(self._target.base, self._target.query), lambda _: Message())
+        return self._call(lambda: self._get(self.target.base, self.target.query), lambda *_: None)
 
-    def ask_json(self, release: Release, path: str, parameters: Mapping[str, str]) -> Reply:
-        url = endpoint(self._target.base, release, path)
-        return self._patiently(lambda: self._get(url, parameters), lambda body: read_json(body, release))
+    def ask_list(self, release: Release, path: str) -> ServiceReply:
+        parameters = self._credentials(self.target.customer_id)
+        if (release, path) == ("5.1", "status"):  # It must be public.
+            parameters = {"platform": self.target.platform}
+        return self._ask_json(release, f"{roots(self.target.base, release)[0]}/{path}", parameters)
 
-    def ask_soap(self, request: ReportRequest) -> Reply:
-        return self._patiently(lambda: self._post(request), read_xml)
+    def ask_report(self, request: ReportRequest, parameters: Parameters | None = None, root: str = "") -> ServiceReply:
+        """`root` is where the API's paths begin, if that is not the likeliest place."""
+        release = API_RELEASES.get(request.release)
+        if not release:
+            return self._patiently(lambda: self._post(request), read_xml)
+        query = self._credentials(request.customer_id) | {"begin_date": request.begin, "end_date": request.end}
+        for name, values in (parameters or {}).items():
+            query[name.lower()] = "|".join(values)
+        root = root or roots(self.target.base, release)[0]
+        return self._ask_json(release, f"{root}/reports/{request.report.lower()}", query)
+
+    def _credentials(self, customer_id: str) -> dict[str, str]:
+        target = self.target
+        given = {"requestor_id": target.requestor_id, "api_key": target.api_key, "platform": target.platform}
+        return target.query | {"customer_id": customer_id} | {name: value for name, value in given.items() if value}
+
+    def _ask_json(self, release: Release, url: str, parameters: Mapping[str, str]) -> ServiceReply:
+        def read(body: BytesIO, message: Message) -> None:
+            read_json(body, message, release)
+            body.seek(0)
+            if body.read(3) == codecs.BOM_UTF8:
+                message.log.add("byte-order-mark", "The reply starts with EF BB BF.")
+
+        return self._patiently(lambda: self._get(url, parameters), read)
 
     def _get(self, url: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
-        seconds = self._target.timeout
-        bounds = transport.Bounds(time.monotonic() + seconds, seconds, REPLY_BYTES, self._target.allow_http)
+        seconds = self.target.timeout
+        bounds = transport.Bounds(time.monotonic() + seconds, seconds, REPLY_BYTES, self.target.allow_http)
         given = {name: value for name, value in parameters.items() if value}
         with transport.get(with_query(url, given), bounds) as received:
             return received.status, b"".join(received.chunks)
 
     def _post(self, request: ReportRequest) -> tuple[int, bytes]:
-        seconds = self._target.timeout
+        seconds = self.target.timeout
         deadline, body = time.monotonic() + seconds, bytearray()
-        status, chunks = open_report(self._target.url, request, "1.1", seconds)
+        status, chunks = open_report(self.target.url, request, "1.1", seconds)
         for chunk in chunks:
             body += chunk
             if len(body) > REPLY_BYTES:
@@ -106,33 +152,49 @@ class Caller:
                 raise Unreachable(f"the reply did not end within {seconds:g} seconds")
         return status, bytes(body)
 
-    def _patiently(self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO], Message]) -> Reply:
-        deadline, wait = time.monotonic() + self._target.patience, max(self._target.pause, _SHORTEST_WAIT)
-        while (reply := self._call(send, read)).is_busy and time.monotonic() + wait < deadline:
+    def _patiently(
+        self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, Message], None]
+    ) -> ServiceReply:
+        deadline = time.monotonic() + self.target.patience
+        wait = max(self.target.pause, _SHORTEST_WAIT)
+        reply = self._call(send, read)
+        while reply.is_busy and time.monotonic() + wait < deadline:
             time.sleep(wait)
             wait *= 2
+            reply = self._call(send, read)
+        if reply.is_busy or not reply.status:
+            self.is_overloaded = True
         return reply
 
-    def _call(self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO], Message]) -> Reply:
-        time.sleep(self._target.pause if self._has_called else 0)
+    def _call(self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, Message], None]) -> ServiceReply:
+        if self._has_called:
+            time.sleep(self.target.pause)
         self._has_called = True
         start = time.monotonic()
         try:
             status, body = send()
-        except (Refusal, Unreachable) as error:
-            cause = error.notice.data if isinstance(error, Refusal) else f"The call failed: {error}."
-            return Reply(0, 0, Message(), [Finding("no-answer", cause)])
+        except Refusal as refusal:
+            return ServiceReply(0, 0, _failure("no-answer", refusal.notice.data))
+        except Unreachable as error:
+            return ServiceReply(0, 0, _failure("no-answer", f"The call failed: {error}."))
         seconds = time.monotonic() - start
+        message = Message(FindingLog(_LISTED_FINDINGS), ReportTotals())
         try:
-            message = read(BytesIO(body))
+            read(BytesIO(body), message)
         except Unreadable as error:
-            return Reply(status, seconds, Message(), [Finding("unreadable", f"HTTP {status}. {_cause(body, error)}")])
-        has_mark = message.is_json and body.startswith(b"\xef\xbb\xbf")
-        findings = [Finding("byte-order-mark", "The reply starts with EF BB BF.")] if has_mark else []
-        return Reply(status, seconds, message, findings)
+            message = _failure("unreadable", f"HTTP {status}. {_cause(body, error)}")
+        return ServiceReply(status, seconds, message)
+
+
+def _failure(rule: str, evidence: str) -> Message:
+    message = Message()
+    message.log.add(rule, evidence)
+    return message
 
 
 def _cause(body: bytes, error: Unreadable) -> str:
     if re.match(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype\s+)?html", body, re.IGNORECASE):
         return "The reply is an HTML page."
-    return str(error) if body.strip() else "The reply is empty."
+    if not body.strip():
+        return "The reply is empty."
+    return str(error)

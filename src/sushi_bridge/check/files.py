@@ -1,34 +1,68 @@
 """Checking a saved message."""
 
+import codecs
 from typing import IO
 
-from sushi_bridge.check.findings import Check, Finding, Outcome
+from sushi_bridge.check.findings import Assessment, Check, Finding
 from sushi_bridge.check.json_messages import read_json
-from sushi_bridge.check.messages import read_xml
-from sushi_bridge.check.rules import judge_content, judge_form, judge_months, quote
+from sushi_bridge.check.messages import Message, judge_message
+from sushi_bridge.check.rules import OF_FORM
+from sushi_bridge.check.sheets import read_sheet
+from sushi_bridge.check.xml_messages import read_xml
 from sushi_bridge.model.text import as_text
+from sushi_bridge.spreadsheets.cells import Format, format_of
 from sushi_bridge.sushi.contract.validation import TooLarge
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.results import CHUNK_BYTES
 
+_OUT_OF_SCOPE = "whether the counts are true, and whatever only another report or the request would show"
 
-def validate_file(file: IO[bytes], name: str) -> Outcome:
+
+def validate_file(file: IO[bytes], name: str) -> Assessment:
+    message = Message()
+    try:
+        _read(file, message)
+    except TooLarge as error:
+        return Assessment(name, [Check("form", unchecked=str(error))])
+    except Unreadable as error:
+        return Assessment(name, [Check("form", [Finding("unreadable", str(error))]).without([])])
+    if not message.description:
+        return Assessment(name, [Check("form", unchecked=message.unjudged)])
+
+    findings = judge_message(message)
+    checks = [Check("form", [each for each in findings if each.rule in OF_FORM])]
+    if message.kind in ("report", "exception", "list"):
+        unjudged = message.unjudged
+        if not (unjudged or message.is_well_formed):
+            unjudged = "Some of the rules can be applied only once the form is right."
+        checks.append(Check("content", [each for each in findings if each.rule not in OF_FORM], unjudged))
+    checks = [check.without([message.echo.get("requestor", "")]) for check in checks]
+
+    subject = f"{name}: {message.description}"
+    if message.kind not in ("report", "exception"):
+        return Assessment(subject, checks)
+    codes = ", ".join(map(str, sorted(message.codes))) or "no exception"
+    unit = "items"
+    if message.header and message.header.is_tabular:
+        unit = "rows"
+    return Assessment(f"{subject}, with {message.items:,} {unit} and {codes}", checks, _OUT_OF_SCOPE)
+
+
+def _read(file: IO[bytes], message: Message) -> None:
+    form = format_of(file)
     start = file.read(CHUNK_BYTES)
     file.seek(0)
     first = as_text(start).lstrip()[:1]
-    if first not in ("<", "{", "[", '"'):
-        return Outcome(name, [Check("form", unchecked="It is neither XML nor JSON." if first else "It is empty.")])
-    try:
-        message = read_xml(file) if first == "<" else read_json(file)
-    except TooLarge as error:
-        return Outcome(name, [Check("form", unchecked=str(error))])
-    except Unreadable as error:
-        return Outcome(name, [Check("form", [Finding("unreadable", str(error))]).without([])])
-
-    checks = [Check("structure, without COUNTER's own schema" if message.is_json else "schema", judge_form(message))]
-    subject = f"{name}: {message.description}"
-    if message.kind in ("report", "exception"):
-        checks.append(Check("exceptions and months", [*judge_content(message), *judge_months(message)]))
-        codes = ", ".join(map(str, sorted(message.codes))) or quote([])
-        subject += f", with {message.items:,} items and {codes}"
-    return Outcome(subject, [check.without([message.echo.get("requestor", "")]) for check in checks])
+    is_wide = b"\0" in start[:4] and form is not Format.WORKBOOK
+    if not first:
+        message.unjudged = "It is empty."
+    elif form is Format.XML:
+        read_xml(file, message)
+    elif form is Format.JSON or first in "[{":
+        read_json(file, message)
+        if start.startswith(codecs.BOM_UTF8):
+            message.log.add("saved-encoding", "The file starts with a byte-order mark.")
+    else:
+        read_sheet(file, message)
+    if is_wide and form is not Format.XML:
+        message.log.add("saved-encoding", "The file is in UTF-16 or UTF-32.")

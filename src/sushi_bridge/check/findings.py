@@ -1,42 +1,31 @@
-"""What a check can find: each rule with its severity and its hint."""
+"""What `check` and `validate` find, and how it is written as text, JSON or JUnit XML."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import msgspec
+from lxml import etree
+from lxml.builder import E
+
+from sushi_bridge.check.rules import RULES, Severity
 from sushi_bridge.model import limits
 from sushi_bridge.model.text import clean, mask
 
 EVIDENCE_CHARACTERS = 600
 
-Severity = Literal["error", "warning", "info"]
+Fault = tuple[str, str]
+"""A rule's name and the reason why it is broken, before the place is known."""
 
-RULES: dict[str, tuple[Severity, str]] = {
-    "no-answer": ("error", "Send the whole reply in time. A report that takes long belongs in a queue, with 1011."),
-    "slow": ("warning", "pycounter gives up after 30 seconds. Answer 1011 while the report is made."),
-    "unreadable": ("error", "Every reply must be a whole SUSHI message or JSON document, a failure too."),
-    "byte-order-mark": ("warning", "JSON that is sent must not start with one, and many parsers stop at it."),
-    "soap-fault": ("error", "Send a ReportResponse with an Exception. CORAL takes a Fault for success."),
-    "schema": ("error", "Clients that are generated from the schema refuse or misread this."),
-    "reconstructed-schema": ("warning", "The real schema of this generation is lost, so this may be allowed."),
-    "http-status": ("error", "A report comes under 200, and a lone exception under the status that the Code gives."),
-    "soap-status": ("warning", "Send a ReportResponse under 200: any other status hides its Exception from clients."),
-    "echo": ("error", "Repeat the request unchanged. Clients file the usage under what the reply says."),
-    "imposed": ("warning", "Apply only the filters and attributes that were asked for, or counts go missing."),
-    "other-months": ("error", "Send only the months that were asked for, or clients count them twice."),
-    "empty-no-exception": ("error", "Say why it is empty: 3030 no usage, 3031 not ready, 3032 no longer held."),
-    "custom-exception": ("error", "Use 3030, 3031 or 3032. No client can tell from a custom code whether to record 0."),
-    "catch-all-3030": ("error", "Clients record 3030 as zero usage. Keep it for processed months that have none."),
-    "3030-for-old-month": ("warning", "Clients record 3030 as zero usage. SUSHI 1.7 lacks 3032, but it is safer."),
-    "3030-with-usage": ("warning", "3030 says that there is no usage at all, and some clients then drop the items."),
-    "invented-code": ("error", "Codes from 1000 up are the standard's. A provider's own go from 1 to 999."),
-    "exception-message": ("warning", "The Code fixes the Message of each standard code. Put your own words in Data."),
-    "misplaced-exception": ("error", "1000 to 3020 come alone. Every other code goes in the header of a report."),
-    "wrong-exception": ("error", "Clients choose by the number whether to retry, give up or record zero."),
-    "unexpected-usage": ("error", "No usage can be right for this request. Answer with the exception."),
-    "unfinished-month": ("warning", "Clients store these counts as final. Answer 3031 until the month is processed."),
-    "inactive": ("warning", "Some clients harvest nothing while Service_Active is false."),
-    "no-usage": ("info", "No item could be checked. Choose a month and a report with usage, by --month and --report."),
+_MARKS = {"passed": "passed", "failed": "FAILED", "unchecked": "unchecked"}
+_JUNIT_TAGS = {"failed": "failure", "unchecked": "error"}
+# Each verdict has its words and its exit status.
+_VERDICTS = {
+    "conforms": ("Conforms", 0),
+    "quick-pass": ("No fault found by the quick check", 0),
+    "findings": ("Does not conform", 1),
+    "unusable": ("Could not be judged", 2),
 }
 
 
@@ -47,46 +36,141 @@ class Finding:
 
     @property
     def severity(self) -> Severity:
-        return RULES[self.rule][0]
+        return RULES[self.rule].severity
 
-    @property
-    def hint(self) -> str:
-        return RULES[self.rule][1]
+
+class FindingLog:
+    """Keeps the first few findings of each rule and counts the rest, so that any number of faults fits in memory."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._kept = defaultdict[str, list[Finding]](list)
+        self._counts = Counter[str]()
+
+    def add(self, rule: str, reason: str, place: str = "") -> None:
+        self._counts[rule] += 1
+        if self._counts[rule] > self._most:
+            return
+        if place:
+            reason = f"{place}: {reason}"
+        self._kept[rule].append(Finding(rule, reason))
+
+    def add_all(self, faults: Iterable[Fault], place: str = "") -> None:
+        for rule, reason in faults:
+            self.add(rule, reason, place)
+
+    def __iter__(self) -> Iterator[Finding]:
+        for rule, findings in self._kept.items():
+            yield from findings
+            if more := self._counts[rule] - len(findings):
+                yield Finding(rule, f"{more:,} more like these are not listed.")
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
     findings: Sequence[Finding] = ()
-    unchecked: str = ""  # why it could not be judged
+    unchecked: str = ""  # This says why it could not be judged.
 
     @property
     def result(self) -> Literal["failed", "unchecked", "passed"]:
         if any(finding.severity != "info" for finding in self.findings):
             return "failed"
-        return "unchecked" if self.unchecked else "passed"
+        if self.unchecked:
+            return "unchecked"
+        return "passed"
 
     def without(self, secrets: Iterable[str]) -> Self:
         hidden = [secret[: limits.ID_CHARACTERS] for secret in secrets]
 
         def safe(text: str) -> str:
-            text = clean(mask(text, hidden))  # before it is cut: half a secret could no longer be masked
-            return text if len(text) <= EVIDENCE_CHARACTERS else f"{text[:EVIDENCE_CHARACTERS]}..."
+            # Mask before cutting, because half a secret could no longer be recognised.
+            text = clean(mask(text, hidden))
+            if len(text) > EVIDENCE_CHARACTERS:
+                return f"{text[:EVIDENCE_CHARACTERS]}..."
+            return text
 
         findings = [Finding(finding.rule, safe(finding.evidence)) for finding in self.findings]
-        return replace(self, findings=findings, unchecked=safe(self.unchecked))
+        return replace(self, name=safe(self.name), findings=findings, unchecked=safe(self.unchecked))
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Assessment:
     subject: str
     checks: Sequence[Check]
+    out_of_scope: str = ""  # The verdict says nothing about these things.
+    is_quick: bool = False
 
     @property
-    def verdict(self) -> Literal["conforms", "findings", "unusable"]:
+    def verdict(self) -> str:
         results = {check.result for check in self.checks}
-        return "findings" if "failed" in results else "unusable" if "unchecked" in results else "conforms"
+        if "failed" in results:
+            return "findings"
+        if "unchecked" in results:
+            return "unusable"
+        if self.is_quick:
+            return "quick-pass"
+        return "conforms"
 
     @property
     def exit_status(self) -> int:
-        return ("conforms", "findings", "unusable").index(self.verdict)
+        return _VERDICTS[self.verdict][1]
+
+
+def _details(check: Check) -> Iterator[str]:
+    for name in dict.fromkeys(finding.rule for finding in check.findings):
+        rule = RULES[name]
+        for finding in check.findings:
+            if finding.rule == name:
+                yield f"{rule.severity} {name}: {finding.evidence}"
+        yield f"hint: {rule.hint} [{rule.source}]"
+    if check.unchecked:
+        yield check.unchecked
+
+
+def as_lines(assessment: Assessment) -> Iterator[str]:
+    yield assessment.subject
+    for check in assessment.checks:
+        yield f"  {_MARKS[check.result]:11}{check.name}"
+        for line in _details(check):
+            yield f"{'':15}{line}"
+    if assessment.out_of_scope:
+        yield f"Not looked at: {assessment.out_of_scope}."
+    counts = Counter[str](check.result for check in assessment.checks)
+    tally = ", ".join(f"{counts[result]} {result}" for result in _MARKS if counts[result])
+    yield f"{_VERDICTS[assessment.verdict][0]}: {tally}."
+
+
+def as_json(assessment: Assessment) -> bytes:
+    checks = []
+    for check in assessment.checks:
+        findings = [
+            {"rule": each.rule, "evidence": each.evidence, **RULES[each.rule]._asdict()} for each in check.findings
+        ]
+        checks.append({"name": check.name, "result": check.result, "unchecked": check.unchecked, "findings": findings})
+    document = {
+        "subject": clean(assessment.subject),
+        "verdict": assessment.verdict,
+        "out_of_scope": assessment.out_of_scope,
+        "checks": checks,
+    }
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def as_junit(assessment: Assessment) -> bytes:
+    """What could not be checked is an error and not a skip, which a CI server would show as success."""
+    cases = []
+    for check in assessment.checks:
+        case = E.testcase(name=clean(check.name), classname="sushi-bridge")
+        lines = list(_details(check))
+        if check.result in _JUNIT_TAGS:
+            case.append(E(_JUNIT_TAGS[check.result], "\n".join(lines), message=lines[0]))
+        elif lines:
+            case.append(E("system-out", "\n".join(lines)))
+        cases.append(case)
+    counts = Counter(check.result for check in assessment.checks)
+    totals = {"tests": str(len(cases)), "failures": str(counts["failed"]), "errors": str(counts["unchecked"])}
+    suite = E.testsuite(*cases, totals, name=clean(assessment.subject))
+    if assessment.out_of_scope:
+        suite.append(E("system-out", f"Not looked at: {assessment.out_of_scope}."))
+    return etree.tostring(E.testsuites(suite, totals), xml_declaration=True, encoding="UTF-8", pretty_print=True)

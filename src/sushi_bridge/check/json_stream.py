@@ -11,7 +11,8 @@ from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.results import CHUNK_BYTES
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_LOOKAHEAD = 32  # more than any word, number or escape that the end of the buffer may cut
+_LOOKAHEAD = 32  # This is more than any word, number or escape that the end of the buffer may cut.
+_MEMBERS = 1000  # An object that is read piece by piece may have this many.
 
 
 def _refuse(word: str) -> NoReturn:
@@ -28,28 +29,38 @@ class JsonStream:
         self._file = file
         start = file.read(CHUNK_BYTES)
         self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
-        self._text, self._at, self._start, self._lines = "", 0, 0, 1
+        self._text = ""
+        self._at = 0  # The next character is here.
+        self._start = 0  # The last value began here.
+        self._counted, self._line = 0, 1  # The lines have been counted up to this character, which is on this line.
         self._append(start)
 
     @property
     def line(self) -> int:
         """Where the last value began."""
-        return self._lines + self._text.count("\n", 0, self._start)
+        self._count_lines(self._start)
+        return self._line
+
+    def _count_lines(self, end: int) -> None:
+        if end > self._counted:
+            self._line += self._text.count("\n", self._counted, end)
+            self._counted = end
 
     def _append(self, chunk: bytes) -> bool:
         try:
             more = self._decoder.decode(chunk, final=not chunk)
         except UnicodeError:
             raise Unreadable("The message is not text in UTF-8 or UTF-16.") from None
-        self._lines += self._text.count("\n", 0, self._at)
-        self._text, self._at, self._start = self._text[self._at :] + more, 0, 0
+        self._count_lines(self._at)
+        self._text = self._text[self._at :] + more
+        self._at = self._start = self._counted = 0
         return bool(chunk)
 
     def _read_more(self) -> bool:
         held = len(self._text) - self._at
         if held > PART_BYTES:
             raise TooLarge(f"One item, or a part outside the items, is over {PART_BYTES // 2**20} MiB.")
-        return self._append(self._file.read(max(held, CHUNK_BYTES)))  # doubling keeps the retries linear
+        return self._append(self._file.read(max(held, CHUNK_BYTES)))  # Doubling keeps the retries linear.
 
     def _fail(self, reason: str, at: int) -> NoReturn:
         self._start = at
@@ -104,7 +115,9 @@ class JsonStream:
         return (index for index, _ in enumerate(self._entries("[", "]")))
 
     def members(self) -> Iterator[str]:
-        for _ in self._entries("{", "}"):
+        for number, _ in enumerate(self._entries("{", "}")):
+            if number > _MEMBERS:
+                raise TooLarge(f"An object has more than {_MEMBERS} members.")
             if self.peek() != '"':
                 self._fail("expected a name in quotes", self._at)
             name = self.value()

@@ -1,130 +1,157 @@
-"""The shapes of COUNTER JSON, from the Code's tables. Elements that are not named here are not looked at."""
+"""The shapes of COUNTER JSON: which elements an object has, and of what type. The values are judged elsewhere."""
 
-import re
-from collections.abc import Iterable, Iterator
-from datetime import date, datetime
-from functools import cache, reduce
-from operator import or_
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, defstruct
 
 from sushi_bridge.counter import standard
-from sushi_bridge.model.months import read_day
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.model import limits
+from sushi_bridge.model.vocabulary import ATTRIBUTES, Release
 
-Type = Any  # made at run time
+JsonType = Any
+"""A type for `msgspec.convert`, which is made at run time."""
 
-
-def _object(required: dict[str, Type], optional: dict[str, Type] | None = None) -> Type:
-    return defstruct("Object", [*required.items(), *((name, kind, None) for name, kind in (optional or {}).items())])
-
-
-def _one_of(values: Iterable[str]) -> Type:
-    return Literal[tuple(sorted(values))]
+Members = dict[str, JsonType]
 
 
-def _like(pattern: str) -> Type:
-    return Annotated[str, Meta(pattern=f"^{pattern}$")]
+def _object(required: Members, optional: Members | None = None, *, is_open: bool = False) -> JsonType:
+    """The fields are numbered, because a custom element's name has a colon and Python's names cannot."""
+    members = required | (optional or {})
+    names = {f"field_{number}": name for number, name in enumerate(members)}
+    fields: list[Any] = []
+    for field, name in names.items():
+        if name in required:
+            fields.append((field, members[name]))
+        else:
+            fields.append((field, members[name], None))
+    return defstruct("Object", fields, rename=names, forbid_unknown_fields=not is_open, gc=False)
 
 
-def _list(kind: Type, at_least: int = 0) -> Type:
-    return Annotated[list[kind], Meta(min_length=at_least)]
+def _one_of(names: str) -> JsonType:
+    return Literal[tuple(names.split())]
 
 
-def _filled(keys: Type, values: Type) -> Type:
-    return Annotated[dict[keys, values], Meta(min_length=1)]
+def _filled(kind: JsonType) -> JsonType:
+    """An optional list or object that has nothing in it must be left out."""
+    return Annotated[kind, Meta(min_length=1)]
 
 
-def _texts(names: str) -> dict[str, Type]:
-    return dict.fromkeys(names.split(), str)
+def _list(kind: JsonType) -> JsonType:
+    return list[kind]
 
 
-_COUNT = Annotated[int, Meta(ge=0)]
-_MONTH = _like("[0-9]{4}-(0[1-9]|1[0-2])")
-_PERIOD = {"Begin_Date": date, "End_Date": date}
-_ISSN = _like("[0-9]{4}-[0-9]{3}[0-9X]")
-_IDS = {
-    "Online_ISSN": _ISSN,
-    "Print_ISSN": _ISSN,
-    "ISBN": _like("97[89]-[0-9]+-[0-9]+-[0-9]+-[0-9]"),
-    "DOI": _like(r"10\.[0-9.]+/.+"),
-    **_texts("Proprietary URI"),
+def _mapping(keys: JsonType, values: JsonType) -> JsonType:
+    return dict[keys, values]
+
+
+def _texts(names: Iterable[str]) -> Members:
+    return dict.fromkeys(names, str)
+
+
+def _typed_values(types: str) -> JsonType:
+    return _filled(_list(_object({"Type": _one_of(types), "Value": str})))
+
+
+def _organisation_ids(release: Release, namespaces: str) -> JsonType:
+    if release == "5":
+        return _typed_values(namespaces)
+    return _filled(_mapping(_one_of(namespaces), _filled(list[str])))
+
+
+_COUNT = Annotated[int, Meta(ge=0, le=limits.COUNT)]
+_MONTH = Annotated[str, Meta(pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])\Z")]
+_OF_INSTITUTIONS = "ISNI ISIL OCLC ROR Proprietary"
+_OF_ITEMS = "DOI Proprietary ISBN Print_ISSN Online_ISSN URI"
+_INSTANCE = _object({"Metric_Type": str, "Count": _COUNT})
+_PERIOD = _object({"Period": _object(_texts(["Begin_Date", "End_Date"])), "Instance": _list(_INSTANCE)})
+_PERFORMANCE = {"5": _list(_PERIOD), "5.1": _mapping(str, _mapping(str, _COUNT))}
+# These describe an item, a parent or a component.
+_DETAILS: dict[str, Members] = {
+    "5": {
+        "Item_ID": _typed_values(f"{_OF_ITEMS} Linking_ISSN"),
+        "Item_Contributors": _filled(_list(_object({"Type": _one_of("Author"), "Name": str}, {"Identifier": str}))),
+        "Item_Dates": _typed_values("Publication_Date"),
+        "Item_Attributes": _typed_values(
+            "Article_Version Article_Type Qualification_Name Qualification_Level Proprietary"
+        ),
+    },
+    "5.1": {
+        "Item_ID": _filled(_mapping(_one_of(_OF_ITEMS), str)),
+        "Authors": _filled(_list(_object({"Name": str}, _texts(["ISNI", "ORCID"])))),
+        **_texts(["Publication_Date", "Article_Version"]),
+    },
 }
-_TYPED_IDS = [
-    defstruct("Object", [("Value", kind)], tag_field="Type", tag=name)
-    for name, kind in (_IDS | {"Linking_ISSN": _ISSN}).items()
-]
-_ITEM_ID = {"5": _list(reduce(or_, _TYPED_IDS)), "5.1": _object({}, _IDS)}
-_PAIRS = _list(_object(_texts("Name Value")))
+
+PARENT = _object({"Items": int}, _DETAILS["5.1"] | _texts(["Title", "Data_Type"]))
+"""A parent of Release 5.1, with the number of its Items in their place."""
 
 
 @cache
-def exception(release: Release) -> Type:
-    severity = {"Severity": _one_of(["Warning", "Error", "Fatal", "Debug", "Info"])} if release == "5" else {}
-    return _object({"Code": int, "Message": str, **severity}, _texts("Data Help_URL"))
-
-
-@cache
-def header(release: Release) -> Type:
-    required = {
-        "Report_ID": _one_of(standard.KINDS[release]),
-        "Release": _one_of([release]),
-        "Created": datetime,
-        **_texts("Report_Name Institution_Name Created_By"),
-    }
-    optional = {"Exceptions": _list(exception(release), int(release == "5.1"))}
+def exception(release: Release) -> JsonType:
+    required: Members = {"Code": int, "Message": str}
     if release == "5":
-        return _object(
-            required | {"Report_Filters": _PAIRS}, optional | {"Report_Attributes": _PAIRS, "Customer_ID": str}
-        )
-    required |= {"Report_Filters": _object(_PERIOD), "Institution_ID": _filled(str, _list(str)), "Registry_Record": str}
-    return _object(required, optional | {"Report_Attributes": dict})
-
-
-def check_dates(filters: Iterable[Any]) -> Iterator[str]:
-    """What is wrong with the dates among Release 5's filters, which no type can demand of a list."""
-    values = {each.Name: each.Value for each in filters}
-    for name in _PERIOD:
-        if name not in values:
-            yield f"{name} is missing"
-        elif not (re.fullmatch("[0-9]{4}(-[0-9]{2}){1,2}", values[name]) and read_day(values[name])):
-            yield f"{name} is no date; expected yyyy-mm-dd or yyyy-mm"
+        required["Severity"] = _one_of("Warning Error Fatal Debug Info")
+    return _object(required, _texts(["Data", "Help_URL"]))
 
 
 @cache
-def item(release: Release, report_id: str) -> Type:
-    """For Release 5.1's Item Report, one of the Items under a parent."""
-    source = report_id[:2]
-    names = _texts("Platform" if source == "PR" else f"{standard.SUBJECTS[source]} Publisher Platform")
-    ids = {"Item_ID": _ITEM_ID[release]}
-    attributes = {
-        name: _like("[0-9]{4}") if name == "YOP" else _one_of(values)
-        for name, values in standard.attributes(release, source).items()
-    }
-    kind = standard.KINDS[release][report_id]
-    metric = _one_of(kind.filters.get("Metric_Type") or standard.METRICS[source])
+def header(release: Release) -> tuple[Members, Members]:
+    """The required and the optional elements. Each is converted alone, so that one fault does not hide the rest."""
+    required = _texts(["Report_Name", "Report_ID", "Institution_Name", "Created", "Created_By"])
+    required["Release"] = _one_of(release)
+    optional = {"Exceptions": _filled(_list(exception(release)))}
+    institution = {"Institution_ID": _organisation_ids(release, _OF_INSTITUTIONS)}
     if release == "5":
-        instance = _object({"Metric_Type": metric, "Count": _COUNT})
-        performance = _list(_object({"Period": _object(_PERIOD), "Instance": _list(instance)}))
-        return _object(names | {"Performance": performance}, ids | attributes)
-    shown = {
-        name: attributes.pop(name) for name in (kind.shown if kind.filters else ["Data_Type"]) if name in attributes
-    }
-    row = _object(shown | {"Performance": _filled(metric, _filled(_MONTH, _COUNT))}, attributes)
-    return _object(names | {"Attribute_Performance": _list(row, 1)}, ids)
+        pairs = _filled(_list(_object(_texts(["Name", "Value"]))))
+        required["Report_Filters"] = pairs
+        optional |= {"Report_Attributes": pairs, "Customer_ID": str, **institution}
+    else:
+        settings = _filled(_mapping(str, str | _filled(list[str])))
+        required |= {"Report_Filters": settings, "Registry_Record": str, **institution}
+        optional["Report_Attributes"] = settings
+    return required, optional
 
 
-PARENT = _object({"Items": int}, {"Title": str, "Item_ID": _ITEM_ID["5.1"]})
-"""With the number of its Items in their place."""
+@lru_cache(32)
+def item(release: Release, source: str, custom: tuple[str, ...]) -> JsonType:
+    """For Release 5.1's Item Report, this is one of the Items under a parent. `custom` names a provider's elements."""
+    required = _texts(["Platform"])
+    optional = dict(_DETAILS[release])
+    if source != "PR":
+        required |= _texts([standard.SUBJECTS[source], "Publisher"])
+        optional["Publisher_ID"] = _organisation_ids(release, "ISNI ROR Proprietary")
+    attributes = _texts([*ATTRIBUTES, *standard.EXTENSIONS])
+    optional |= dict.fromkeys(custom, str | int)
+    performance = {"Performance": _PERFORMANCE[release]}
+
+    if release == "5":
+        related = _DETAILS["5"] | _texts(["Item_Name", "Data_Type"])
+        optional |= attributes | {"Format": str, "Item_Parent": _object({}, related)}
+        optional["Item_Component"] = _filled(_list(_object(performance, related)))
+        return _object(required | performance, optional)
+
+    component_rows = _list(_object(performance, _texts(["Data_Type"])))
+    component = _object({"Attribute_Performance": _filled(component_rows)}, _DETAILS["5.1"] | _texts(["Item"]))
+    attributes |= dict.fromkeys(custom, str | int) | {"Components": _filled(_list(component))}
+    required["Attribute_Performance"] = _list(_object(performance, attributes))
+    return _object(required, optional | {"Book_Segment_Count": int})
 
 
 @cache
-def lists(release: Release) -> dict[str, Type]:
+def lists(release: Release) -> Members:
     """An entry of /status, /reports and /members, each by the element that only it has."""
-    months = dict.fromkeys(("First_Month_Available", "Last_Month_Available") if release == "5.1" else (), _MONTH)
+    alerts = _list(_object({}, _texts(["Date_Time", "Alert"]), is_open=True))
+    status = _texts(["Description", "Note", "Registry_URL", "Registry_Record"]) | {"Alerts": alerts}
+    report = _texts(["Report_ID", "Report_Name", "Release", "Report_Description"])
+    member = _texts(["Customer_ID", "Name"])
+    if release == "5.1":
+        report |= dict.fromkeys(["First_Month_Available", "Last_Month_Available"], _MONTH)
+        member = _texts(["Customer_ID", "Institution_Name"])
+    of_member = _texts(["Requestor_ID", "Notes"]) | {"Institution_ID": _organisation_ids(release, _OF_INSTITUTIONS)}
     return {
-        "Service_Active": _object({"Service_Active": bool}),
-        "Report_ID": _object(_texts("Report_ID Report_Name Release Report_Description") | months),
-        "Customer_ID": _object(_texts(f"Customer_ID {'Name' if release == '5' else 'Institution_Name'}")),
+        "Service_Active": _object({"Service_Active": bool}, status, is_open=True),
+        "Report_ID": _object(report, _texts(["Path"]), is_open=True),
+        "Customer_ID": _object(member, of_member, is_open=release == "5"),
     }

@@ -1,66 +1,139 @@
-"""What the rules need to know of a message, and reading that from XML."""
+"""What a reader learns of a message, and the rules for a message as a whole: its exceptions and its months."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
-from sushi_bridge.model.months import Month
+from sushi_bridge.check.findings import Fault, Finding, FindingLog
+from sushi_bridge.check.headers import ReportHeader
+from sushi_bridge.check.rules import OF_FORM
+from sushi_bridge.check.sums import ReportTotals
+from sushi_bridge.check.values import Elements
+from sushi_bridge.counter import standard
+from sushi_bridge.model.months import Month, MonthRange, name_months
 from sushi_bridge.model.notices import ProviderException
-from sushi_bridge.sushi.contract.validation import Problem, validate
-from sushi_bridge.sushi.parsing import Element, attribute, find, local_name, text
-from sushi_bridge.sushi.results import fault_reason, in_chunks, read_exception
+from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.sushi.contract.validation import PROBLEMS
+
+_ABOUT_MONTHS = {*standard.NO_USAGE, 3040}
+_WHY_EMPTY = {*standard.STATUSES, *_ABOUT_MONTHS}
+# In SOAP a wrong filter may end the request, and there are two more codes for it.
+_OF_SOAP_FILTERS = {3060, 3061, 3062, 3070, 3071, 3080}
 
 
 @dataclass
 class Message:
+    """The caller makes an empty one, and a reader fills it."""
+
+    log: FindingLog = field(default_factory=lambda: FindingLog(PROBLEMS))
+    totals: ReportTotals | None = None  # They are added up only for a caller who gives this.
     kind: Literal["request", "report", "exception", "fault", "list", "other"] = "other"
     description: str = ""
-    is_json: bool = False
-    is_reconstructed: bool = False
-    problems: list[Problem] = field(default_factory=list)
+    release: Release | None = None  # XML has none of these.
+    header: ReportHeader | None = None
     exceptions: list[ProviderException] = field(default_factory=list)
     items: int = 0
-    dates: set[str] = field(default_factory=set)  # as written, of every count
+    first_item: Elements = ()
+    months: set[Month] = field(default_factory=set)  # These have counts.
     echo: dict[str, str] = field(default_factory=dict, repr=False)
-    settings: list[str] = field(default_factory=list)  # the filters and attributes in a JSON header, dates aside
     listed: Sequence[Any] = ()
+    unjudged: str = ""  # This says why the items could not be judged.
+
+    def take_header(self, header: ReportHeader) -> None:
+        self.header, self.release = header, header.release
+        if header.is_standard:
+            self.description = f"a COUNTER {header.report_id} of Release {header.release}"
+        else:
+            self.description = f"a report of Release {header.release}"
+            self.unjudged = "The Code does not define this report, so its items cannot be judged."
 
     @property
     def codes(self) -> set[int]:
         return {each.code for each in self.exceptions if each.code is not None}
 
     @property
-    def months(self) -> set[Month]:
-        return set(filter(None, map(Month.read, self.dates)))
+    def is_well_formed(self) -> bool:
+        return not any(finding.rule in OF_FORM for finding in self.log)
+
+    @property
+    def period(self) -> MonthRange | None:
+        """The months that the message says it is for."""
+        first, last = (Month.read(self.echo.get(name, "")) for name in ("begin", "end"))
+        if first and last and first <= last:
+            return MonthRange(first, last)
+        return None
 
 
-def read_xml(file: IO[bytes]) -> Message:
-    """Raises Unreadable or TooLarge."""
-    message = Message()
+def quote(exceptions: Iterable[ProviderException]) -> str:
+    return ", ".join(f'{each.code} "{each.message}"' for each in exceptions) or "no exception"
 
-    def note_item(item: Element) -> None:
-        message.items += 1
-        message.dates.update([each.text or "" for each in item.iter("{*}Begin", "{*}End")])
-        if local_name(item) != "ReportItems":
-            message.dates.update([each.get("start", "") for each in item])
 
-    root, schema, message.problems = validate(in_chunks(file), note_item)
-    name = local_name(root)
-    message.is_reconstructed = schema.is_reconstructed
-    message.description = f"a {name} of {schema.name}"
-    message.kind = "request" if name == "ReportRequest" else "report"
-    if name == "Fault":
-        message.kind, message.description = "fault", "a SOAP Fault"
-        message.exceptions.append(ProviderException(None, fault_reason(root)))
-    message.exceptions += filter(None, (read_exception(each).numbered for each in root.iterchildren("{*}Exception")))
-    # Strictly and as written: the reader of requests would forgive what a check must find.
-    definition = find(root, "ReportDefinition")
-    message.echo = {
-        "requestor": text(root, "Requestor", "ID"),
-        "customer": text(root, "CustomerReference", "ID"),
-        "report": attribute(definition, "Name"),
-        "release": attribute(definition, "Release"),
-        "begin": text(definition, "Filters", "UsageDateRange", "Begin"),
-        "end": text(definition, "Filters", "UsageDateRange", "End"),
-    }
-    return message
+def judge_message(message: Message, asked: MonthRange | None = None) -> list[Finding]:
+    """All that its reader found, and what is wrong with the whole. Its months are held against `asked`, or its own."""
+    faults: list[Fault] = []
+    if message.kind in ("report", "exception"):
+        for exception in message.exceptions:
+            faults += _judge_exception(exception, message)
+        faults += _judge_emptiness(message)
+        faults += _judge_conflicts(message)
+        faults += _judge_months(message, asked or message.period)
+    return [*message.log, *(Finding(*fault) for fault in faults)]
+
+
+def _judge_exception(exception: ProviderException, message: Message) -> Iterator[Fault]:
+    code, quoted = exception.code or 0, quote([exception])
+    is_own = 0 <= code <= 999
+    if message.release is None:
+        if not is_own and code not in {*standard.MESSAGES, *_OF_SOAP_FILTERS}:
+            yield "invented-code", quoted
+    elif code in standard.CODES[message.release]:
+        if exception.message != standard.MESSAGES[code]:
+            yield "exception-message", f'{quoted}; expected "{standard.MESSAGES[code]}"'
+        if code in standard.EXPLAINED_IN_DATA and not (exception.data or (code == 2030 and exception.help_url)):
+            yield "exception-data", f"{quoted} has no Data"
+    elif not is_own:
+        yield "invented-code", f"{quoted} is not in Release {message.release}"
+
+    # A SOAP refusal is a ReportResponse without items, while a COUNTER API's has no report around it.
+    has_report = message.items or (message.release and message.kind == "report")
+    if code in standard.STATUSES and has_report:
+        yield "misplaced-exception", f"{quoted} comes with a report"
+    if code not in standard.STATUSES and message.kind == "exception":
+        yield "misplaced-exception", f"{quoted} comes without a report"
+
+
+def _judge_emptiness(message: Message) -> Iterator[Fault]:
+    if message.items:
+        if 3030 in message.codes:
+            yield "3030-with-usage", f"3030 beside {message.items:,} items"
+        return
+    if message.codes & _WHY_EMPTY or (message.release is None and message.codes & _OF_SOAP_FILTERS):
+        return
+    reason = f"No items, and {quote(message.exceptions)}"
+    if any(code and code not in standard.MESSAGES for code in message.codes):
+        yield "custom-exception", reason
+    else:
+        yield "empty-no-exception", reason
+
+
+def _judge_conflicts(message: Message) -> Iterator[Fault]:
+    if message.release is None:
+        return
+    for exception, times in Counter(message.exceptions).items():
+        if times > 1:
+            yield "conflicting-exceptions", f"{quote([exception])} comes {times} times"
+    if 3063 in message.codes and message.header and message.header.source != "IR":
+        yield "conflicting-exceptions", f"3063 is about components, which {message.header.report_id} cannot have"
+    codes = sorted(message.codes & _ABOUT_MONTHS)
+    if message.period and len(codes) > len(message.period):
+        yield "conflicting-exceptions", f"{' and '.join(map(str, codes))} cannot all hold for {message.period}"
+
+
+def _judge_months(message: Message, period: MonthRange | None) -> Iterator[Fault]:
+    if period and (others := [month for month in message.months if month not in period]):
+        yield "other-months", f"Counts for {name_months(others)}, in a report for {period}"
+        return
+    created = message.header and message.header.month_created
+    if created and (unfinished := [month for month in message.months if month >= created]):
+        yield "unfinished-month", f"Counts for {name_months(unfinished)}, in a report created in {created}"

@@ -1,137 +1,224 @@
-"""Checking a live service, from finding its protocol to the last probe."""
+"""Checking a live service, from finding its protocol to the last comparison."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import date
-from typing import cast
 
-from sushi_bridge.check.calls import Caller, Reply, Target
-from sushi_bridge.check.findings import Check, Finding, Outcome
-from sushi_bridge.check.probes import for_month, judge_probe, judge_reply, judge_report, probes, refusal
+from sushi_bridge.check import agreement, window
+from sushi_bridge.check.calls import API_RELEASES, ServiceClient, ServiceReply, Target
+from sushi_bridge.check.findings import Assessment, Check, Finding
+from sushi_bridge.check.messages import Message, quote
+from sushi_bridge.check.replies import (
+    for_months,
+    judge_echo,
+    judge_list,
+    judge_probe,
+    judge_report,
+    listed_window,
+    probes,
+)
 from sushi_bridge.counter import loose, standard
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.contract.validation import TooLarge
 
-_API_RELEASES: tuple[Release, ...] = ("5.1", "5")
+QUICK_CALLS = 10
+
+_ALWAYS_OUT_OF_SCOPE = "whether the counts are true, and other customers and months"
 
 
-def check_service(
-    target: Target,
-    today: date,
-    release: str = "",
-    report: str = "",
-    month: Month | None = None,
-    on_check: Callable[[Check], object] = lambda _: None,
-) -> Outcome:
-    session = _Session(target, release)
-    checks = []
-    try:
-        for check in session.run(report, month or Month.of(today).plus(-2), today):
-            checks.append(check.without(target.secrets))
-            on_check(checks[-1])
-    except TooLarge as error:
-        checks.append(Check("the remaining checks", unchecked=str(error)))
-    protocol = "COUNTER API" if session.is_json else "SUSHI SOAP"
-    return Outcome(target.public_url + (f": {protocol}, Release {session.release}" if session.release else ""), checks)
+class ServiceCheck:
+    def __init__(
+        self,
+        target: Target,
+        today: date,
+        release: str = "",
+        report: str = "",
+        month: Month | None = None,
+        *,
+        is_quick: bool = False,
+    ) -> None:
+        self._target, self._today, self._report, self._is_quick = target, today, report, is_quick
+        self._month = month or Month.of(today).plus(-2)
+        self._client = ServiceClient(target)
+        self._release = release
+        if not release and "/r51/" in f"{target.base}/":
+            self._release = "5.1"
+        self._is_chosen = bool(self._release)
 
+    def most_calls(self) -> int:
+        """How many calls `run` can make, beside those that it repeats for a busy service."""
+        if self._is_quick:
+            return QUICK_CALLS
+        releases = list(API_RELEASES)
+        if self._is_chosen:
+            releases = [self._release]
+        further = []
+        for release in releases:
+            calls = agreement.most_calls(release)
+            if release in API_RELEASES:
+                calls += 1 + window.most_calls(release, self._month, self._today)  # The one is /members.
+            further.append(calls)
+        return QUICK_CALLS + max(further)
 
-class _Session:
-    def __init__(self, target: Target, release: str) -> None:
-        self._target, self._caller = target, Caller(target)
-        self.release = release or ("5.1" if "/r51/" in f"{target.base}/" else "")
-        self._is_chosen = bool(self.release)
+    def run(self, on_check: Callable[[Check], object] = lambda _: None) -> Assessment:
+        checks = []
+        for check in self.checks():
+            checks.append(check)
+            on_check(check)
+        subject = self._target.public_url
+        if self._release in API_RELEASES:
+            subject += f": COUNTER API, Release {self._release}"
+        elif self._release:
+            subject += f": SUSHI SOAP, Release {self._release}"
+        return Assessment(subject, checks, self._out_of_scope(), self._is_quick)
 
-    @property
-    def is_json(self) -> bool:
-        return self.release in _API_RELEASES
+    def checks(self) -> Iterator[Check]:
+        """Makes the calls for each check only when that check is asked for."""
+        try:
+            for check in self._checks():
+                yield check.without(self._target.secrets)
+        except TooLarge as error:
+            yield Check("the remaining checks", unchecked=str(error))
 
-    def run(self, report: str, month: Month, today: date) -> Iterator[Check]:
-        first = self._greet()
-        if not first.status:
-            yield Check("reachable", unchecked=first.findings[0].evidence)
+    def _out_of_scope(self) -> str:
+        if self._release not in API_RELEASES:
+            skipped = "other reports, filters"
+            if self._is_quick:
+                skipped += ", ranges of months"
+        elif self._is_quick:
+            skipped = "/members, other reports, filters, attributes, ranges of months, the window, the other release"
+        elif self._release == "5":
+            skipped = "Release 5.1, extensions, filters by author"
+        else:
+            skipped = "Release 5 beyond one month, global reports, extensions, filters by author"
+        return f"{skipped}, {_ALWAYS_OUT_OF_SCOPE}"
+
+    def _checks(self) -> Iterator[Check]:
+        status = self._greet()
+        if not status.status:
+            yield Check("reachable", unchecked=next(iter(status.message.log)).evidence)
             return
         yield Check("reachable")
-        lists = self._lists(first) if self.is_json else []
+
+        lists = {}
+        if self._release in API_RELEASES:
+            lists = self._lists(status)
+        offered = _offered(lists.get("reports"), self._release)
         target = self._target
-        report = (report.upper() if self.is_json else report) or self._usual_report(lists)
-        good = ReportRequest(report, self.release, "", "", target.customer_id, "", target.requestor_id)
-        good = for_month(good, month)
-        reply = self._ask(good)
-        if all(each.is_not_found for each in (*lists, reply)):
+        request = ReportRequest(
+            self._first_report(offered), self._release, "", "", target.customer_id, "", target.requestor_id
+        )
+        request = for_months(request, self._month)
+        reply = self._client.ask_report(request)
+        if all(each.is_not_found for each in (*lists.values(), reply)):
             yield Check("a service at the URL", unchecked="The server answers HTTP 404; check the URL.")
             return
-        if lists:
-            yield _judge_list("/status", lists[0], "serviceactive")
-            yield _judge_list("/reports", lists[1], "reportid")
-        checks = judge_report(reply, good)
-        yield from checks
-        for probe in probes(good, today, is_json=self.is_json):
-            if checks[-1].unchecked:  # a refusal of these would prove nothing
-                yield Check(probe.name, unchecked="No report came.")
-            else:
-                yield judge_probe(self._ask(probe.request), probe)
+        for path, listing in lists.items():
+            yield judge_list(path, listing, self._today)
+        yield from self._first_checks(reply, request)
+        if self._is_quick:
+            return
 
-    def _greet(self) -> Reply:
-        """Settles the release. An API is known by its /status; anything else is taken for SOAP."""
-        if self.release:
-            return self._status(self.release) if self.is_json else self._caller.reach()
-        for release in _API_RELEASES:
-            reply = self._status(release)
+        if not (reply.has_report and reply.message.items and reply.message.is_well_formed):
+            yield Check("the remaining checks", unchecked="They need a first report that has items, in the right form.")
+            return
+        further = self._further_checks(request, reply.message, lists.get("reports"), offered)
+        while not self._client.is_overloaded:
+            check = next(further, None)
+            if check is None:
+                return
+            yield check
+        yield Check(
+            "the remaining checks", unchecked="They were left out, since the service was busy or did not answer."
+        )
+
+    def _first_checks(self, reply: ServiceReply, request: ReportRequest) -> Iterator[Check]:
+        message, check = reply.message, judge_report(reply, request)
+        if not reply.has_report:
+            yield check
+            # A refusal of the probes would prove nothing, so they are not sent.
+            for name in ("echo of the request", *(probe.name for probe in probes(request, self._today))):
+                yield Check(name, unchecked="No report came.")
+            return
+        if not message.items:
+            finding = Finding("no-usage", f"No items, and {quote(message.exceptions)}")
+            check = Check(check.name, [*check.findings, finding], "No item came.")
+        yield check
+        yield Check("echo of the request", list(judge_echo(message, request, {}, self._target)))
+        for probe in probes(request, self._today):
+            yield judge_probe(self._client.ask_report(probe.request), probe)
+
+    def _further_checks(
+        self, request: ReportRequest, first: Message, listing: ServiceReply | None, offered: list[str]
+    ) -> Iterator[Check]:
+        comparer = agreement.Comparer(self._client, request)
+        yield from comparer.compare_answers(first)
+        if listing is None:
+            return
+        release = API_RELEASES[self._release]
+        yield judge_list("members", self._client.ask_list(release, "members"), self._today)
+        if not offered:
+            yield Check("the remaining checks", unchecked="They need the list of reports.")
+            return
+
+        smallest = request
+        if "PR" in offered:
+            smallest = replace(request, report="PR")
+        checker = window.WindowChecker(self._client, smallest, self._today)
+        if release == "5":
+            yield from checker.check_unlisted()
+        elif months := listed_window(listing, smallest.report):
+            yield from checker.check_listed(months)
+        else:
+            yield Check("the window", unchecked=f"/reports gives no months for {smallest.report}.")
+        yield from comparer.compare_reports(release, offered, first)
+
+    def _greet(self) -> ServiceReply:
+        """Settles the release. An API is known by its /status, and anything else is taken for SOAP."""
+        if self._release in API_RELEASES:
+            return self._client.ask_list(API_RELEASES[self._release], "status")
+        if self._release:
+            return self._client.reach()
+        for release in API_RELEASES.values():
+            reply = self._client.ask_list(release, "status")
             if not reply.status:
                 return reply
             if _is_api(reply):
-                self.release = release
+                self._release = release
                 return reply
-        self.release = "4"
+        self._release = "4"
         return reply
 
-    def _lists(self, status: Reply) -> list[Reply]:
-        """/status and /reports. Release 5.1's /status is public, so only /reports shows that a customer lacks 5.1."""
-        listing = self._ask_json(self.release, "reports", self._target.customer_id)
-        may_be_older = self.release == "5.1" and not self._is_chosen and 3010 in listing.message.codes
-        if may_be_older and _is_api(older := self._status("5")):
-            self.release = "5"
-            return self._lists(older)
-        return [status, listing]
+    def _lists(self, status: ServiceReply) -> dict[str, ServiceReply]:
+        """Release 5.1's /status is public, so only /reports shows that a customer has nothing but Release 5."""
+        release = API_RELEASES[self._release]
+        listing = self._client.ask_list(release, "reports")
+        if release == "5.1" and not self._is_chosen and (listing.status == 404 or 3010 in listing.message.codes):
+            older = self._client.ask_list("5", "status")
+            if _is_api(older):
+                self._release = "5"
+                return self._lists(older)
+        return {"status": status, "reports": listing}
 
-    def _usual_report(self, lists: Sequence[Reply]) -> str:
-        if not lists:
-            return "BR1" if self.release == "1" else "JR1"  # in SUSHI 1.6, Release 1 is the books' Code
-        offered = [loose.text(entry.get("reportid")).upper() for entry in lists[-1].message.listed]
-        return next((each for each in standard.SUBJECTS if each in offered), "TR")
-
-    def _status(self, release: str) -> Reply:
-        if release == "5.1":  # public
-            return self._caller.ask_json("5.1", "status", {"platform": self._target.platform})
-        return self._ask_json(release, "status", self._target.customer_id)
-
-    def _ask(self, request: ReportRequest) -> Reply:
-        if not self.is_json:
-            return self._caller.ask_soap(request)
-        path = f"reports/{request.report.lower()}"
-        return self._ask_json(self.release, path, request.customer_id, begin_date=request.begin, end_date=request.end)
-
-    def _ask_json(self, release: str, path: str, customer_id: str, **dates: str) -> Reply:
-        target = self._target
-        credentials = {"requestor_id": target.requestor_id, "api_key": target.api_key, "platform": target.platform}
-        parameters = {
-            **target.query,
-            "customer_id": customer_id,
-            **{k: v for k, v in credentials.items() if v},
-            **dates,
-        }
-        return self._caller.ask_json(cast(Release, release), path, parameters)
+    def _first_report(self, offered: list[str]) -> str:
+        if self._release in API_RELEASES:
+            full_reports = [each for each in standard.SUBJECTS if each in offered]
+            return self._report.upper() or [*full_reports, *offered, "TR"][0]
+        if self._release == "1":  # In SUSHI 1.6, Release 1 is the Code for books.
+            return self._report or "BR1"
+        return self._report or "JR1"
 
 
-def _is_api(status: Reply) -> bool:
-    return status.status != 404 and status.message.is_json and (status.message.kind != "other" or status.status == 200)
+def _offered(listing: ServiceReply | None, release: str) -> list[str]:
+    """The Code's own reports that the service lists for this release."""
+    if listing is None:
+        return []
+    entries = [entry for entry in listing.message.listed if loose.text(entry.get("release")) in ("", release)]
+    listed = {loose.text(entry.get("reportid")).upper() for entry in entries}
+    return [report_id for report_id in standard.KINDS[API_RELEASES[release]] if report_id in listed]
 
 
-def _judge_list(path: str, reply: Reply, key: str) -> Check:
-    message, findings = reply.message, judge_reply(reply)
-    if not (findings or refusal(reply) or any(key in entry for entry in message.listed)):
-        findings.append(Finding("schema", f"The reply is {message.description}."))
-    if any(entry.get("serviceactive") is False for entry in message.listed):
-        findings.append(Finding("inactive", "Service_Active is false."))
-    return Check(path, findings, refusal(reply))
+def _is_api(status: ServiceReply) -> bool:
+    is_json = status.message.release is not None
+    return is_json and status.status != 404 and (status.message.kind != "other" or status.status == 200)

@@ -1,12 +1,14 @@
+"""The command `check`."""
+
 from pathlib import Path
 
 import click
 from tqdm import tqdm
 
 from sushi_bridge.check.calls import Target
-from sushi_bridge.check.service import check_service
+from sushi_bridge.check.service import ServiceCheck
 from sushi_bridge.cli import Unusable, options
-from sushi_bridge.cli.validate import format_option, show
+from sushi_bridge.cli.validate import choose_format, format_option, show
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import utc_today
@@ -23,6 +25,7 @@ _SECONDS = click.FloatRange(0, 86_400)
 @click.option("--release", type=click.Choice(["1", "2", "3", "4", "5", "5.1"]), help="Else the first of 5.1, 5 and 4.")
 @click.option("--report", default="", help="Else JR1, BR1 in Release 1, or an API's first report.")
 @click.option("--month", type=options.month, metavar="YYYY-MM", help="One with usage. Else the one before last.")
+@click.option("--quick", is_flag=True, help="At most ten calls, which compare no report with another.")
 @click.option("--pause", type=_SECONDS, default=1, show_default=True, metavar="SECONDS", help="Between requests.")
 @options.timeout
 @click.option(
@@ -40,13 +43,15 @@ def run(
     release: str | None,
     report: str,
     month: Month | None,
+    quick: bool,
     pause: float,
     timeout: float,
     patience: float,
     allow_http: bool,
-    form: str,
+    form: str | None,
     out: Path | None,
 ) -> int:
+    form = choose_format(form, out)
     today = utc_today()
     if month and not Month(2002, 1) <= month < Month.of(today):
         raise Unusable("--month: expected yyyy-mm, from 2002 on, of a month that has ended")
@@ -65,6 +70,12 @@ def run(
         patience=patience,
         allow_http=allow_http,
     )
+    check = ServiceCheck(target, today, release or "", clean(report), month, is_quick=quick)
+    click.echo(
+        f"Making at most {check.most_calls()} calls, one at a time and {pause:g} s apart."
+        " A call that finds the service busy is repeated.",
+        err=True,
+    )
     with tqdm(bar_format="Checking: {n} done [{elapsed}]", disable=None, leave=False, mininterval=0) as bar:
-        outcome = check_service(target, today, release or "", clean(report), month, lambda _: bar.update())
-    return show(outcome, form, out)
+        assessment = check.run(lambda _: bar.update())
+    return show(assessment, form, out)

@@ -1,3 +1,5 @@
+"""The command `mock`."""
+
 import logging
 import signal
 import sys
@@ -9,7 +11,7 @@ from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.mock.app import create_app
 from sushi_bridge.mock.examples import Examples
-from sushi_bridge.mock.provider import Provider
+from sushi_bridge.mock.provider import MockProvider
 from sushi_bridge.web.server import Server
 
 
@@ -22,7 +24,7 @@ from sushi_bridge.web.server import Server
 @click.option("--scenarios", type=options.FILE, metavar="FILE", help="Your own, in TOML.")
 def run(host: str, port: int, titles: int, members: int, seed: int, scenarios: Path | None) -> int:
     try:
-        provider = Provider(titles, members, seed, scenarios)
+        provider = MockProvider(titles, members, seed, scenarios)
     except ConfigError as error:
         raise Unusable(output.printable(str(error))) from None
     with options.listening(host, port):

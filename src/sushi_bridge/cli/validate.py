@@ -1,16 +1,18 @@
+"""The command `validate`, and the output that it shares with `check`."""
+
 from pathlib import Path
-from typing import IO, cast
 
 import click
-from tqdm import tqdm
 
-from sushi_bridge.check import formats
 from sushi_bridge.check.files import validate_file
-from sushi_bridge.check.findings import Outcome
-from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.check.findings import Assessment, as_json, as_junit, as_lines
+from sushi_bridge.cli import options, output
 
 format_option = click.option(
-    "--format", "form", type=click.Choice(["text", "json", "junit"]), default="text", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "junit"]),
+    help="Without it, an OUT that ends in .json gets JSON, one in .xml gets JUnit, and any other gets text.",
 )
 
 
@@ -18,25 +20,28 @@ format_option = click.option(
 @click.argument("path", type=options.FILE, metavar="FILE")
 @format_option
 @options.output
-def run(path: Path, form: str, out: Path | None) -> int:
-    try:
-        with (
-            path.open("rb") as file,
-            tqdm.wrapattr(file, "read", path.stat().st_size, disable=None, leave=False, delay=1) as watched,
-        ):
-            outcome = validate_file(cast(IO[bytes], watched), str(path))
-    except OSError as error:
-        raise Unusable(f"{path}: {error.strerror or 'expected a file, not a pipe'}") from None
-    return show(outcome, form, out)
+def run(path: Path, form: str | None, out: Path | None) -> int:
+    output.keep_input(path, out)
+    form = choose_format(form, out)
+    with output.opened(path) as file:
+        assessment = validate_file(file, str(path))
+    return show(assessment, form, out)
 
 
-def show(outcome: Outcome, form: str, out: Path | None) -> int:
+def choose_format(given: str | None, out: Path | None) -> str:
+    form = output.format_of(given, out, ["json", "xml"], "text")
+    if form == "xml":
+        return "junit"
+    return form
+
+
+def show(assessment: Assessment, form: str, out: Path | None) -> int:
     """Writes what `check` or `validate` found, and gives the exit status."""
     if form == "text":
-        chunks = [f"{output.printable(line)}\n".encode() for line in formats.as_lines(outcome)]
+        chunks = [f"{output.printable(line)}\n".encode() for line in as_lines(assessment)]
     elif form == "json":
-        chunks = [formats.as_json(outcome)]
+        chunks = [as_json(assessment)]
     else:
-        chunks = [formats.as_junit(outcome)]
+        chunks = [as_junit(assessment)]
     output.write(chunks, out)
-    return outcome.exit_status
+    return assessment.exit_status

@@ -13,24 +13,24 @@ from sushi_bridge.mock import exchange
 from sushi_bridge.mock.counter_api import counter_api
 from sushi_bridge.mock.examples import Examples
 from sushi_bridge.mock.journal import ENTRIES
-from sushi_bridge.mock.provider import Provider
+from sushi_bridge.mock.provider import MockProvider
 from sushi_bridge.mock.scenarios import BASES, built_in
 from sushi_bridge.mock.soap_service import soap_service
-from sushi_bridge.mock.usage import Records
+from sushi_bridge.mock.usage import UsageSource
 from sushi_bridge.model import limits
 from sushi_bridge.model.times import utc_today
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'"
 
 
-def create_mock(records: Records | None = None, today: Callable[[], date] = utc_today) -> Flask:
-    return create_app(Provider(today=today, records=records))
+def create_mock(records: UsageSource | None = None, today: Callable[[], date] = utc_today) -> Flask:
+    return create_app(MockProvider(today=today, records=records))
 
 
-def create_app(provider: Provider) -> Flask:
+def create_app(provider: MockProvider) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
-    app.url_map.merge_slashes = False  # a doubled slash is a client's mistake, for the journal
+    app.url_map.merge_slashes = False  # A doubled slash is a client's mistake, which the journal must show.
     app.register_blueprint(soap_service(provider))
     for base, paths in BASES.items():
         for release in paths:
@@ -38,15 +38,17 @@ def create_app(provider: Provider) -> Flask:
 
     @app.get("/")
     def home() -> Response:
+        groups, problem = built_in(), ""
         try:
-            own, problem = provider.own_scenarios(), ""
+            if own := provider.own_scenarios():
+                groups = {"Your own": own} | groups
         except ConfigError as error:
-            own, problem = {}, str(error)
+            problem = str(error)
         page = render_template(
             "home.html",
             provider=provider,
             examples=Examples(request.url_root.rstrip("/"), provider.window()),
-            groups=({"Your own": own} if own else {}) | built_in(),
+            groups=groups,
             problem=problem,
             entries=provider.journal.entries()[::-1],
             most_entries=ENTRIES,
@@ -70,17 +72,17 @@ def create_app(provider: Provider) -> Flask:
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:
         reason = f"{error.name}. The mock takes POST at /sushi, and GET under /counter/ and /counter/r51/."
-        if "visit" not in g:
-            exchange.start_visit("SOAP").problems.append(reason)
+        if "incoming" not in g:
+            exchange.start_request("SOAP").problems.append(reason)
         return Response(f"{reason}\n", error.code, mimetype="text/plain")
 
     @app.after_request
     def record(response: Response) -> Response:
-        if "visit" in g:
+        if "incoming" in g:
             agent = request.headers.get("User-Agent", "")
             # A client that forgets the "?" has its credentials in the path.
             path = request.path.partition("=")[0]
-            provider.journal.record(g.visit, request.method, path, agent, response.status_code)
+            provider.journal.record(g.incoming, request.method, path, agent, response.status_code)
         response.headers["X-Content-Type-Options"] = "nosniff"
         return response
 

@@ -9,8 +9,8 @@ from flask import Response, g, request
 from werkzeug.wsgi import wrap_file
 
 from sushi_bridge.mock import shapes
-from sushi_bridge.mock.credentials import Challenge
-from sushi_bridge.mock.journal import Visit
+from sushi_bridge.mock.admission import BasicChallenge
+from sushi_bridge.mock.journal import MockRequest
 from sushi_bridge.mock.provider import Staged
 from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.notices import Refusal
@@ -22,21 +22,23 @@ T = TypeVar("T")
 _CHUNK_BYTES = 2**16
 
 
-def start_visit(face: Release | Literal["SOAP"]) -> Visit:
+def start_request(protocol: Release | Literal["SOAP"]) -> MockRequest:
     """With what HTTP itself tells. The application records it in the journal."""
-    visit = g.visit = Visit(face, address=request.remote_addr or "", platform=request.args.get("platform", ""))
-    visit.credentials = {name: request.args.get(name, "") for name in ("requestor_id", "api_key")}
-    if (login := request.authorization) and login.type == "basic":
-        visit.credentials["basic"] = f"{login.username}:{login.password}"
-        visit.secrets.append(login.password or "")
-    return visit
+    incoming = MockRequest(protocol, address=request.remote_addr or "", platform=request.args.get("platform", ""))
+    g.incoming = incoming
+    incoming.credentials = {name: request.args.get(name, "") for name in ("requestor_id", "api_key")}
+    login = request.authorization
+    if login and login.type == "basic":
+        incoming.credentials["basic"] = f"{login.username}:{login.password}"
+        incoming.secrets.append(login.password or "")
+    return incoming
 
 
-def note_refusal(visit: Visit, refusal: Refusal, response: Response) -> Response:
-    visit.exceptions = [refusal.notice.number]
+def note_refusal(incoming: MockRequest, refusal: Refusal, response: Response) -> Response:
+    incoming.exceptions = [refusal.notice.number]
     if not isinstance(refusal, Staged):
-        visit.blame([refusal.notice])
-    if isinstance(refusal, Challenge):
+        incoming.blame([refusal.notice])
+    if isinstance(refusal, BasicChallenge):
         response.status_code = 401
         response.headers["WWW-Authenticate"] = 'Basic realm="mock"'
     return response
@@ -44,18 +46,24 @@ def note_refusal(visit: Visit, refusal: Refusal, response: Response) -> Response
 
 def finish(scenario: Scenario, response: Response) -> Response:
     shapes.reshape(scenario.shape, response)
+    if g.incoming.protocol == "SOAP":
+        shapes.edit(scenario.soap_edits, response)
+    else:
+        shapes.edit(scenario.json_edits, response)
     response.status_code = scenario.status or response.status_code
     return response
 
 
-def own_file(scenario: Scenario, visit: Visit) -> str | None:
+def own_file(scenario: Scenario, incoming: MockRequest) -> str | None:
     names = {fold(name): path for name, path in scenario.files.items()}
-    return names.get(fold(f"r{visit.face.replace('.', '')}/{visit.report}")) or names.get(fold(visit.report))
+    return names.get(fold(f"r{incoming.protocol.replace('.', '')}/{incoming.report}")) or names.get(
+        fold(incoming.report)
+    )
 
 
-def send_own_file(scenario: Scenario, visit: Visit, content_type: str) -> Response:
+def send_own_file(scenario: Scenario, incoming: MockRequest, content_type: str) -> Response:
     """Byte for byte. Never a generated report in its place, which could be taken for the user's own numbers."""
-    if not (path := own_file(scenario, visit)):
+    if not (path := own_file(scenario, incoming)):
         raise Refusal(3000, f"This customer has files only for {', '.join(scenario.files)}.")
     try:
         file = Path(path).open("rb")  # noqa: SIM115 (the server closes it)
@@ -67,7 +75,9 @@ def send_own_file(scenario: Scenario, visit: Visit, content_type: str) -> Respon
 def unless_empty(values: Iterable[T]) -> Iterator[T] | None:
     rest = iter(values)
     first = next(rest, None)
-    return None if first is None else chain([first], rest)
+    if first is None:
+        return None
+    return chain([first], rest)
 
 
 def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -20,10 +20,10 @@ Entry = dict[str, object]
 
 
 @dataclass
-class Visit:
+class MockRequest:
     """One request, in the words that both protocols share, and what became of it."""
 
-    face: Release | Literal["SOAP"]
+    protocol: Release | Literal["SOAP"]
     customer: str = ""
     report: str = ""
     release: str = ""
@@ -47,23 +47,23 @@ class Journal:
         self._received = 0
         self._lock = threading.Lock()
 
-    def record(self, visit: Visit, method: str, path: str, user_agent: str, status: int) -> None:
-        secrets = [secret[: limits.ID_CHARACTERS] for secret in (*visit.credentials.values(), *visit.secrets)]
+    def record(self, incoming: MockRequest, method: str, path: str, user_agent: str, status: int) -> None:
+        secrets = [secret[: limits.ID_CHARACTERS] for secret in (*incoming.credentials.values(), *incoming.secrets)]
 
         def safe(text: str) -> str:
             return clean(mask(text[: _CHARACTERS + limits.ID_CHARACTERS], secrets))[:_CHARACTERS]
 
-        asked = {"customer_id": visit.customer, "report": visit.report, "release": visit.release}
-        asked |= {"begin": visit.begin, "end": visit.end, "user_agent": user_agent}
+        asked = {"customer_id": incoming.customer, "report": incoming.report, "release": incoming.release}
+        asked |= {"begin": incoming.begin, "end": incoming.end, "user_agent": user_agent}
         entry: Entry = {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "method": safe(method),
             "path": safe(path),
             **{name: safe(text) for name, text in asked.items()},
-            "credentials": [name for name, value in visit.credentials.items() if value],
+            "credentials": [name for name, value in incoming.credentials.items() if value],
             "status": status,
-            "exceptions": visit.exceptions,
-            "problems": list(map(safe, visit.problems)),
+            "exceptions": incoming.exceptions,
+            "problems": list(map(safe, incoming.problems)),
         }
         with self._lock:
             self._received += 1

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sushi_bridge.mock.draws import add
 from sushi_bridge.mock.names import PLATFORM
-from sushi_bridge.mock.usage import Record, Usage
+from sushi_bridge.mock.usage import Usage, UsedItem, add
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
@@ -35,8 +34,8 @@ class Definition(NamedTuple):
     measures: Sequence[Measure]
 
 
-class Line(NamedTuple):
-    record: Record
+class LegacyLine(NamedTuple):
+    record: UsedItem
     name: str
     item_type: str
     counts: Mapping[str, Mapping[str, Mapping[str, int]]]  # by year of publication (JR5), metric and month
@@ -159,9 +158,11 @@ def find_definition(request: ReportRequest) -> tuple[str, Definition]:
     name = _SPELLINGS.get(fold(request.report).replace("-", ""))
     if not name:
         raise Refusal(3000, f"The mock's reports are {', '.join(sorted(RELEASE_3 | RELEASE_4))}.")
-    early = ["2", "1"] if name.startswith("BR") or request.before_sushi_16 else ["2"]
-    if name == "JR5" and request.before_sushi_16:  # the 2004 vocabulary has no place for a year
+    early = ["2"]
+    if name == "JR5" and request.before_sushi_16:  # The vocabulary of 2004 has no place for a year.
         early = []
+    elif name.startswith("BR") or request.before_sushi_16:
+        early = ["2", "1"]
     tables = {"4": RELEASE_4, "3": RELEASE_3, **dict.fromkeys(early, RELEASE_3)}
     offered = {release: table[name] for release, table in tables.items() if name in table}
     if request.release not in offered:
@@ -169,28 +170,35 @@ def find_definition(request: ReportRequest) -> tuple[str, Definition]:
     return name, offered[request.release]
 
 
-def count_lines(name: str, definition: Definition, records: Iterable[Record]) -> Iterator[Line]:
+def count_lines(name: str, definition: Definition, records: Iterable[UsedItem]) -> Iterator[LegacyLine]:
     """An item with no usage has no line."""
     if definition.item_type == "Platform":
         if counts := _count(name, definition, (usage for record in records for usage in record.usage)):
-            yield Line(Record({"Platform": PLATFORM}, {}, []), PLATFORM, "Platform", counts)
+            yield LegacyLine(UsedItem({"Platform": PLATFORM}, {}, []), PLATFORM, "Platform", counts)
         return
     for record in records:
         if counts := _count(name, definition, record.usage):
-            item_type = definition.item_type or ("Journal" if _journal(record.usage[0].attributes) else "Book")
-            yield Line(record, record.fields.get("Title") or record.fields["Database"], item_type, counts)
+            item_type = definition.item_type or "Book"
+            if not definition.item_type and _journal(record.usage[0].attributes):
+                item_type = "Journal"
+            yield LegacyLine(record, record.fields.get("Title") or record.fields["Database"], item_type, counts)
 
 
 def _count(name: str, definition: Definition, usage: Iterable[Usage]) -> dict[str, dict[str, dict[str, int]]]:
     sums = defaultdict[str, dict[str, dict[str, int]]](dict)
     for row, counts in usage:
-        if row.get("Access_Method") == "TDM" or not definition.takes(row):  # text mining was never counted
+        if row.get("Access_Method") == "TDM" or not definition.takes(row):  # Text mining was never counted.
             continue
+        year = ""
+        if name == "JR5":
+            year = row["YOP"]
         for event in counts:
             metrics = [each.metric for each in definition.measures if each.takes(event, row)]
-            by_month = counts[event] if metrics else {}
+            if not metrics:
+                continue
+            by_month = counts[event]
             for metric in metrics:
-                add(sums[row["YOP"] if name == "JR5" else ""], metric, by_month)
+                add(sums[year], metric, by_month)
     return {year: _shares(definition, by_metric) for year, by_metric in sorted(sums.items()) if by_metric}
 
 

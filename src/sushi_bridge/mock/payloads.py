@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
-from sushi_bridge.mock.legacy import Definition, Line
+from sushi_bridge.mock.legacy import Definition, LegacyLine
 from sushi_bridge.mock.names import VENDOR
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Notice
@@ -23,7 +23,7 @@ from sushi_bridge.sushi.namespaces import COUNTER
 from sushi_bridge.sushi.requests import Call
 from sushi_bridge.sushi.responses import stamp, write_envelope, write_response
 
-Customer = tuple[str, str, Iterable[Line]]
+Customer = tuple[str, str, Iterable[LegacyLine]]
 """ID, name and lines."""
 
 
@@ -62,15 +62,17 @@ class Payload:
         names = element("Code", request.customer_id) + element("WellKnownName", consortium)
         for customer_id, name, lines in customers:
             yield f"<Customer>{element('Name', name)}{element('ID', customer_id)}"
-            yield f"<Consortium>{names}</Consortium>\n" if consortium else "\n"
+            if consortium:
+                yield f"<Consortium>{names}</Consortium>"
+            yield "\n"
             yield from map(self._item, lines)
             yield "</Customer>"
         yield "</Report>"
 
-    def _item(self, line: Line) -> str:
+    def _item(self, line: LegacyLine) -> str:
         fields, ids = line.record.fields, line.record.ids or {"Proprietary": "mock:platform"}
         identifiers = "".join(
-            f"<ItemIdentifier><Type>{'Online_ISBN' if kind == 'ISBN' else kind}</Type>{element('Value', value)}"
+            f"<ItemIdentifier><Type>{kind.replace('ISBN', 'Online_ISBN')}</Type>{element('Value', value)}"
             "</ItemIdentifier>"
             for kind, value in ids.items()
         )
@@ -96,21 +98,26 @@ class Payload:
         ]
 
     def _performance(self, year: str, counts: Mapping[str, Mapping[str, int]]) -> str:
-        opening = f'<ItemPerformance PubYr="{year}">' if year else "<ItemPerformance>"
+        opening = "<ItemPerformance>"
+        if year:
+            opening = f'<ItemPerformance PubYr="{year}">'
         with_zeros = self.with_zeros and not year
         parts = []
         for month, start, metrics in self._blocks:
             instances = ""
             for metric in metrics:
-                if (count := counts[metric].get(month, 0)) or with_zeros:
+                count = counts[metric].get(month, 0)
+                if count or with_zeros:
                     instances += f"<Instance><MetricType>{metric}</MetricType><Count>{count}</Count></Instance>"
             if instances:
                 parts.append(f"{opening}{start}{instances}</ItemPerformance>")
         return "".join(parts)
 
-    def _report_2004(self, customer_id: str, name: str, lines: Iterable[Line], created: str) -> Iterator[str]:
+    def _report_2004(self, customer_id: str, name: str, lines: Iterable[LegacyLine], created: str) -> Iterator[str]:
         report = self.request.report
-        kind = "journal" if report.startswith("JR") else "database"
+        kind = "database"
+        if report.startswith("JR"):
+            kind = "journal"
         yield (
             f'<reports><{kind}_report id="{report}" cop_version="{self.request.release}" cop_report="{report[2:]}">'
             f"<header><title>{self.definition.title}</title><timestamp>{created}</timestamp>"
@@ -132,7 +139,7 @@ class Payload:
         yield f"</{kind}_data></{kind}_report></reports>"
 
 
-def _item_2004(line: Line) -> tuple[str, str]:
+def _item_2004(line: LegacyLine) -> tuple[str, str]:
     fields, ids = line.record.fields, line.record.ids
     if line.item_type == "Platform":
         return "totals", f' platform="{escape(line.name)}"'

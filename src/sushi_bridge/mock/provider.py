@@ -13,17 +13,15 @@ from typing import Literal, NamedTuple
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.counter import standard
 from sushi_bridge.mock import legacy, shapes
-from sushi_bridge.mock.credentials import check_credentials
-from sushi_bridge.mock.journal import Journal, Visit
-from sushi_bridge.mock.pacing import Pacing
+from sushi_bridge.mock.admission import Pacing, check_credentials
+from sushi_bridge.mock.journal import Journal, MockRequest
 from sushi_bridge.mock.scenarios import Scenario, find_scenario, load
-from sushi_bridge.mock.usage import MOST_TITLES, Library, Records, together
+from sushi_bridge.mock.usage import FIRST_MONTH, MOST_TITLES, Library, UsageSource, together
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import utc_today
 
-FIRST_MONTH = Month(2015, 1)
 MOST_MEMBERS = 1000
 
 _MEMBER = re.compile(r"member-([1-9][0-9]{0,3})")
@@ -33,31 +31,33 @@ class Staged(Refusal):
     """The scenario calls for it: nothing is wrong with the request."""
 
 
-class Account(NamedTuple):
+class MockAccount(NamedTuple):
     id: str
     name: str
-    records: Records
-    members: Sequence["Account"] = ()
+    records: UsageSource
+    members: Sequence["MockAccount"] = ()
 
-    def customers(self, report: str) -> Sequence["Account"]:
+    def customers(self, report: str) -> Sequence["MockAccount"]:
         """Those that a legacy report lists."""
-        return self.members if self.members and report.startswith("CR") else [self]
+        if self.members and report.startswith("CR"):
+            return self.members
+        return [self]
 
 
-class Plan(NamedTuple):
-    months: Sequence[Month]  # those whose usage is given
+class MonthPlan(NamedTuple):
+    months: Sequence[Month]  # The usage of these is given.
     notices: Sequence[Notice]
-    if_empty: Sequence[Notice] = ()  # also sent, if they have none
+    if_empty: Sequence[Notice] = ()  # These are sent too, if those months have no usage.
 
 
 @dataclass(frozen=True)
-class Provider:
+class MockProvider:
     titles: int = 20
     members: int = 3
     seed: int = 1
     scenarios: Path | None = None
     today: Callable[[], date] = utc_today
-    records: Records | None = None  # in place of the generated usage
+    records: UsageSource | None = None  # These take the place of the generated usage.
     journal: Journal = field(default_factory=Journal, init=False)
     _pacing: Pacing = field(default_factory=Pacing, init=False)
 
@@ -68,7 +68,9 @@ class Provider:
         self.own_scenarios()
 
     def own_scenarios(self) -> dict[str, Scenario]:
-        return load(self.scenarios) if self.scenarios else {}
+        if self.scenarios is None:
+            return {}
+        return load(self.scenarios)
 
     def reset(self) -> None:
         """Empties the journal, and starts every sequence, queue and rate limit again."""
@@ -78,34 +80,36 @@ class Provider:
     def window(self) -> MonthRange:
         return MonthRange(FIRST_MONTH, Month.of(self.today()).plus(-1))
 
-    def held_months(self, scenario: Scenario, visit: Visit) -> MonthRange:
+    def held_months(self, scenario: Scenario, incoming: MockRequest) -> MonthRange:
         """The months that the release which is asked has loaded and still keeps."""
-        release: Literal["r5", "r51"] = "r51" if visit.face == "5.1" else "r5"
+        release: Literal["r5", "r51"] = "r5"
+        if incoming.protocol == "5.1":
+            release = "r51"
         window = self.window()
         first = window.first
         if kept := scenario.kept_months.get(release):
             first = max(first, window.last.plus(1 - kept))
         unloaded = scenario.unloaded_months.get(release, 0)
-        if scenario.loads_after_reports and self._pacing.calls(visit, "report") >= scenario.loads_after_reports:
+        if scenario.loads_after_reports and self._pacing.calls(incoming, "report") >= scenario.loads_after_reports:
             unloaded = 0
         return MonthRange(first, window.last.plus(-unloaded))
 
-    def count_report(self, scenario: Scenario, visit: Visit) -> None:
+    def count_report(self, scenario: Scenario, incoming: MockRequest) -> None:
         if scenario.loads_after_reports:
-            self._pacing.count_call(visit, "report")
+            self._pacing.count_call(incoming, "report")
 
-    def is_not_found(self, scenario: Scenario, visit: Visit) -> bool:
+    def is_not_found(self, scenario: Scenario, incoming: MockRequest) -> bool:
         """Whether this request for a report is one of those that get a 404."""
-        if visit.face != "5.1" or not scenario.not_found_times:
+        if incoming.protocol != "5.1" or not scenario.not_found_times:
             return False
-        return self._pacing.count_call(visit, "5.1 report") <= scenario.not_found_times
+        return self._pacing.count_call(incoming, "5.1 report") <= scenario.not_found_times
 
-    def next_list_answer(self, scenario: Scenario, visit: Visit) -> str:
+    def next_list_answer(self, scenario: Scenario, incoming: MockRequest) -> str:
         """How this call to /reports is answered."""
         answers = scenario.report_list
         if not answers:
             return "right"
-        calls = self._pacing.count_call(visit, f"{visit.face} list")
+        calls = self._pacing.count_call(incoming, f"{incoming.protocol} list")
         return answers[min(calls, len(answers)) - 1]
 
     def scenario(self, customer: str) -> Scenario:
@@ -119,35 +123,47 @@ class Provider:
             raise Refusal(2010, "The mock has no such customer. Its home page lists them; demo has ordinary usage.")
         return found or Scenario()
 
-    def admit(self, visit: Visit) -> Scenario:
+    def admit(self, incoming: MockRequest) -> Scenario:
         """The customer's scenario, or for a report the step of it that is due."""
-        scenario = self.scenario(visit.customer)
-        self._hold(scenario, visit)
-        if scenario.sequence and visit.report:
+        if (incoming.protocol, incoming.customer) == (
+            "5.1",
+            standard.THE_WORLD,
+        ) and incoming.customer not in self.own_scenarios():
+            raise Staged(2011, "The mock has no global reports.")
+        scenario = self.scenario(incoming.customer)
+        self._hold(scenario, incoming)
+        if scenario.sequence and incoming.report:
             steps = scenario.sequence
-            scenario = self.scenario(steps[min(self._pacing.times_asked_before(visit), len(steps) - 1)])
-            self._hold(scenario, visit)
+            scenario = self.scenario(steps[min(self._pacing.times_asked_before(incoming), len(steps) - 1)])
+            self._hold(scenario, incoming)
         return scenario
 
-    def _hold(self, scenario: Scenario, visit: Visit) -> None:
-        if not (scenario.has_soap if visit.face == "SOAP" else scenario.has_json):
-            raise Refusal(2010, f"This scenario is only for {'the COUNTER API' if visit.face == 'SOAP' else 'SOAP'}.")
-        if scenario.release not in ("", visit.face):
-            raise Staged(3010, f"This customer has only Release {scenario.release}.")
-        check_credentials(scenario, visit)
-        if (interval := scenario.min_interval_seconds) and self._pacing.is_too_soon(visit, interval):
+    def _hold(self, scenario: Scenario, incoming: MockRequest) -> None:
+        if incoming.protocol == "SOAP" and not scenario.has_soap:
+            raise Refusal(2010, "This scenario is only for the COUNTER API.")
+        if incoming.protocol != "SOAP" and not scenario.has_json:
+            raise Refusal(2010, "This scenario is only for SOAP.")
+        if scenario.release not in ("", incoming.protocol):
+            raise Refusal(3010, f"This customer has only Release {scenario.release}.")
+        check_credentials(scenario, incoming)
+        interval = scenario.min_interval_seconds
+        if interval and self._pacing.is_too_soon(incoming, interval):
             raise Refusal(1020, f"This customer and requestor may ask once in {interval:g} seconds.")
-        if not visit.report:
+        if not incoming.report:
             return
-        if scenario.queue_seconds and (left := scenario.queue_seconds - self._pacing.seconds_since_first(visit)) > 0:
-            raise Staged(1011, f"Ready in {math.ceil(left)} seconds.")
+        if scenario.queue_seconds:
+            left = scenario.queue_seconds - self._pacing.seconds_since_first(incoming)
+            if left > 0:
+                raise Staged(1011, f"Ready in {math.ceil(left)} seconds.")
         time.sleep(scenario.delay_seconds)
 
-    def plan(self, scenario: Scenario, asked: MonthRange, window: MonthRange) -> Plan:
+    def plan(self, scenario: Scenario, asked: MonthRange, window: MonthRange) -> MonthPlan:
         code = scenario.exception
-        staged = [] if code is None else [Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, ""))]
+        staged = []
+        if code is not None:
+            staged.append(Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, "")))
         if scenario.empty:
-            return Plan([], staged)
+            return MonthPlan([], staged)
         held = list(MonthRange(max(asked.first, window.first), min(asked.last, window.last)))
         notices = {}
         if asked.last > window.last:
@@ -158,28 +174,35 @@ class Provider:
             notices.setdefault(code, staged[0])
         if code in standard.NO_USAGE:
             held = []
-        return Plan(held, list(notices.values()), [Notice(3030)] if held else [])
+        if not held:
+            return MonthPlan([], list(notices.values()))
+        return MonthPlan(held, list(notices.values()), [Notice(3030)])
 
-    def account(self, customer: str, scenario: Scenario) -> Account:
+    def account(self, customer: str, scenario: Scenario) -> MockAccount:
         titles = scenario.titles or self.titles
-        titles = min(titles, shapes.MOST_TITLES) if scenario.shape else titles
+        if scenario.shape or scenario.json_edits or scenario.soap_edits:
+            titles = min(titles, shapes.MOST_TITLES)
 
         def library(member: int) -> Library:
             return Library.of_size(titles, self.seed, member)
 
-        def account(customer: str, member: int) -> Account:
-            name = f"Member College {member}" if member else "Demo University"
-            return Account(customer, name, self.records or library(member).records)
+        def account(customer: str, member: int) -> MockAccount:
+            name = "Demo University"
+            if member:
+                name = f"Member College {member}"
+            return MockAccount(customer, name, self.records or library(member).records)
 
         if customer != "consortium":
             return account(customer, self._member_number(customer))
         numbers = range(1, self.members + 1)
         members = [account(f"member-{number}", number) for number in numbers]
-        return Account(customer, "Demo Consortium", self.records or together(list(map(library, numbers))), members)
+        return MockAccount(customer, "Demo Consortium", self.records or together(list(map(library, numbers))), members)
 
     def _member_number(self, customer: str) -> int:
         match = _MEMBER.fullmatch(customer)
-        return int(match[1]) if match and int(match[1]) <= self.members else 0
+        if match and int(match[1]) <= self.members:
+            return int(match[1])
+        return 0
 
     def counts(
         self, customer: str, report: str, begin: str, end: str, release: str = "4"

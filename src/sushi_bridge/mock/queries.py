@@ -10,14 +10,13 @@ from sushi_bridge.counter import standard
 from sushi_bridge.mock.names import PLATFORM
 from sushi_bridge.mock.reports import Order
 from sushi_bridge.mock.scenarios import Scenario
-from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.vocabulary import Release
 
 _ALWAYS = ("customer_id", "requestor_id", "api_key", "begin_date", "end_date")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2})?")
-_YEARS = re.compile(r"[0-9]{4}(-[0-9]{4})?")
-_DETAILS = ("Authors", "Publication_Date", "Article_Version")
+_YEARS = re.compile(r"(?!0000)[0-9]{4}(-[0-9]{4})?")
 
 
 def read_order(release: Release, report_id: str, request: Request, scenario: Scenario) -> tuple[Order, list[Notice]]:
@@ -31,25 +30,26 @@ def read_order(release: Release, report_id: str, request: Request, scenario: Sce
         raise Refusal(scenario.full_dates_exception, "The dates could not be processed.")
     query = _Query(request, scenario.list_separator)
     filters = query.filter("Platform", [PLATFORM])
+    customer = parameters["customer_id"]
     if kind.filters:
-        view = {**kind.filters, **filters}
-        order = Order(release, source, parameters["customer_id"], months, view, kind.shown, view=report_id)
-        return order, query.notices()
+        view = standard.view_filters(release, report_id) | filters
+        return Order(release, source, customer, months, view, kind.shown, view=report_id), query.notices()
 
-    known = standard.attributes(release, source)
-    for name, values in (*known.items(), ("Metric_Type", standard.METRICS[source])):
+    for name, values in standard.allowed_values(release, source).items():
         filters |= query.filter(name, values)
-    author = "Author" if release == "5.1" else "Item_Contributor"
-    for name in {"TR": ["Item_ID"], "DR": ["Database"], "IR": ["Item_ID", author]}.get(source, []):
+    for name in standard.text_filters(release, source):
         filters |= query.choice(name)
-    showable = {*known, *(_DETAILS if source == "IR" else ())} - ({"Data_Type"} if release == "5.1" else set())
+    if release == "5.1":  # Its API knows these filters, so they are unsupported and not unknown.
+        for name in standard.EXTENSION_FILTERS:
+            if query.choice(name):
+                query.refuse(3060, name.lower())
     switches = query.switch("Granularity", "Month", "Totals")
     if source == "IR":
         switches |= query.switch("Include_Parent_Details", "False", "True")
-        if query.switch("Include_Component_Details", "False", "True").get("Include_Component_Details") == "True":
-            query.refuse(3063 if release == "5.1" else 3062, "include_component_details=True")
-    order = Order(release, source, parameters["customer_id"], months, filters, query.shown(showable), switches)
-    return order, query.notices()
+        if query.switch("Include_Component_Details", "False", "True"):
+            query.refuse({"5": 3062, "5.1": 3063}[release], "include_component_details=True")
+    shown = query.shown(standard.showable(release, source))
+    return Order(release, source, customer, months, filters, shown, switches), query.notices()
 
 
 def is_bare(date: str) -> bool:
@@ -58,13 +58,19 @@ def is_bare(date: str) -> bool:
 
 
 def _months(parameters: Mapping[str, str]) -> MonthRange:
-    dates = [parameters.get(name, "") for name in ("begin_date", "end_date")]
-    if not all(dates):
+    begin, end = parameters.get("begin_date", ""), parameters.get("end_date", "")
+    if not (begin and end):
         raise Refusal(1030, "begin_date or end_date is missing.")
-    first, last = (Month.read(text) if _DATE.fullmatch(text) else None for text in dates)
-    if not first or not last or last < first:
+    first, last = read_day(begin), read_day(end, month_end=True)
+    if not (_DATE.fullmatch(begin) and _DATE.fullmatch(end) and first and last and first <= last):
         raise Refusal(3020, "Expected yyyy-mm or yyyy-mm-dd, with end_date not before begin_date.")
-    return MonthRange(first, last)
+    return MonthRange(Month.of(first), Month.of(last))
+
+
+def _is_allowed(name: str, value: str, allowed: Collection[str]) -> bool:
+    if name == "YOP":
+        return bool(_YEARS.fullmatch(value)) and value[:4] <= value[-4:]
+    return value in allowed
 
 
 class _Query:
@@ -80,8 +86,9 @@ class _Query:
         self._refused.setdefault(code, []).append(what)
 
     def notices(self) -> list[Notice]:
-        # Without their values: an unknown parameter is often a misspelt credential.
-        refused = ({3050: list(self._unread)} if self._unread else {}) | self._refused
+        refused = self._refused
+        if self._unread:  # Their values are left out, because an unknown parameter is often a misspelt credential.
+            refused = {3050: list(self._unread)} | refused
         return [Notice(code, f"Ignored: {', '.join(names)}") for code, names in refused.items()]
 
     def _values(self, name: str) -> list[str]:
@@ -106,13 +113,17 @@ class _Query:
         if values and self._only_separator:
             # Such a provider takes a list that it cannot split for one value, which matches no usage.
             return {name: values}
-        if wrong := [each for each in values if not (_YEARS.fullmatch(each) if name == "YOP" else each in allowed)]:
+        if wrong := [each for each in values if not _is_allowed(name, each, allowed)]:
             self.refuse(3060, f"{name.lower()}={'|'.join(wrong)}")
-        return {name: values} if values and not wrong else {}
+            return {}
+        if not values or standard.is_default_filter(name, values):
+            return {}
+        return {name: values}
 
     def choice(self, name: str) -> dict[str, list[str]]:
-        text = self._unread.pop(name.lower(), "")
-        return {name: [text]} if text else {}
+        if text := self._unread.pop(name.lower(), ""):
+            return {name: [text]}
+        return {}
 
     def shown(self, showable: Collection[str]) -> list[str]:
         values = self._values("Attributes_To_Show")
@@ -123,6 +134,8 @@ class _Query:
     def switch(self, name: str, default: str, other: str) -> dict[str, str]:
         """In any letter case: Release 5's own API file has them in lower case."""
         text = self._unread.pop(name.lower(), default)
-        if text.capitalize() not in (default, other):
+        if text.capitalize() == other:
+            return {name: other}
+        if text.capitalize() != default:
             self.refuse(3062, f"{name.lower()}={text}")
-        return {name: other} if text.capitalize() == other else {}
+        return {}

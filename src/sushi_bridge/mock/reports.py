@@ -10,13 +10,13 @@ from itertools import chain, groupby
 from msgspec.json import encode
 
 from sushi_bridge.counter import standard
-from sushi_bridge.mock.draws import add_all
 from sushi_bridge.mock.names import VENDOR
-from sushi_bridge.mock.usage import Record, Usage
+from sushi_bridge.mock.usage import Usage, UsedItem, add_all
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.vocabulary import ATTRIBUTES, Release
 
 Json = dict[str, object]
+Settings = dict[str, str | Sequence[str]]
 
 _IN_RELEASE_5 = {
     **{"Open": "OA_Gold", "Free_To_Read": "Controlled", "Database_Aggregated": "Database"},
@@ -37,11 +37,11 @@ class Order:
     months: MonthRange
     filters: Mapping[str, Sequence[str]]
     attributes: Sequence[str]
-    switches: Mapping[str, str] = field(default_factory=dict)  # the other Report_Attributes
-    view: str = ""  # a Standard View's Report_ID
+    switches: Mapping[str, str] = field(default_factory=dict)  # These are the other Report_Attributes.
+    view: str = ""  # This is a Standard View's Report_ID.
     institution: str = "Demo University"
-    always_shows_data_type: bool = True  # as Release 5.1 demands of a full report
-    end_day: date | None = None  # the header's End_Date, where it is not the end of the last month
+    always_shows_data_type: bool = True  # Release 5.1 demands this of a full report.
+    end_day: date | None = None  # This is the header's End_Date, where that is not the end of the last month.
 
     @cached_property
     def shown(self) -> set[str]:
@@ -65,7 +65,9 @@ class Order:
         return self.view == "IR_A1" or self.switches.get("Include_Parent_Details") == "True"
 
     def word(self, value: str) -> str:
-        return _IN_RELEASE_5.get(value, value) if self.release == "5" else value
+        if self.release == "5":
+            return _IN_RELEASE_5.get(value, value)
+        return value
 
     def takes(self, attributes: Mapping[str, str]) -> bool:
         for name, allowed in self.filters.items():
@@ -83,23 +85,31 @@ def _has_year(span: str, year: str) -> bool:
     return span[:4] <= year <= span[-4:] and span.replace("-", "").isdigit()
 
 
-def is_chosen(record: Record, filters: Mapping[str, Sequence[str]]) -> bool:
+def is_chosen(record: UsedItem, filters: Mapping[str, Sequence[str]]) -> bool:
     for name in RECORD_FILTERS:
-        if name in filters:
-            own = record.ids.values() if name == "Item_ID" else [record.fields.get(name, record.details.get("Authors"))]
-            if not {str(value).casefold() for value in own} & {value.casefold() for value in filters[name]}:
-                return False
+        if name not in filters:
+            continue
+        own = [record.fields.get(name) or record.details.get("Authors", "")]
+        if name == "Item_ID":
+            own = list(record.ids.values())
+        if {value.casefold() for value in own}.isdisjoint(value.casefold() for value in filters[name]):
+            return False
     return True
 
 
 def exception(release: Release, code: int, data: str = "") -> Json:
-    severity = "Info" if code == 0 else "Fatal" if code in (1000, 1010, 1020, 1030) else "Warning"
-    rated = {"Severity": "Error" if 2000 <= code <= 3030 else severity} if release == "5" else {}
-    message = standard.MESSAGES.get(code, "Notice from the mock")
-    return {"Code": code, **rated, "Message": message, **({"Data": data} if data else {})}
+    fields: Json = {"Code": code}
+    if release == "5":
+        fields["Severity"] = standard.severities(code)[0]
+    fields["Message"] = standard.MESSAGES.get(code, "Notice from the mock")
+    if data:
+        fields["Data"] = data
+    elif code in standard.EXPLAINED_IN_DATA:
+        fields["Data"] = "The scenario calls for it."
+    return fields
 
 
-def write_report(order: Order, records: Iterable[Record], exceptions: Sequence[Json], today: date) -> Iterator[bytes]:
+def write_report(order: Order, records: Iterable[UsedItem], exceptions: Sequence[Json], today: date) -> Iterator[bytes]:
     yield b'{"Report_Header":%b,"Report_Items":[' % encode(_header(order, exceptions, today))
     items = ((record, item) for record in records for item in _items(order, record))
     if (order.release, order.source) == ("5.1", "IR"):
@@ -125,13 +135,17 @@ def _under_parent(parent: Json, items: Iterable[Json]) -> Iterable[bytes]:
 
 def _header(order: Order, exceptions: Sequence[Json], today: date) -> Json:
     report_id = order.view or order.source
-    filters: dict[str, str | Sequence[str]] = {
+    filters: Settings = {
         "Begin_Date": str(order.months.first.first_day),
         "End_Date": str(order.end_day or order.months.last.last_day),
-        **{name: values[0] if name in RECORD_FILTERS else values for name, values in order.filters.items()},
+        **order.filters,
     }
-    shown = {"Attributes_To_Show": order.attributes} if order.attributes and not order.view else {}
-    attributes = {**shown, **order.switches}
+    filters |= {name: order.filters[name][0] for name in RECORD_FILTERS if name in order.filters}
+    attributes: Settings = {}
+    if order.attributes and not order.view:
+        attributes["Attributes_To_Show"] = order.attributes
+    attributes |= order.switches
+
     header: Json = {
         "Release": order.release,
         "Report_ID": report_id,
@@ -141,64 +155,85 @@ def _header(order: Order, exceptions: Sequence[Json], today: date) -> Json:
         "Institution_Name": order.institution,
     }
     if order.release == "5":
-        parent_type = {"Parent_Data_Type": "Journal"} if order.view == "IR_A1" else {}
-        header |= {"Customer_ID": order.customer, "Report_Filters": _pairs("Name", filters | parent_type)}
-        header |= {"Report_Attributes": _pairs("Name", attributes)} if attributes else {}
+        header["Customer_ID"] = order.customer
     else:
         header |= {"Institution_ID": {"Proprietary": [f"mock:{order.customer}"]}, "Registry_Record": ""}
-        header |= {"Report_Filters": filters, **({"Report_Attributes": attributes} if attributes else {})}
-    return header | ({"Exceptions": exceptions} if exceptions else {})
+    header["Report_Filters"] = _named(order, "Name", filters)
+    if attributes:
+        header["Report_Attributes"] = _named(order, "Name", attributes)
+    if exceptions:
+        header["Exceptions"] = exceptions
+    return header
 
 
-def _pairs(key: str, values: Mapping[str, str | Sequence[str]]) -> list[Json]:
-    return [{key: name, "Value": each if isinstance(each, str) else "|".join(each)} for name, each in values.items()]
+def _named(order: Order, key: str, values: Mapping[str, str | Sequence[str]]) -> object:
+    """Release 5.1 writes named values as an object, and Release 5 as a list of pairs."""
+    if order.release == "5.1":
+        return values
+    pairs = []
+    for name, value in values.items():
+        if not isinstance(value, str):
+            value = "|".join(value)
+        pairs.append({key: name, "Value": value})
+    return pairs
 
 
-def _items(order: Order, record: Record) -> list[Json]:
+def _items(order: Order, record: UsedItem) -> list[Json]:
     found = rows(order, record)
     if not found:
         return []
     item = {**record.fields, **_ids(order, record), **_details(order, record)}
     if order.release == "5.1":
         return [item | {"Attribute_Performance": [{**row.attributes, "Performance": row.counts} for row in found]}]
-    item |= {"Item_Parent": parent} if (parent := _parent(order, record)) else {}
+    if parent := _parent(order, record):
+        item["Item_Parent"] = parent
     return [{**item, **row.attributes, "Performance": _periods(order, row)} for row in found]
 
 
-def _ids(order: Order, record: Record) -> Json:
-    return {"Item_ID": _pairs("Type", record.ids) if order.release == "5" else record.ids} if record.ids else {}
+def _ids(order: Order, record: UsedItem) -> Json:
+    if not record.ids:
+        return {}
+    return {"Item_ID": _named(order, "Type", record.ids)}
 
 
-def _details(order: Order, record: Record) -> Json:
+def _details(order: Order, record: UsedItem) -> Json:
     details: Json = {}
     for name, value in record.details.items():
         if name not in order.shown:
             continue
-        if order.release == "5.1":
-            details[name] = [{"Name": value}] if name == "Authors" else value
+        if (order.release, name) == ("5.1", "Authors"):
+            details[name] = [{"Name": value}]
+        elif order.release == "5.1":
+            details[name] = value
         elif name == "Authors":
             details["Item_Contributors"] = [{"Type": "Author", "Name": value}]
+        elif name == "Publication_Date":
+            details["Item_Dates"] = _named(order, "Type", {name: value})
         else:
-            details["Item_Dates" if name == "Publication_Date" else "Item_Attributes"] = _pairs("Type", {name: value})
+            details["Item_Attributes"] = _named(order, "Type", {name: value})
     return details
 
 
-def _parent(order: Order, record: Record) -> Json:
+def _parent(order: Order, record: UsedItem) -> Json:
     if not (record.parent and order.with_parents):
         return {}
-    kind = {} if order.view else {"Data_Type": order.word(record.parent.usage[0].attributes["Data_Type"])}
-    name = {"Item_Name" if order.release == "5" else "Title": record.parent.fields["Title"]}
-    return {**name, **_ids(order, record.parent), **kind}
+    name = {"5": "Item_Name", "5.1": "Title"}[order.release]
+    parent = {name: record.parent.fields["Title"], **_ids(order, record.parent)}
+    if not order.view:
+        parent["Data_Type"] = order.word(record.parent.usage[0].attributes["Data_Type"])
+    return parent
 
 
-def rows(order: Order, record: Record) -> list[Usage]:
+def rows(order: Order, record: UsedItem) -> list[Usage]:
     """Filtered, and summed over the attributes that are not shown."""
+    if not is_chosen(record, order.filters):
+        return []
     sums = defaultdict[tuple[tuple[str, str], ...], dict[str, dict[str, int]]](dict)
-    for attributes, counts in record.usage if is_chosen(record, order.filters) else ():
+    for attributes, counts in record.usage:
         if not order.metrics.isdisjoint(counts) and order.takes(attributes):
             key = tuple([(name, order.word(value)) for name, value in attributes.items() if name in order.shown])
             add_all(sums[key], counts, order.metrics)
-    if order.in_totals:  # under the first month
+    if order.in_totals:  # A total stands under the first month.
         for counts in sums.values():
             counts.update({metric: {str(order.months.first): sum(each.values())} for metric, each in counts.items()})
     return [Usage(dict(key), counts) for key, counts in sums.items() if counts]
@@ -209,7 +244,9 @@ def _periods(order: Order, row: Usage) -> list[Json]:
     for metric, counts in row.counts.items():
         for month, count in counts.items():
             instances[month].append({"Metric_Type": metric, "Count": count})
-    last = str(order.months.last) if order.in_totals else ""
+    last = ""
+    if order.in_totals:
+        last = str(order.months.last)
     return [{"Period": _period(month, last or month), "Instance": instances[month]} for month in sorted(instances)]
 
 

@@ -19,11 +19,13 @@ from sushi_bridge.model.vocabulary import Release
 FILE_BYTES = 2**20
 MOST_SECONDS = 3600
 
+PRIVATE_BASE = "/private"  # Here even Release 5.1's status demands a customer ID.
 # Each base URL of the COUNTER API, with the path of each release.
 BASES: dict[str, dict[Release, str]] = {
     "/counter": {"5": "/counter", "5.1": "/counter/r51"},
     "/beside": {"5": "/beside/r5", "5.1": "/beside/r51"},
     "/usage/reports": {"5": "/usage/reports", "5.1": "/usage/reports/r51"},
+    PRIVATE_BASE: {"5": "/private", "5.1": "/private/r51"},
 }
 
 _Seconds = Annotated[float, Meta(ge=0, le=MOST_SECONDS, description=f"a number of seconds from 0 to {MOST_SECONDS}")]
@@ -36,7 +38,10 @@ _Months = Annotated[
 ]
 _ListAnswer = Literal["right", "overstated", "http-500", "http-403", "html-page", "exception-1000", "dropped"]
 _ListAnswers = Annotated[tuple[_ListAnswer, ...], Meta(description=f"a list of {', '.join(get_args(_ListAnswer))}")]
-_Base = Annotated[Literal["", "/counter", "/beside", "/usage/reports"], Meta(description=" or ".join(BASES))]
+_Base = Annotated[
+    Literal["", "/counter", "/beside", "/usage/reports", "/private"], Meta(description=" or ".join(BASES))
+]
+_Edits = Annotated[tuple[tuple[str, str], ...], Meta(description="a list of patterns, each with its replacement")]
 _REPORT_KEY = re.compile(r"(r51?/)?[a-z0-9_]+")
 # SOAP has none of these habits, so a scenario with one of them is only for the COUNTER API.
 _JSON_KEYS = (
@@ -52,6 +57,7 @@ _JSON_KEYS = (
     "list_separator",
     "full_dates_exception",
     "bare_end_is_first_day",
+    "lacks_members",
 )
 
 
@@ -78,6 +84,8 @@ class Scenario(Struct, frozen=True):
     titles: Annotated[int, Meta(ge=1, le=MOST_TITLES, description=f"a number from 1 to {MOST_TITLES}")] = 0
     files: Annotated[dict[str, str], Meta(description='reports and their files, as in { tr = "tr.json" }')] = {}
     shape: Text = ""
+    json_edits: _Edits = ()
+    soap_edits: _Edits = ()
     status: Annotated[int, Meta(ge=200, le=599, description="an HTTP status from 200 to 599")] = 0
     # Which months the COUNTER API holds, and what it says of them
     unloaded_months: _Months = {}
@@ -93,6 +101,7 @@ class Scenario(Struct, frozen=True):
     list_separator: Annotated[Literal["", ",", "|"], Meta(description='"," or "|"')] = ""
     full_dates_exception: Annotated[Literal[0, 1000, 3020], Meta(description="1000 or 3020")] = 0
     bare_end_is_first_day: Flag = False
+    lacks_members: Flag = False
 
     def offers(self, report_id: str) -> bool:
         return not self.reports or report_id in self.reports
@@ -103,12 +112,14 @@ class Scenario(Struct, frozen=True):
 
     @property
     def has_soap(self) -> bool:
-        if any(getattr(self, key) for key in _JSON_KEYS):
+        if any(getattr(self, key) for key in _JSON_KEYS) or (self.json_edits and not self.soap_edits):
             return False
         return not self.release and self.shape in ("", *shapes.OF_SOAP)
 
     @property
     def has_json(self) -> bool:
+        if self.soap_edits and not self.json_edits:
+            return False
         return not (self.wsse or self.requestor_email) and self.shape in ("", *shapes.OF_JSON)
 
 
@@ -122,9 +133,12 @@ class _Family(NamedTuple):
 
 
 def _exception(code: int) -> Scenario:
-    meaning = standard.MESSAGES.get(code, "A custom code" if code < 1000 else "An invented code")
-    beside = code not in (*standard.STATUSES, *standard.NO_USAGE)
-    return Scenario(f"{meaning}, beside the report" if beside else meaning, exception=code)
+    meaning = standard.MESSAGES.get(code, "An invented code")
+    if code < 1000:
+        meaning = "A custom code"
+    if code not in (*standard.STATUSES, *standard.NO_USAGE):
+        meaning += ", beside the report"
+    return Scenario(meaning, exception=code)
 
 
 _SECONDS = range(MOST_SECONDS + 1)
@@ -144,7 +158,9 @@ _FAMILIES = {
 @cache
 def built_in() -> dict[str, dict[str, Scenario]]:
     """By heading and customer ID, with examples of each family."""
-    document = tomllib.loads(files(__package__).joinpath("scenarios.toml").read_text(encoding="utf-8"))
+    document: dict[str, dict[str, object]] = {}
+    for file in ("scenarios.toml", "broken_rules.toml"):
+        document |= tomllib.loads(files(__package__).joinpath(file).read_text(encoding="utf-8"))
     listed = {
         heading: {name: read_settings(Scenario, table, name) for name, table in tables.items()}
         for heading, tables in document.items()
@@ -155,11 +171,14 @@ def built_in() -> dict[str, dict[str, Scenario]]:
 
 
 def find_scenario(customer: str, own: Mapping[str, Scenario]) -> Scenario | None:
-    if listed := next((group[customer] for group in (own, *built_in().values()) if customer in group), None):
-        return listed
+    for group in (own, *built_in().values()):
+        if customer in group:
+            return group[customer]
     match = re.fullmatch(r"([a-z]+)-([0-9]{1,7})", customer)
-    if match and (family := _FAMILIES.get(match[1])) and int(match[2]) in family.numbers:
-        return family.make(int(match[2]))
+    if match and match[1] in _FAMILIES:
+        family, number = _FAMILIES[match[1]], int(match[2])
+        if number in family.numbers:
+            return family.make(number)
     return None
 
 
@@ -191,8 +210,10 @@ def _read(text: str, folder: Path) -> dict[str, Scenario]:
     for name, scenario in own.items():
         for step in scenario.sequence:
             found = find_scenario(step, own)
-            if not found or found.sequence:
-                raise ConfigError(f'scenarios.{name}.sequence: "{step}" is {"a sequence" if found else "no scenario"}')
+            if not found:
+                raise ConfigError(f'scenarios.{name}.sequence: "{step}" is no scenario')
+            if found.sequence:
+                raise ConfigError(f'scenarios.{name}.sequence: "{step}" is a sequence')
     return own
 
 
@@ -201,9 +222,15 @@ def _scenario(table: object, where: str, folder: Path) -> Scenario:
     if scenario.shape:
         check_keys({scenario.shape: None}, {*shapes.OF_JSON, *shapes.OF_SOAP}, f"{where}.shape: ")
     check_keys(dict.fromkeys(scenario.reports), standard.KINDS["5.1"], f"{where}.reports: ")
+    for pattern, replacement in (*scenario.json_edits, *scenario.soap_edits):
+        try:
+            re.sub(pattern, replacement, "")
+        except (re.error, IndexError) as error:
+            raise ConfigError(f"{where}: the edit {pattern} cannot be used: {error}") from None
     given = as_table(table, where).keys()
-    for key, others in (("sequence", "files shape status"), ("files", "shape")):
-        if key in given and (clash := given & {"exception", "data", "empty", "titles", *others.split()}):
+    for key, others in (("sequence", "files status"), ("files", "")):
+        clash = given & {"exception", "data", "empty", "titles", "shape", "json_edits", "soap_edits", *others.split()}
+        if key in given and clash:
             raise ConfigError(f"{where}: {key} decides the reply, so {min(clash)} cannot go with it")
     paths = {report.lower(): str(folder / name) for report, name in scenario.files.items()}
     for report, path in paths.items():

@@ -3,24 +3,27 @@
 import gzip
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from flask import Response
 from msgspec.json import decode, encode
 
 from sushi_bridge.mock.reports import Order
-from sushi_bridge.mock.usage import Record, Usage
+from sushi_bridge.mock.usage import FIRST_MONTH, Usage, UsedItem
 from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.sushi.namespaces import SOAP_11, SOAP_12
 from sushi_bridge.sushi.responses import write_fault
 
-MOST_TITLES = 1000  # a reshaped reply is held in memory
+MOST_TITLES = 1000  # A reshaped reply is held in memory.
 
 _Change = Callable[[Any], Any]
 _PAGE = "<!DOCTYPE html>\n<html><head><title>Access denied</title></head><body><p>Access denied.<br></body></html>"
 _NIL_REPORT = re.compile(rb'<Report [^>]*xsi:nil="true"/>')
+_OTHER_RELEASE: dict[Release, Release] = {"5": "5.1", "5.1": "5"}
 _ROW_FIELDS = ("Publisher", "Item_ID", "Customer_ID")
 
 
@@ -30,17 +33,24 @@ def _each(change: Callable[[str, Any], dict[str, Any]]) -> _Change:
     def walk(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: new for name, old in value.items() for key, new in change(name, walk(old)).items()}
-        return list(map(walk, value)) if isinstance(value, list) else value
+        if isinstance(value, list):
+            return list(map(walk, value))
+        return value
 
     return walk
 
 
 def _set(change: _Change, *names: str) -> _Change:
-    return _each(lambda name, value: {name: change(value) if name in names else value})
+    def field(name: str, value: Any) -> dict[str, Any]:
+        if name in names:
+            return {name: change(value)}
+        return {name: value}
+
+    return _each(field)
 
 
 def _drop(*names: str) -> _Change:
-    return _each(lambda name, value: {} if name in names else {name: value})
+    return _each(lambda name, value: {key: value for key in [name] if key not in names})
 
 
 def _first_item(change: _Change) -> _Change:
@@ -51,33 +61,63 @@ def _in_report(place: Callable[[Any], tuple[dict[str, Any], dict[str, Any]]]) ->
     """Puts a lone exception into an empty report. `place` gives what goes in the header, and beside it."""
 
     def change(document: Any) -> Any:
+        if "Code" not in document:
+            return document
         inside, beside = place(document)
-        return document if "Code" not in document else {"Report_Header": inside, **beside, "Report_Items": []}
+        return {"Report_Header": inside, **beside, "Report_Items": []}
 
     return change
 
 
 def _swap(old: str, new: str) -> _Change:
-    return _each(lambda name, value: {new if name == old else name: new if value == old else value})
+    """Wherever it stands, as a name or as a value."""
+    return lambda document: decode(encode(document).replace(encode(old), encode(new)))
+
+
+def _with_severity(severity: object) -> _Change:
+    def change(document: Any) -> Any:
+        if "Code" in document:
+            document["Severity"] = severity
+        return document
+
+    return change
+
+
+def _without_header_object(document: Any) -> Any:
+    return document.pop("Report_Header", {}) | document
+
+
+def _quoted_count(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, int) and name != "Code":
+        value = str(value)
+    return {name: value}
 
 
 def _lower_names(name: str, value: Any) -> dict[str, Any]:
     if name == "Report_Filters" and isinstance(value, dict):
         value = {key.lower(): each for key, each in value.items()}
-    return {name: value.lower() if name in ("Report_ID", "Name") else value}
+    if name in ("Report_ID", "Name"):
+        value = value.lower()
+    return {name: value}
 
 
 def _unlisted(value: Any) -> Any:
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
+    if isinstance(value, list) and len(value) == 1:
+        return value[0]
+    return value
 
 
 def _podcast(name: str, value: Any) -> dict[str, Any]:
-    return {name: value, "Data_Type": "Podcast"} if name == "Performance" else {name: value}
+    if name == "Performance":
+        return {name: value, "Data_Type": "Podcast"}
+    return {name: value}
 
 
 def _untidy_id(value: Any) -> Any:
-    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d{3}X|97[89]-[\d-]+", value):
-        return value.lower() if value.endswith("X") else value.replace("-", "")
+    if isinstance(value, str) and re.fullmatch(r"\d{4}-\d{3}X", value):
+        return value.lower()
+    if isinstance(value, str) and re.fullmatch(r"97[89]-[\d-]+", value):
+        return value.replace("-", "")
     return value
 
 
@@ -107,7 +147,9 @@ def _misspell_in_february(performance: Any) -> Any:
                 period["Instance"] = _swap(right, wrong)(period["Instance"])
         return performance
     for month, count in performance.pop(right, {}).items():
-        metric = wrong if month.endswith("-02") else right
+        metric = right
+        if month.endswith("-02"):
+            metric = wrong
         performance.setdefault(metric, {})[month] = count
     return performance
 
@@ -118,13 +160,13 @@ _DOCUMENTS: dict[str, _Change] = {
     "exception-in-header": _in_report(lambda exception: ({"Exception": exception}, {})),
     "exceptions-beside-header": _in_report(lambda exception: ({}, {"Exceptions": [exception]})),
     "exception-beside-header": _in_report(lambda exception: ({}, {"Exception": exception})),
-    "no-header-object": _each(lambda name, value: value if name == "Report_Header" else {name: value}),
+    "no-header-object": _without_header_object,
     "lower-case-keys": _each(lambda name, value: {name.lower(): value}),
     "number-for-code": _swap("Code", "Number"),
     "code-as-string": _set(str, "Code"),
     "severity-missing": _drop("Severity"),
-    "severity-numeric": lambda document: document | ({"Severity": 3} if "Code" in document else {}),
-    "severity-wrong": lambda document: document | ({"Severity": "Info"} if "Code" in document else {}),
+    "severity-numeric": _with_severity(3),
+    "severity-wrong": _with_severity("Info"),
     "json-string": lambda document: encode(document).decode(),
     "body-wrapper": lambda document: {"statusCode": 200, "body": document},
     "response-wrapper": lambda document: {"body": None, "response": document},
@@ -138,7 +180,7 @@ _DOCUMENTS: dict[str, _Change] = {
     "absent-performance": _first_item(_drop("Performance")),
     "object-for-list": _set(_unlisted, "Attribute_Performance", "Performance", "Instance", "Item_ID"),
     "list-for-object": _set(lambda value: [value], "Report_Header", "Period"),
-    "counts-as-strings": _each(lambda name, n: {name: str(n) if isinstance(n, int) and name != "Code" else n}),
+    "counts-as-strings": _each(_quoted_count),
     "release-as-number": _set(decode, "Release"),
     "lower-case-names": _each(_lower_names),
     "unknown-data-type": _first_item(_each(_podcast)),
@@ -151,7 +193,9 @@ _DOCUMENTS: dict[str, _Change] = {
 
 
 def _impose_filter(order: Order) -> Order:
-    imposed = {"Access_Type": ["Controlled"]} if order.source in ("TR", "IR") else {"Data_Type": ["Journal"]}
+    imposed = {"Data_Type": ["Journal"]}
+    if order.source in ("TR", "IR"):
+        imposed = {"Access_Type": ["Controlled"]}
     return replace(order, filters={**order.filters, **imposed})
 
 
@@ -163,6 +207,10 @@ def _bare_full_report(order: Order) -> Order:
 
 def _hide_access_method(order: Order) -> Order:
     return replace(order, attributes=[name for name in order.attributes if name != "Access_Method"])
+
+
+def _first_month_for_older(order: Order) -> Order:
+    return replace(order, months=MonthRange(max(order.months.first, FIRST_MONTH), max(order.months.last, FIRST_MONTH)))
 
 
 def _is_full_title_report(order: Order) -> bool:
@@ -184,16 +232,17 @@ ORDERS: dict[str, Callable[[Order], Order]] = {
     "imposes-filter": _impose_filter,
     "no-attributes": lambda order: replace(order, attributes=[]),
     "totals": lambda order: replace(order, switches={**order.switches, "Granularity": "Totals"}),
-    "other-release": lambda order: replace(order, release="5" if order.release == "5.1" else "5.1"),
-    "other-report": lambda order: replace(order, source="DR" if order.source == "PR" else "PR", view="", filters={}),
+    "other-release": lambda order: replace(order, release=_OTHER_RELEASE[order.release]),
+    "other-report": lambda order: replace(order, source={"PR": "DR"}.get(order.source, "PR"), view="", filters={}),
     "bare-full-report": _bare_full_report,
     "hides-access-method": _hide_access_method,
+    "first-month-for-older": _first_month_for_older,
     "total-beside-breakdown": _always_show("Access_Type"),
     "identifiers-vary": _always_show("YOP"),
 }
 
 
-def _total_beside_breakdown(title: Record) -> list[Record]:
+def _total_beside_breakdown(title: UsedItem) -> list[UsedItem]:
     totals = []
     for attributes, counts in title.usage:
         others = {name: value for name, value in attributes.items() if name != "Access_Type"}
@@ -201,7 +250,7 @@ def _total_beside_breakdown(title: Record) -> list[Record]:
     return [title._replace(usage=[*title.usage, *totals])]
 
 
-def _vary_identifiers(title: Record) -> list[Record]:
+def _vary_identifiers(title: UsedItem) -> list[UsedItem]:
     """Only a title's first year of publication has all its identifiers."""
     year = title.usage[0].attributes["YOP"]
     first = [usage for usage in title.usage if usage.attributes["YOP"] == year]
@@ -210,7 +259,7 @@ def _vary_identifiers(title: Record) -> list[Record]:
     return [title._replace(usage=first), title._replace(ids=fewer_ids, usage=others)]
 
 
-def _encyclopedia_articles(title: Record) -> list[Record]:
+def _encyclopedia_articles(title: UsedItem) -> list[UsedItem]:
     usage = []
     for attributes, counts in title.usage:
         if attributes["Data_Type"] == "Reference_Work" and attributes.get("Section_Type") == "Chapter":
@@ -219,16 +268,28 @@ def _encyclopedia_articles(title: Record) -> list[Record]:
     return [title._replace(usage=usage)]
 
 
-_TITLES: dict[str, Callable[[Record], list[Record]]] = {
+_TITLES: dict[str, Callable[[UsedItem], list[UsedItem]]] = {
     "total-beside-breakdown": _total_beside_breakdown,
     "identifiers-vary": _vary_identifiers,
     "encyclopedia-articles": _encyclopedia_articles,
 }
 
+# These reports lack their first record, and are right in every other way.
+_INCOMPLETE: dict[str, Callable[[Order], bool]] = {
+    "incomplete-views": lambda order: bool(order.view),
+    "incomplete-ranges": lambda order: len(order.months) > 1,
+}
+
+
+def _fault(body: bytes) -> bytes:
+    version = SOAP_11
+    if SOAP_12.encode() in body[:200]:
+        version = SOAP_12
+    return write_fault("The mock was told to fail.", version, by_client=False)
+
+
 _ENVELOPES: dict[str, Callable[[bytes], bytes]] = {
-    "fault": lambda body: write_fault(
-        "The mock was told to fail.", SOAP_12 if SOAP_12.encode() in body[:200] else SOAP_11, by_client=False
-    ),
+    "fault": _fault,
     "missing-report": lambda body: re.sub(rb"(?s)<Report[ >].*</Report>", b"", _NIL_REPORT.sub(b"", body)),
     "no-items": lambda body: re.sub(rb"(?s)<ReportItems>.*</ReportItems>", b"", body),
     "reports-wrapper": lambda body: re.sub(
@@ -257,18 +318,26 @@ _BODIES: dict[str, Callable[[bytes], bytes]] = {
 _ENCODINGS = {"x-gzip": "x-gzip", "gzip-members": "gzip"}
 _MEDIA_TYPES = {"html-page": "text/html", "plain-text": "text/plain"}
 
-OF_JSON = (*_DOCUMENTS, *(ORDERS | _TITLES), *_BODIES)
+OF_JSON = (*_DOCUMENTS, *(ORDERS | _TITLES), *_INCOMPLETE, *_BODIES)
 OF_SOAP = (*_ENVELOPES, *_BODIES)
 
 
-def reshape_records(shape: str, order: Order, records: Iterable[Record]) -> Iterable[Record]:
+def reshape_records(shape: str, order: Order, records: Iterable[UsedItem]) -> Iterable[UsedItem]:
+    if shape in _INCOMPLETE and _INCOMPLETE[shape](order):
+        return islice(records, 1, None)
     if shape not in _TITLES or not _is_full_title_report(order):
         return records
     return (changed for title in records for changed in _TITLES[shape](title))
 
 
+def edit(edits: Sequence[tuple[str, str]], response: Response) -> None:
+    """Replaces the first match of each pattern in the body."""
+    for pattern, replacement in edits:
+        response.set_data(re.sub(pattern, replacement, response.get_data(as_text=True), count=1))
+
+
 def reshape(shape: str, response: Response) -> None:
-    if not shape or shape in ORDERS or shape in _TITLES:
+    if not shape or shape in ORDERS or shape in _TITLES or shape in _INCOMPLETE:
         return
     body = response.get_data()
     if shape in _DOCUMENTS:
@@ -279,5 +348,5 @@ def reshape(shape: str, response: Response) -> None:
         response.mimetype = _MEDIA_TYPES[shape]
     if shape in _ENCODINGS:
         response.content_encoding = _ENCODINGS[shape]
-    if shape == "dropped":  # the server hangs up on a body that falls short of its length
+    if shape == "dropped":  # The server hangs up on a body that falls short of its length.
         response.content_length = len(body)

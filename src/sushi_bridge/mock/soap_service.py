@@ -8,9 +8,9 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from sushi_bridge.mock import exchange, legacy
-from sushi_bridge.mock.journal import Visit
+from sushi_bridge.mock.journal import MockRequest
 from sushi_bridge.mock.payloads import Customer, Payload, write_empty, write_full
-from sushi_bridge.mock.provider import Provider, refuse_if_staged
+from sushi_bridge.mock.provider import MockProvider, refuse_if_staged
 from sushi_bridge.mock.reports import is_chosen
 from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model import limits
@@ -18,7 +18,7 @@ from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import Option
 from sushi_bridge.model.text import fold
 from sushi_bridge.sushi.contract.describing import description
-from sushi_bridge.sushi.contract.validation import validate
+from sushi_bridge.sushi.contract.validation import in_words, validate
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
@@ -28,38 +28,41 @@ _ACTION = "SushiService:GetReportIn"
 _FILTERS = {"platform": "Platform", "itemidentifier": "Item_ID"}
 
 
-def soap_service(provider: Provider) -> Blueprint:
+def soap_service(provider: MockProvider) -> Blueprint:
     service = Blueprint("soap", __name__)
 
     @service.get("/sushi", strict_slashes=False)
     def describe() -> Response:
-        exchange.start_visit("SOAP")
+        incoming = exchange.start_request("SOAP")
         body, status, content_type = description(request.args, request.base_url)
+        if not content_type.startswith("text/xml"):  # The answer is then a sentence on what was expected.
+            incoming.problems.append(body.decode().strip())
         return Response(body, status, content_type=content_type)
 
     @service.post("/sushi", strict_slashes=False)
     def get_report() -> Response:
-        visit = exchange.start_visit("SOAP")
+        incoming = exchange.start_request("SOAP")
         try:
-            call = _read(visit)
+            call = _read(incoming)
         except Unreadable as error:
-            visit.problems.append(str(error))
-            fault, status = write_fault(str(error), error.soap), fault_status(error.soap)
+            reason = in_words(error)
+            incoming.problems.append(reason)
+            fault, status = write_fault(reason, error.soap), fault_status(error.soap)
             return Response(fault, status, content_type=Dialect(error.soap).content_type)
         scenario = Scenario()
         try:
-            scenario = provider.admit(visit)
+            scenario = provider.admit(incoming)
             refuse_if_staged(scenario)
-            response = _report(provider, scenario, call, visit)
+            response = _report(provider, scenario, call, incoming)
         except Refusal as refusal:
             body = write_empty(call, [refusal.notice], datetime.now(UTC))
-            response = exchange.note_refusal(visit, refusal, Response(body, content_type=call.dialect.content_type))
+            response = exchange.note_refusal(incoming, refusal, Response(body, content_type=call.dialect.content_type))
         return exchange.finish(scenario, response)
 
     return service
 
 
-def _read(visit: Visit) -> Call:
+def _read(incoming: MockRequest) -> Call:
     """As leniently as the gateway. What a strict service would refuse goes into the journal."""
     try:
         body = request.get_data()
@@ -67,34 +70,36 @@ def _read(visit: Visit) -> Call:
         raise Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes.") from None
     call = read_call(body)
     asked = call.request
-    visit.customer, visit.report, visit.release = asked.customer_id, asked.report, asked.release
-    visit.begin, visit.end = asked.begin, asked.end
-    visit.credentials |= {"requestor_id": asked.requestor_id, "requestor_email": asked.requestor_email}
-    visit.login, visit.credentials["wsse"] = call.login, call.login.password if call.login else ""
-    visit.secrets.append(asked.requestor_name)
+    incoming.customer, incoming.report, incoming.release = asked.customer_id, asked.report, asked.release
+    incoming.begin, incoming.end = asked.begin, asked.end
+    incoming.credentials |= {"requestor_id": asked.requestor_id, "requestor_email": asked.requestor_email}
+    if call.login:
+        incoming.login = call.login
+        incoming.credentials["wsse"] = call.login.password
+    incoming.secrets.append(asked.requestor_name)
     try:
-        visit.problems += map(str, validate([body]).problems)
+        incoming.problems += map(str, validate([body]).problems)
     except Unreadable as error:
-        visit.problems.append(str(error))
+        incoming.problems.append(str(error))
     expected = call.dialect.content_type.partition(";")[0]
     if request.mimetype != expected:
-        visit.problems.append(f'Content-Type is "{request.mimetype}"; this SOAP version has {expected}')
+        incoming.problems.append(f'Content-Type is "{request.mimetype}"; this SOAP version has {expected}')
     if call.dialect.soap == SOAP_11 and request.headers.get("SOAPAction", "").strip('"') != _ACTION:
-        visit.problems.append(f'SOAPAction is not "{_ACTION}"')
+        incoming.problems.append(f'SOAPAction is not "{_ACTION}"')
     return call
 
 
-def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) -> Response:
-    if not (visit.report and visit.begin and visit.end):
+def _report(provider: MockProvider, scenario: Scenario, call: Call, incoming: MockRequest) -> Response:
+    if not (incoming.report and incoming.begin and incoming.end):
         raise Refusal(1030, "The report's Name, Begin or End is missing.")
     if scenario.files:
-        return exchange.send_own_file(scenario, visit, call.dialect.content_type.partition(";")[0])
+        return exchange.send_own_file(scenario, incoming, call.dialect.content_type.partition(";")[0])
     name, definition = legacy.find_definition(call.request)
     call = replace(call, request=replace(call.request, report=name))
-    account = provider.account(visit.customer, scenario)
+    account = provider.account(incoming.customer, scenario)
     plan = provider.plan(scenario, call.request.months(), provider.window())
     filters, with_zeros, ignored = _read_options(call.request.options, is_platform=definition.item_type == "Platform")
-    visit.blame(ignored)
+    incoming.blame(ignored)
 
     def customers() -> Iterator[Customer]:
         for each in account.customers(name):
@@ -102,14 +107,21 @@ def _report(provider: Provider, scenario: Scenario, call: Call, visit: Visit) ->
             if lines := exchange.unless_empty(legacy.count_lines(name, definition, records)):
                 yield each.id, each.name, lines
 
-    used = exchange.unless_empty(customers()) if plan.months else None
-    notices = [*ignored, *plan.notices, *(() if used else plan.if_empty)]
-    visit.exceptions = [notice.number for notice in notices]
+    used = None
+    if plan.months:
+        used = exchange.unless_empty(customers())
+    notices = [*ignored, *plan.notices]
+    if not used:
+        notices += plan.if_empty
+    incoming.exceptions = [notice.number for notice in notices]
     now = datetime.now(UTC)
     if not used:
         return Response(write_empty(call, notices, now), content_type=call.dialect.content_type)
     payload = Payload(call.request, definition, plan.months, with_zeros, now)
-    pieces = write_full(call, notices, payload.write(used, account.name if name.startswith("CR") else ""), now)
+    consortium = ""
+    if name.startswith("CR"):
+        consortium = account.name
+    pieces = write_full(call, notices, payload.write(used, consortium), now)
     return Response(exchange.in_chunks(pieces), content_type=call.dialect.content_type)
 
 
@@ -126,4 +138,6 @@ def _read_options(options: Iterable[Option], *, is_platform: bool) -> tuple[dict
             filters[_FILTERS[name]] = [*values, *(each.split(":", 2)[-1] for each in values)]
         else:
             ignored.append(option.name)
-    return filters, with_zeros, [Notice(3050, f"Ignored: {', '.join(ignored)}")] if ignored else []
+    if not ignored:
+        return filters, with_zeros, []
+    return filters, with_zeros, [Notice(3050, f"Ignored: {', '.join(ignored)}")]

@@ -1,0 +1,273 @@
+"""Reading a spreadsheet of Release 5 or 5.1 exactly as it is written, and judging its layout."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from sushi_bridge.check.headers import DATES, ReportHeader, Settings, judge_header
+from sushi_bridge.check.items import ItemJudge, ItemRow
+from sushi_bridge.check.messages import Message
+from sushi_bridge.check.values import Elements, is_custom
+from sushi_bridge.counter import standard
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import ProviderException
+from sushi_bridge.model.vocabulary import ATTRIBUTES, Release
+from sushi_bridge.spreadsheets.cells import DateCell, NotUtf8, SheetError, place
+from sushi_bridge.spreadsheets.dates import months_meant
+from sushi_bridge.spreadsheets.table import Table, find_table, key_of
+from sushi_bridge.sushi.parsing import Unreadable
+
+_LABELS_5 = (
+    *("Report_Name", "Report_ID", "Release", "Institution_Name", "Institution_ID", "Metric_Types", "Report_Filters"),
+    *("Report_Attributes", "Exceptions", "Reporting_Period", "Created", "Created_By"),
+)
+_LABELS = {"5": _LABELS_5, "5.1": (*_LABELS_5, "Registry_Record")}
+_SINGLE_VALUES = ("Report_Name", "Institution_Name", "Created", "Created_By", "Registry_Record")
+_METRIC, _TOTAL = "Metric_Type", "Reporting_Period_Total"
+_MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_ALWAYS_STATED = ("Title", "Item", "Database", "Publisher", "Platform")  # A blank in any other column means "none".
+_EXCEPTION = re.compile(r"([0-9]{1,9}): (\S.*?)(?: \((.*)\))?", re.DOTALL)
+_AUTHOR = re.compile(r"(.*?) ?\((\w+:[^()]*)\)", re.DOTALL)
+_COUNT = re.compile(rf"[0-9]{{1,{len(str(limits.COUNT))}}}")
+
+
+def read_sheet(file: IO[bytes], message: Message) -> None:
+    """Raises Unreadable. A file that holds no such report gets no description, and `unjudged` says why."""
+    try:
+        table = find_table(file)
+    except NotUtf8 as error:
+        raise Unreadable(str(error)) from None
+    except SheetError as error:
+        message.unjudged = f"It is neither XML nor JSON, and cannot be read as a spreadsheet: {error}."
+        return
+    labelled = {key_of(row[0]): row for row in table.above if row}
+    if not table.is_release_5 and "reportid" not in labelled:
+        message.unjudged = (
+            "It is laid out as a spreadsheet of Release 4 or earlier, and there are no rules for those here."
+            " `sushi-bridge import` reads one of Release 4, and names any cell that it cannot take."
+        )
+        return
+    try:
+        _SheetReader(table, message).read(labelled)
+    except SheetError as error:
+        message.log.add("sheet-cell", f"{error}. The rows after it were not read")
+
+
+class _SheetReader:
+    def __init__(self, table: Table, message: Message) -> None:
+        self._table, self._message, self._log = table, message, message.log
+
+    def read(self, labelled: dict[str, list[str]]) -> None:
+        message = self._message
+        values = {label: "".join(labelled.get(key_of(label), [])[1:2]) for label in _LABELS["5.1"]}
+        release: Release = "5"
+        if values["Release"].strip() == "5.1" or (values["Release"].strip() != "5" and "registryrecord" in labelled):
+            release = "5.1"
+        self._judge_labels(release)
+        present = {label: values[label] for label in _LABELS[release] if key_of(label) in labelled}
+        header = self._read_header(present, release)
+        message.kind = "report"
+        message.take_header(header)
+        message.description += " in a spreadsheet"
+        message.echo = dict(zip(("begin", "end"), header.dates, strict=True))
+        self._log.add_all(judge_header(header), "the header")
+        if not header.is_standard:
+            message.items = sum(1 for _ in self._table.rows())
+            return
+        self._read_headings(header)
+        with ItemJudge(header, message) as judge:
+            number = self._table.number
+            for row in self._table.rows():
+                if self._table.number > number + 1:
+                    self._log.add("sheet-cell", "this is no row of the report", f"row {number + 1}")
+                number = self._table.number
+                message.items += 1
+                self._read_row(judge, row, header)
+
+    def _judge_labels(self, release: Release) -> None:
+        above, labels = self._table.above, _LABELS[release]
+        if len(above) != len(labels) + 1:
+            self._log.add("sheet-header", f"The headings are in row {len(above) + 1}; expected row {len(labels) + 2}")
+        for number, (row, label) in enumerate(zip(above, [*labels, ""], strict=False), 1):
+            found = "".join(row[:1])
+            if found != label:
+                self._log.add("sheet-header", f'it has "{found}"; expected {label or "a blank row"}', place(number, 0))
+                if key_of(found) != key_of(label):  # The later rows are probably shifted too.
+                    return
+            elif any(row[2:]) or (any(row) and not label):
+                self._log.add("sheet-header", "it has more cells than belong there", f"row {number}")
+
+    def _read_header(self, values: dict[str, str], release: Release) -> ReportHeader:
+        if values.get("Release", release) != release:
+            self._log.add("sheet-header", f'Release is "{values["Release"]}"; expected 5 or 5.1')
+        report_id = values.get("Report_ID", "")
+        if "Report_ID" in values and report_id not in standard.KINDS[release] and not is_custom(report_id):
+            self._log.add("sheet-header", f'Report_ID is "{report_id}", which is no report of Release {release}')
+        elements = [(name, values[name]) for name in _SINGLE_VALUES if name in values]
+        elements += self._identifiers("Institution_ID", values.get("Institution_ID", ""), "the header")
+        self._message.exceptions += self._exceptions(values.get("Exceptions", ""))
+
+        filters = list(self._settings(values, "Report_Filters"))
+        if misplaced := [name for name, _ in filters if name in (*DATES, _METRIC)]:
+            self._log.add("sheet-header", f"Report_Filters has {misplaced[0]}, which has a row of its own")
+        period = self._settings(values, "Reporting_Period")
+        if "Reporting_Period" in values and [name for name, _ in period] != list(DATES):
+            self._log.add(
+                "sheet-header", "Reporting_Period is not written as Begin_Date=yyyy-mm-dd; End_Date=yyyy-mm-dd"
+            )
+        filters += [(name, dates) for name, dates in period if name in DATES]
+        if metrics := self._entries("Metric_Types", values.get("Metric_Types", ""), "the header"):
+            filters.append((_METRIC, metrics))
+        attributes = self._settings(values, "Report_Attributes")
+        has_settings = all(name in values for name in ("Metric_Types", "Report_Filters", "Report_Attributes"))
+        return ReportHeader(release, report_id.strip().upper(), elements, filters, attributes, True, has_settings)
+
+    def _entries(self, name: str, text: str, where: str) -> list[str]:
+        entries = [each.strip() for each in text.split(";") if each.strip()]
+        if "; ".join(entries) != text:
+            rule = {"the header": "sheet-header"}.get(where, "sheet-cell")
+            self._log.add(rule, f'{name} is "{text}"; expected a semicolon and one space between its entries', where)
+        return entries
+
+    def _settings(self, values: dict[str, str], label: str) -> Settings:
+        settings = []
+        for entry in self._entries(label, values.get(label, ""), "the header"):
+            name, mark, text = entry.partition("=")
+            if mark:
+                settings.append((name, text.split("|")))
+            elif label != "Reporting_Period":
+                self._log.add("sheet-header", f'{label} has "{entry}"; expected a name, = and its values')
+        return settings
+
+    def _exceptions(self, text: str) -> Iterator[ProviderException]:
+        for entry in filter(None, re.split(r"; (?=[0-9]+:)", text)):
+            if match := _EXCEPTION.fullmatch(entry):
+                yield ProviderException(int(match[1]), match[2], match[3] or "")
+            else:
+                self._log.add("sheet-header", f'Exceptions has "{entry}"; expected Code: Message (Data)')
+
+    def _identifiers(self, name: str, text: str, where: str) -> Elements:
+        entries = self._entries(name, text, where)
+        if len({entry.partition(":")[0] for entry in entries}) < len(entries):
+            self._log.add("identifier", f"{name} has several values in one namespace", where)
+        return [(name, entry) for entry in entries]
+
+    def _read_headings(self, header: ReportHeader) -> None:
+        """Columns are found even under a misspelt heading, so that their cells can still be judged."""
+        headings = list(self._table.headings)
+        while not headings[-1].strip():
+            headings.pop()
+        period = self._message.period
+        names = _expected_columns(header)
+        by_key = {key_of(name): name for name in (*names, *header.extensions)}
+        self._columns: dict[str, int] = {}
+        self._month_columns: dict[str, int] = {}
+        for column, heading in enumerate(headings):
+            if name := by_key.get(key_of(heading)):
+                self._columns.setdefault(name, column)
+            elif len(months := months_meant(heading, period) or months_meant(heading)) == 1:
+                month = months.pop()
+                self._month_columns.setdefault(str(month), column)
+                if isinstance(heading, DateCell):  # A workbook shows a date in whatever format it was given.
+                    headings[column] = _month_heading(month)
+
+        expected = names + [_month_heading(month) for month in self._expected_months(header, period)]
+        for reason in _compare_headings(headings, expected, [name for name in header.extensions if name not in names]):
+            self._log.add("sheet-columns", reason, f"row {self._table.number}")
+
+    def _expected_months(self, header: ReportHeader, period: MonthRange | None) -> list[Month]:
+        if header.in_totals:
+            return []
+        if period is None or len(period) > limits.SHEET_COLUMNS:
+            return sorted(map(Month.stored, self._month_columns))
+        return list(period)
+
+    def _read_row(self, judge: ItemJudge, row: list[str], header: ReportHeader) -> None:
+        where = f"row {self._table.number}"
+        item: list[tuple[str, str]] = []
+        parent: list[tuple[str, str]] = []
+        component: list[tuple[str, str]] = []
+        attributes = []
+        for name, column in self._columns.items():
+            text = row[column]
+            if name in (_METRIC, _TOTAL) or not (text or name in _ALWAYS_STATED):
+                continue
+            if name in ATTRIBUTES or name in header.extensions:
+                attributes.append((name, text))
+            elif name.startswith("Parent_"):
+                parent += self._elements(name, text, where)
+            elif name.startswith("Component_"):
+                component += self._elements(name, text, where)
+            else:
+                item += self._elements(name, text, where)
+        if _METRIC not in self._columns:
+            return
+        by_month = self._counts(row, header)
+        if by_month is None:
+            return
+        if parent:
+            judge.add_parent(where, parent, [value for name, value in attributes if name == "Data_Type"])
+        counts = {row[self._columns[_METRIC]]: by_month}
+        judge.add_item(where, item, [ItemRow(where, tuple(attributes), counts, component)], parent)
+
+    def _elements(self, name: str, text: str, where: str) -> Elements:
+        if name == "Publisher_ID":
+            return self._identifiers(name, text, where)
+        if not name.endswith("Authors"):
+            return [(name, text)]
+        elements = []
+        for author in self._entries(name, text, where):
+            if match := _AUTHOR.fullmatch(author):
+                elements += [(name, match[1]), (name.replace("Authors", "Author_ID"), match[2])]
+            else:
+                elements.append((name, author))
+        return elements
+
+    def _counts(self, row: list[str], header: ReportHeader) -> dict[str, int] | None:
+        """Without the zeros, which a spreadsheet must write and JSON must not. None if a cell holds no count."""
+        total_column = self._columns.get(_TOTAL)
+        columns = list(self._month_columns.values())
+        if total_column is not None:
+            columns.append(total_column)
+        for column in columns:
+            if not _COUNT.fullmatch(row[column]):
+                reason = f'it has "{row[column]}"; expected a whole number from 0 up'
+                self._log.add("sheet-cell", reason, place(self._table.number, column))
+                return None
+        counts = {month: int(row[column]) for month, column in self._month_columns.items()}
+        if total_column is not None:
+            total = int(row[total_column])
+            if not counts:  # As in JSON, a total without its months stands under the first.
+                counts = {str(Month.read(header.dates[0]) or Month(2000, 1)): total}
+            elif total != sum(counts.values()):
+                reason = f"the total is {total}, but the months add up to {sum(counts.values())}"
+                self._log.add("sheet-total", reason, place(self._table.number, total_column))
+        return {month: count for month, count in counts.items() if count}
+
+
+def _month_heading(month: Month) -> str:
+    return f"{_MONTH_NAMES[month.number - 1]}-{month.year}"
+
+
+def _expected_columns(header: ReportHeader) -> list[str]:
+    """All that have a fixed place, but the months. Section 11.5 places three of the extensions."""
+    first = [name for name in ("Institution_Name", "Customer_ID") if name in header.extensions]
+    last = [name for name in ("Format",) if name in header.extensions]
+    return [*first, *header.columns, *last, _METRIC, _TOTAL]
+
+
+def _compare_headings(headings: Sequence[str], expected: Sequence[str], anywhere: Sequence[str]) -> Iterator[str]:
+    missing = [name for name in (*expected, *anywhere) if name not in headings]
+    surplus = list(Counter(headings) - Counter([*expected, *anywhere]))
+    if missing:
+        yield f"it lacks {', '.join(missing)}"
+    if surplus:
+        yield f"""it has "{'", "'.join(surplus)}", which is misspelt, comes twice or does not belong"""
+    if missing or surplus:
+        return
+    for found, name in zip([each for each in headings if each not in anywhere], expected, strict=True):
+        if found != name:
+            yield f"{found} stands where {name} belongs"
+            return
