@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from inputs import YEAR
+from inputs import YEAR, prepared
 
 HERE = Path(__file__).parent
 COMMAND = [sys.executable, "-m", "sushi_bridge"]
@@ -54,11 +54,11 @@ class Bench:
         return max(min(size, 20), round(size * self.scale))
 
     def reply(self, kind: str, titles: int, seed: int | None = None) -> Path:
-        seed = self.seed if seed is None else seed
-        path = self.folder / f"{kind} {titles} {seed}.json"
-        if not path.exists():
-            subprocess.run([sys.executable, HERE / "inputs.py", path, kind, str(titles), str(seed)], check=True)
-        return path
+        """What a provider sends when it is asked for this one report."""
+        return prepared(self.folder, kind, titles, self.seed if seed is None else seed)
+
+    def provider(self, kind: str, titles: int) -> AbstractContextManager[Service]:
+        return service(sys.executable, HERE / "query_provider.py", self.folder, kind, titles, self.seed)
 
     def configure(self, text: str) -> Path:
         """In a folder of its own, so with an empty store."""

@@ -1,28 +1,28 @@
-"""Generated replies. As a program, it writes one: inputs.py FILE KIND TITLES SEED."""
+"""Replies made of the mock's usage. As a program, it writes one: inputs.py FILE KIND TITLES SEED QUERY."""
 
+import json
 import re
+import subprocess
 import sys
 from datetime import date
 from pathlib import Path
+from zlib import crc32
 
+from baselines.plain_counts import narrow_query
 from sushi_bridge.mock.reports import Order, write_report
 from sushi_bridge.mock.usage import Library
 from sushi_bridge.model.months import Month, MonthRange
 
 YEAR = MonthRange(Month(2024, 1), Month(2024, 12))
 
-_REQUESTS = {"Metric_Type": ["Total_Item_Requests"], "Access_Method": ["Regular"]}
-_JOURNALS = _REQUESTS | {"Data_Type": ["Journal"]}
-_DATABASE_METRICS = ["Searches_Regular", "Searches_Automated", "Searches_Federated", "Total_Item_Investigations"]
-# The release, the COUNTER Report, and the filters and attributes that the gateway asks for.
-_KINDS = {
-    "JR1": ("5.1", "TR", _JOURNALS, ["Access_Method"]),
-    "untidy JR1": ("5.1", "TR", _JOURNALS, ["Access_Method"]),
-    "Release 5 JR1": ("5", "TR", _JOURNALS, ["Data_Type", "Access_Method"]),
-    "JR5": ("5.1", "TR", _JOURNALS, ["YOP", "Access_Method"]),
-    "BR2": ("5.1", "TR", _REQUESTS | {"Data_Type": ["Book", "Reference_Work"]}, ["Access_Method"]),
-    "DB1": ("5.1", "DR", _REQUESTS | {"Metric_Type": _DATABASE_METRICS}, ["Access_Method"]),
-}
+
+def prepared(folder: Path, kind: str, titles: int, seed: int, query: dict[str, str] | None = None) -> Path:
+    """A kind is a report's name, perhaps after "untidy" or "Release 5". Without a query, it is the baselines' reply."""
+    query_text = json.dumps(query or narrow_query(kind.split()[-1]), sort_keys=True)
+    path = folder / f"{kind} {titles} {seed} {crc32(query_text.encode()):x}.json"
+    if not path.exists():  # Another process writes it, so that this one's peak memory stays low.
+        subprocess.run([sys.executable, __file__, path, kind, str(titles), str(seed), query_text], check=True)
+    return path
 
 
 def untidy(item: bytes) -> bytes:
@@ -31,14 +31,20 @@ def untidy(item: bytes) -> bytes:
     return re.sub(rb'(-\d\d":)(\d+)', rb'\1"\2"', item)
 
 
-def write(path: Path, kind: str, titles: int, seed: int) -> None:
-    release, source, filters, shown = _KINDS[kind]
-    books, databases = titles if kind == "BR2" else 0, titles if kind == "DB1" else 1
-    records = Library(titles - books, books, databases, seed).records(source, list(YEAR))
-    chunks = write_report(Order(release, source, "demo", YEAR, filters, shown), records, [], date(2025, 6, 1))
+def write(path: Path, kind: str, titles: int, seed: int, query: dict[str, str]) -> None:
+    source, library = "TR", Library(journals=titles, books=0, databases=1, seed=seed)
+    if kind == "BR2":
+        library = Library(journals=0, books=titles, databases=1, seed=seed)
+    elif kind == "DB1":
+        source, library = "DR", Library(journals=titles, books=0, databases=titles, seed=seed)
+    release = "5" if kind.startswith("Release 5") else "5.1"
+    filters = {name.title(): value.split("|") for name, value in query.items()}
+    shown = filters.pop("Attributes_To_Show", [])
+    order = Order(release, source, "demo", YEAR, filters, shown)
+    chunks = write_report(order, library.records(source, list(YEAR)), [], date(2025, 6, 1))
     with path.open("wb") as file:
         file.writelines(map(untidy, chunks) if "untidy" in kind else chunks)
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))
+    write(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), json.loads(sys.argv[5]))

@@ -61,7 +61,9 @@ def median(costs: list[Cost]) -> Cost:
 def against(bench: Bench, name: str, words: str, kind: str, titles: int, request: bytes, rounds: int = 1) -> Cost:
     """The gateway runs before, between and after the baseline's rounds, since the machine's speed drifts."""
     buffer = bytearray(b" ") * (9000 * titles)
-    with provider(bench.reply(kind, titles)) as api:
+    bench.reply(kind, titles)
+    with bench.provider(kind, titles) as api:
+        cold(bench.gateway(api.url), request, buffer, twice=False)  # The provider prepares its reply.
         ours, theirs = [cold(bench.gateway(api.url), request, buffer)], []
         for _ in range(rounds):
             theirs.append(cold(baseline(name, api.url), request, buffer, twice=False))
@@ -99,13 +101,13 @@ def run(bench: Bench) -> None:
 
 
 def run_growth(bench: Bench) -> None:
-    heading("Growth", "Titles", "JSON", "Cold", "From the archive", "Time against the first row")
+    heading("Growth", "Titles", "Cold", "From the archive", "Time against the first row")
     first = 0.0
     for titles in map(bench.scaled, (100_000, 1_000_000)):
-        reply, buffer = bench.reply("JR1", titles), bytearray(b" ") * (3200 * titles)
-        with provider(reply) as api:
+        buffer = bytearray(b" ") * (3200 * titles)
+        with bench.provider("JR1", titles) as api:
+            cold(bench.gateway(api.url), soap_request(), buffer, twice=False)  # The provider prepares its reply.
             cost = median([cold(bench.gateway(api.url), soap_request(), buffer) for _ in range(bench.rounds)])
         require(cost.counts[0] == 12 * titles, "Counts are missing.")
         first = first or cost.seconds
-        size = f"{reply.stat().st_size / 1e6:.0f} MB"
-        row(f"{titles:,}", size, cost, seconds_text(cost.again), f"{cost.seconds / first:.1f}")
+        row(f"{titles:,}", cost, seconds_text(cost.again), f"{cost.seconds / first:.1f}")

@@ -43,7 +43,7 @@ def run(bench: Bench) -> None:
     )
     numbers = count()
     cold, stored = lambda: f"c{next(numbers)}", lambda: "demo"
-    with provider(bench.reply("JR1", bench.scaled(TITLES))) as api:
+    with bench.provider("JR1", bench.scaled(TITLES)) as api:
         cases = {
             "Plain bridge": (lambda: baseline("plain_bridge", api.url), cold),
             "Plain spyne service": (lambda: baseline("plain_spyne", api.url), cold),

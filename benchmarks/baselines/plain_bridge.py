@@ -45,7 +45,7 @@ def get_report() -> Response:
     asked = etree.fromstring(request.get_data()).find(".//{*}ReportRequest")
     begin, end = asked.findtext(".//{*}Begin"), asked.findtext(".//{*}End")
     customer_id, name = asked.findtext("{*}CustomerReference/{*}ID"), asked.find("{*}ReportDefinition").get("Name")
-    report = fetch(customer_id, begin, end)
+    report = fetch(customer_id, name, begin, end)
 
     envelope = etree.Element(f"{{{SOAP_11}}}Envelope", nsmap={"soap": SOAP_11})
     body = etree.SubElement(envelope, f"{{{SOAP_11}}}Body")

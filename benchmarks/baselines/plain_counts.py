@@ -35,9 +35,21 @@ def periods(begin: str, end: str) -> dict[str, tuple[str, str]]:
     return {key: (f"{key}-01", f"{key}-{last}") for key, last in days.items() if begin[:7] <= key <= end[:7]}
 
 
-def fetch(customer: str, begin: str, end: str) -> dict:
-    parameters = {"customer_id": customer, "begin_date": begin, "end_date": end}
-    return json.loads(client.get(f"{sys.argv[1]}/r51/reports/tr", params=parameters).content)
+def narrow_query(report: str) -> dict[str, str]:
+    """Only the rows and metrics that this one report needs."""
+    data_types, _, metrics = REPORTS[report]
+    sources = {source for _, own in metrics.values() for source in own}
+    query = {"metric_type": "|".join(sorted(sources)), "access_method": "Regular"}
+    query["attributes_to_show"] = "Data_Type|Access_Method|YOP" if report == "JR5" else "Data_Type|Access_Method"
+    if data_types:
+        query["data_type"] = "|".join(sorted(data_types))
+    return query
+
+
+def fetch(customer: str, report: str, begin: str, end: str) -> dict:
+    parameters = {"customer_id": customer, "begin_date": begin, "end_date": end, **narrow_query(report)}
+    source = "dr" if report == "DB1" else "tr"
+    return json.loads(client.get(f"{sys.argv[1]}/r51/reports/{source}", params=parameters).content)
 
 
 def counts_of(item: dict, report: str) -> Counter:

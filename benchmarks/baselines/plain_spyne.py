@@ -69,7 +69,7 @@ class Sushi(Service):
         months = periods(begin, end)
         items = [
             item_of(each, asked.ReportDefinition.Name, months)
-            for each in fetch(customer_id, begin, end)["Report_Items"]
+            for each in fetch(customer_id, "JR1", begin, end)["Report_Items"]
         ]
         report = Reports(Report=Report(Customer=Customer(ID=customer_id, ReportItems=items)))
         return Response(**{name: getattr(asked, name) for name in ECHOED}, Report=report)
