@@ -14,7 +14,6 @@ from harness import (
     counts_in,
     heading,
     post,
-    provider,
     require,
     row,
     seconds_text,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-from harness import Bench, baseline, heading, post, provider, require, row, seconds_text, soap_request
+from harness import Bench, baseline, heading, post, require, row, seconds_text, soap_request
 
 CLIENTS = 16
 TITLES = 200

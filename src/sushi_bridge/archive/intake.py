@@ -4,15 +4,17 @@ The items are sorted in pieces that fit in memory, and the pieces are merged. Ro
 the rules of translation/rows.py can be applied a block at a time.
 """
 
+import struct
 import zlib
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, starmap
+from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from sushi_bridge.model import blocks, limits
 from sushi_bridge.model.blocks import Block, CountKind, Numbers
@@ -20,7 +22,18 @@ from sushi_bridge.model.delivery import Scope, Summary, months_with_usage
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal, TotalsOnly
 from sushi_bridge.model.text import distinctive, mask, may_occur
-from sushi_bridge.model.usage import DamagedRow, Entry, Header, Item, ItemText, Reply, as_item, as_texts, names_in
+from sushi_bridge.model.usage import (
+    DamagedRow,
+    Entry,
+    Header,
+    Item,
+    ItemText,
+    MonthCounts,
+    Reply,
+    as_item,
+    as_texts,
+    names_in,
+)
 from sushi_bridge.spool import Spool
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.rows import TotalRows, add_repeated_rows, link_items
@@ -28,6 +41,7 @@ from sushi_bridge.translation.rows import TotalRows, add_repeated_rows, link_ite
 _SORTED_AT_ONCE_BYTES = 40 * 2**20
 _ITEM_BYTES = 250  # This is about what an item's text takes in memory.
 _LARGEST_SUM = 2**62
+_TOO_LARGE = "The reply's counts add up to more than can be held exactly."
 
 
 @dataclass(frozen=True)
@@ -130,27 +144,44 @@ class _BatchReader:
         block = block.without_series(TotalRows(self.kinds()).find(block)).in_order()
         return add_repeated_rows(block.with_items(*link_items(block.items, names_in(block.items))))[0]
 
-    def _table(self, series: Sequence[dict[str, int]]) -> Numbers:
-        """A row for each series, and a column for each month."""
-        too_large = Refusal(1000, "The reply's counts add up to more than can be held exactly.")
-        lengths = np.fromiter(map(len, series), np.int64, len(series))
-        columns = np.frombuffer(bytes(map(self._columns.__getitem__, chain.from_iterable(series))), np.uint8)
-        try:
-            counts = np.array(array("q", list(chain.from_iterable(map(dict.values, series)))))
-        except OverflowError:
-            raise too_large from None
+    def _table(self, series: Sequence[Any]) -> Numbers:
+        """A row for each series, and a column for each month. Other months go to one more column, which is cut off."""
+        if series and isinstance(series[0], MonthCounts):
+            rows, months, counts = _cells_of_structs(series)
+        else:
+            rows, months, counts = _cells_of_dicts(series)
         self._sum += counts.sum(dtype=float)
         if self._sum > _LARGEST_SUM:
-            raise too_large
+            raise Refusal(1000, _TOO_LARGE)
+        columns = np.frombuffer(bytes(map(self._columns.__getitem__, months)), np.uint8)
         table = np.zeros((len(series), len(self._months) + 1), np.int64)
-        table[np.repeat(np.arange(len(series)), lengths), columns] = counts
-        self.has_other_months |= bool(counts[columns == len(self._months)].any())
+        table[rows, columns] = counts
+        self.has_other_months |= bool(counts[..., columns == len(self._months)].any())
         return table[:, :-1]
 
     def _masked(self, items: list[ItemText]) -> list[ItemText]:
         text = "".join(items) if self._secrets else ""
         echoed = [secret for secret in self._secrets if may_occur(secret, text)]
         return ["\t".join(mask(each, echoed) for each in item.split("\t")) for item in items] if echoed else items
+
+
+def _cells_of_structs(series: Sequence[MonthCounts]) -> tuple[Numbers, Iterable[str], Numbers]:
+    """The series' numbers, the months, and a table of the counts."""
+    months = series[0].months
+    packed = b"".join(starmap(struct.Struct(f"{len(months)}q").pack, map(astuple, series)))
+    counts = np.frombuffer(packed, np.int64).reshape(len(series), len(months))
+    return np.arange(len(series))[:, np.newaxis], months, counts
+
+
+def _cells_of_dicts(series: Sequence[dict[str, int]]) -> tuple[Numbers, Iterable[str], Numbers]:
+    """For each count, the number of its series, its month and the count itself."""
+    counts = list(chain.from_iterable(map(dict.values, series)))
+    try:
+        packed = struct.pack(f"{len(counts)}q", *counts)
+    except struct.error:
+        raise Refusal(1000, _TOO_LARGE) from None
+    rows = np.repeat(np.arange(len(series)), np.fromiter(map(len, series), np.int64))
+    return rows, chain.from_iterable(series), np.frombuffer(packed, np.int64)
 
 
 def _sorted_runs(batches: Iterable[Block]) -> list[Iterable[Block]]:

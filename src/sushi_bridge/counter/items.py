@@ -1,31 +1,40 @@
 """Decoding a report's items, a few hundred at a time.
 
 Tidy items of either release go through typed structs. The structs forbid unknown fields, so that an item with
-"access_method" in lower case is mended and not misread. Only that item takes the slow path.
+an unknown key is mended and not misread. Only that item takes the slow path. Two habits that run through a whole reply
+stay on the fast path: keys in another letter case, and counts in quotation marks.
 """
 
+import re
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
 from types import GenericAlias
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
 
 from sushi_bridge.counter import loose
-from sushi_bridge.counter.mend import Names, identified, is_month, mend, mend_by_platform, month_of_period
-from sushi_bridge.model import usage
+from sushi_bridge.counter.mend import Names, id_field, is_month, mend, mend_by_platform, month_of_period
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.text import clean, clean_all
-from sushi_bridge.model.usage import Entry, Header, Item, Row
+from sushi_bridge.model.text import clean_all, fold
+from sushi_bridge.model.usage import ID_FIELDS, Count, Entry, Header, Item, MonthCounts, Row, with_dicts
 from sushi_bridge.model.vocabulary import Release
 
 T = TypeVar("T")
 
 _DECODING_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+_KEY = re.compile(rb'"(\w+)":')
+_SAMPLE_BYTES = 4096
+# msgspec would take "12.000" for 12, and "1.2E+5" for an exact count. A lookbehind for the digit keeps the search fast.
+_DOUBTFUL_COUNT = re.compile(rb'(?:\.000|\.999|e(?<=[0-9]e)[+-]?[0-9]|E(?<=[0-9]E)[+-]?[0-9])[0-9]*"')
 
 
 class _Tidy(Struct, gc=False, forbid_unknown_fields=True):
@@ -40,6 +49,23 @@ class _Named(_Tidy, kw_only=True):
     Platform: str = ""
 
 
+def _entries(
+    tidy: Sequence[_Named], ids: Iterable[list[str]], rows: Iterable[Sequence[Row] | None], names: Names
+) -> list[Entry | None]:
+    """`ids` has a column for each type of identifier. An item without a name or without rows is left to be mended."""
+    print_issns, online_issns, *other_ids = map(clean_all, ids)
+    items = map(
+        Item,
+        clean_all([each.Title or each.Database for each in tidy]),
+        [names.repeated[each.Publisher or ""] for each in tidy],
+        [names.repeated[each.Platform] or names.platform for each in tidy],
+        map(str.upper, print_issns),
+        map(str.upper, online_issns),
+        *other_ids,
+    )
+    return [(item, own) if item.name and own is not None else None for item, own in zip(items, rows, strict=True)]
+
+
 class _Ids51(_Tidy):
     Print_ISSN: str = ""
     Online_ISSN: str = ""
@@ -49,27 +75,19 @@ class _Ids51(_Tidy):
     URI: str = ""
 
 
-class _Item51(_Named):
-    Attribute_Performance: list[Row]
+class _Row51(Row, Generic[T]):
+    Performance: dict[str, T]
+
+
+class _Item51(_Named, Generic[T]):
+    Attribute_Performance: list[_Row51[T]]
     Item_ID: _Ids51 = msgspec.field(default_factory=_Ids51)
 
 
-def _entries_51(tidy: Sequence[_Item51], names: Names) -> list[Entry | None]:
-    """This works column by column, so that no Python code runs for a single item. A nameless one is left to mend."""
-
-    def column(path: str) -> Iterator[str]:
-        return map(attrgetter(path), tidy)
-
-    items = map(
-        Item,
-        clean_all([each.Title or each.Database for each in tidy]),
-        [names.repeated[each.Publisher or ""] for each in tidy],
-        [names.repeated[each.Platform] or names.platform for each in tidy],
-        map(str.upper, clean_all(list(column("Item_ID.Print_ISSN")))),
-        map(str.upper, clean_all(list(column("Item_ID.Online_ISSN")))),
-        *(clean_all(list(column(f"Item_ID.{kind}"))) for kind in ("ISBN", "DOI", "Proprietary")),
-    )
-    return [(item, each.Attribute_Performance) if item.name else None for item, each in zip(items, tidy, strict=True)]
+def _entries_51(tidy: Sequence[_Item51[MonthCounts]], names: Names) -> list[Entry | None]:
+    kinds = ("Print_ISSN", "Online_ISSN", "ISBN", "DOI", "Proprietary")
+    ids = [list(map(attrgetter(f"Item_ID.{kind}"), tidy)) for kind in kinds]
+    return _entries(tidy, ids, [each.Attribute_Performance for each in tidy], names)
 
 
 class _Id5(_Tidy):
@@ -77,14 +95,20 @@ class _Id5(_Tidy):
     Value: str
 
 
-class _Period(_Tidy):
+class _Period(Struct, gc=False, forbid_unknown_fields=True, frozen=True):
     Begin_Date: str
     End_Date: str
 
 
+@lru_cache(maxsize=1024)
+def _month_of(period: _Period) -> str | None:
+    month = month_of_period(period.Begin_Date, period.End_Date)
+    return month if is_month(month) else None
+
+
 class _Instance(_Tidy):
     Metric_Type: str
-    Count: usage.Count
+    Count: Count
 
 
 class _Performance(_Tidy):
@@ -101,35 +125,58 @@ class _Item5(_Named):
     Access_Type: str = ""
     Access_Method: str = ""
 
-    def entry(self, names: Names) -> Entry | None:
-        counts: dict[str, dict[str, int]] = {}
+    def rows(self, ids: dict[str, str]) -> list[Row] | None:
+        """None where a type of identifier or a count comes twice, or a period is no month."""
+        if len(ids) < len(self.Item_ID):
+            return None
+        counts: dict[str, dict[str, int]] = defaultdict(dict)
         for performance in self.Performance:
-            month = month_of_period(performance.Period.Begin_Date, performance.Period.End_Date)
-            if not is_month(month):
+            month = _month_of(performance.Period)
+            if not month:
                 return None
             for instance in performance.Instance:
-                by_month = counts.setdefault(instance.Metric_Type, {})
-                by_month[month] = by_month.get(month, 0) + instance.Count
-        ids = [(each.Type, clean(each.Value)) for each in self.Item_ID]
-        item = identified(clean(self.Title or self.Database), self.Publisher or "", self.Platform, ids, names)
+                by_month = counts[instance.Metric_Type]
+                if month in by_month:
+                    return None
+                by_month[month] = instance.Count
         section = self.Section_Type or ""
-        return item, [Row(counts, self.Data_Type, section, self.YOP, self.Access_Type, self.Access_Method)]
+        return [Row(dict(counts), self.Data_Type, section, self.YOP, self.Access_Type, self.Access_Method)]
 
 
 def _entries_5(tidy: Sequence[_Item5], names: Names) -> list[Entry | None]:
-    return [each.entry(names) for each in tidy]
+    by_item = [{id_field(each.Type) or each.Type.upper(): each.Value for each in item.Item_ID} for item in tidy]
+    ids = [[own.get(field, "") for own in by_item] for field in ID_FIELDS]
+    return _entries(tidy, ids, map(_Item5.rows, tidy, by_item), names)
+
+
+_TIDY_TYPES = (_Item51, _Ids51, Row, _Item5, _Id5, _Performance, _Period, _Instance)
+_SPELLINGS = {fold(name): name for kind in _TIDY_TYPES for name in kind.__struct_fields__}
+
+
+def _respelled(text: bytes) -> bytes:
+    """A provider that spells a key in another way does so in every item, so the start of the text shows them."""
+    for key in set(_KEY.findall(text, 0, _SAMPLE_BYTES)):
+        right = _SPELLINGS.get(fold(key.decode()), key.decode()).encode()
+        if right != key:
+            text = text.replace(b'"%b":' % key, b'"%b":' % right)
+    return text
 
 
 class _TidyReader(Generic[T]):
     def __init__(self, kind: type[T], entries: Callable[[Sequence[T], Names], list[Entry | None]]) -> None:
         self._one = msgspec.json.Decoder(kind)
         self._all: msgspec.json.Decoder[list[T]] = msgspec.json.Decoder(GenericAlias(list, kind))
+        self._all_with_text_counts: msgspec.json.Decoder[list[T]] = msgspec.json.Decoder(self._all.type, strict=False)
         self._entries = entries
 
     def read(self, window: bytes, names: Names) -> list[Entry | None]:
         """None stands for each item that is not tidy."""
+        text = b"".join([b"[", window, b"]"])
         with suppress(*_DECODING_ERRORS):
-            return self._entries(self._all.decode(b"".join([b"[", window, b"]"])), names)
+            return self._entries(self._all.decode(text), names)
+        if not _DOUBTFUL_COUNT.search(text):
+            with suppress(*_DECODING_ERRORS):
+                return self._entries(self._all_with_text_counts.decode(_respelled(text)), names)
         decoded = list(map(self._decode_one, loose.elements(window)))
         entries = iter(self._entries([each for each in decoded if each], names))
         return [next(entries) if each else None for each in decoded]
@@ -141,10 +188,11 @@ class _TidyReader(Generic[T]):
             return None
 
 
-_READERS: dict[Release, _TidyReader[_Item51] | _TidyReader[_Item5]] = {
-    "5.1": _TidyReader(_Item51, _entries_51),
-    "5": _TidyReader(_Item5, _entries_5),
-}
+@lru_cache(maxsize=64)
+def _reader(release: Release, months: MonthRange | None) -> _TidyReader[Any]:
+    if release == "5":
+        return _TidyReader(_Item5, _entries_5)
+    return _TidyReader(_Item51[MonthCounts.with_fields(months)], _entries_51)  # type: ignore[misc,arg-type]
 
 
 @dataclass(frozen=True)
@@ -189,11 +237,20 @@ class Batches:
         if self.header.report_id.startswith("IR"):
             values = (_decode_loosely(raw, number) for number, raw in enumerate(loose.elements(window), done + 1))
             return [entry for value in values for entry in mend_by_platform(value, names)]
-        entries = _READERS[self.release].read(window, names)
+        entries = _reader(self.release, self._months()).read(window, names)
         if all(entries):
             return cast(list[Entry], entries)
-        numbered = enumerate(zip(entries, loose.elements(window), strict=True), done + 1)
-        return [entry or mend(_decode_loosely(raw, number), names) for number, (entry, raw) in numbered]
+        mended = []
+        for number, (entry, raw) in enumerate(zip(entries, loose.elements(window), strict=True), done + 1):
+            mended.append(with_dicts(entry) if entry else mend(_decode_loosely(raw, number), names))
+        return mended
+
+    def _months(self) -> MonthRange | None:
+        """A tidy item has counts only for the months that the header names."""
+        first, last = self.header.first_month, self.header.last_month
+        if first and last and first <= last < first.plus(limits.MONTHS):
+            return MonthRange(first, last)
+        return None
 
     def _names(self) -> Names:
         header = self.header

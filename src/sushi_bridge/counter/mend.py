@@ -45,7 +45,7 @@ class Names:
 
 
 @lru_cache(maxsize=64)
-def _id_field(kind: str) -> str | None:
+def id_field(kind: str) -> str | None:
     return _ID_FIELDS.get(fold(kind))
 
 
@@ -54,7 +54,7 @@ def identified(name: str, publisher: str, platform: str, ids: Iterable[tuple[str
     known = []
     for kind, value in ids:
         name = name or value
-        if value and (field := _id_field(kind)):
+        if value and (field := id_field(kind)):
             known.append((field, value.upper() if field.endswith("issn") else value))
     return Item.identified(name, names.repeated[publisher], names.repeated[platform] or names.platform, known)
 

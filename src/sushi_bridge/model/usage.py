@@ -3,30 +3,28 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 
 from sushi_bridge.model import limits
-from sushi_bridge.model.months import Month
+from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, ProviderException
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.vocabulary import Release
 
-_UNIT = "\x1f"
-
-Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]
-
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    MonthKey = str
-else:
-    # As a Literal, msgspec checks "2025-03" in C and allocates no string for it.
-    MonthKey = Literal[tuple(f"{year}-{month:02}" for year in range(2000, 2100) for month in range(1, 13))]
+_UNIT = "\x1f"
+
+Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]
+ID_FIELDS = ("print_issn", "online_issn", "isbn", "doi", "proprietary")
 
 
 class Item(Struct, frozen=True, gc=False, cache_hash=True):
@@ -55,7 +53,7 @@ class Item(Struct, frozen=True, gc=False, cache_hash=True):
     @property
     def identifiers(self) -> list[tuple[str, str]]:
         """As (field, value) pairs."""
-        own = [(kind, getattr(self, kind)) for kind in ("print_issn", "online_issn", "isbn", "doi", "proprietary")]
+        own = [(kind, getattr(self, kind)) for kind in ID_FIELDS]
         return [(kind, value) for kind, value in (*own, *self.more_ids) if value]
 
 
@@ -92,10 +90,24 @@ def names_in(texts: Iterable[ItemText]) -> list[str]:
     return [text[: text.find("\t")] for text in texts]
 
 
+class MonthCounts(Struct, gc=False, forbid_unknown_fields=True, omit_defaults=True):
+    """A tidy item's counts of one metric. A field for each month is decoded twice as fast as a dict."""
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def with_fields(cls, months: MonthRange | None) -> type["MonthCounts"]:
+        names = {f"month_{number}": str(month) for number, month in enumerate(months or ())}
+        return msgspec.defstruct("Counts", [(name, Count, 0) for name in names], bases=(cls,), rename=names)  # type: ignore[return-value]
+
+    @property
+    def months(self) -> tuple[str, ...]:
+        return self.__struct_encode_fields__
+
+
 class Row(Struct, gc=False, forbid_unknown_fields=True):
     """An item's counts by metric and month. Its shape is Release 5.1's, so msgspec fills it directly."""
 
-    Performance: dict[str, dict[MonthKey, Count]]
+    Performance: dict[str, Any]  # All the values in one batch are dicts, or all are MonthCounts.
     Data_Type: str = ""
     Section_Type: str = ""
     YOP: str = ""
@@ -110,6 +122,13 @@ class DamagedRow(Row):
 
 
 Entry = tuple[Item, Sequence[Row]]
+
+
+def with_dicts(entry: Entry) -> Entry:
+    """The entry with each metric's counts as a dict by month."""
+    for row in entry[1]:
+        row.Performance = msgspec.to_builtins(row.Performance)
+    return entry
 
 
 @dataclass(frozen=True)
@@ -152,7 +171,7 @@ class Reply:
 
     @property
     def entries(self) -> Iterator[Entry]:
-        return chain.from_iterable(self.batches)
+        return map(with_dicts, chain.from_iterable(self.batches))
 
     @property
     def codes(self) -> set[int | None]:
