@@ -1,17 +1,28 @@
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import click
 
 from sushi_bridge.access import console_links
+from sushi_bridge.attention.daily import DailyMessage
 from sushi_bridge.cli import options
 from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.gateway import Gateway
+from sushi_bridge.harvest.schedule import Schedule
+from sushi_bridge.store.database import StoreError
 from sushi_bridge.web.app import create_app
 from sushi_bridge.web.channel import Terms
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.console.sessions import may_upload
 from sushi_bridge.web.server import Server
+
+_REPEAT_SECONDS = 1
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -26,8 +37,32 @@ def run(config_path: Path, host: str, port: int) -> int:
         server = gateway_server(console, host, port)
         urls = [f"{server.url}/sushi/{name}" for name in settings().providers]
         print(*urls, _console_link(console, server.url), sep="\n", flush=True)
-        server.run(hurry=gateway.worker.stop)
+        schedule = Schedule(gateway.harvester, gateway.providers)
+        daily = DailyMessage(gateway.database, gateway.config, gateway.clock, console.config_problem)
+        with _repeating(schedule.queue_what_is_due), _repeating(daily.send_if_due):
+            server.run(hurry=gateway.worker.stop)
     return 0
+
+
+@contextmanager
+def _repeating(task: Callable[[], None]) -> Iterator[None]:
+    """Each task has a thread of its own, so that a slow mail server holds nothing else up."""
+    stopping = threading.Event()
+
+    def repeat() -> None:
+        while not stopping.wait(_REPEAT_SECONDS):
+            try:
+                task()
+            except StoreError:
+                continue  # The database has logged the cause.
+            except Exception:
+                log.exception("A regular task failed unexpectedly.")
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
 
 
 def gateway_server(console: Console, host: str, port: int, **server_options: int) -> Server:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sushi_bridge.config.loading import _authorities, _provider
+from sushi_bridge.config.loading import read_authorities, read_provider
 from sushi_bridge.config.settings import Harvest, Release5
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, read_settings
@@ -48,10 +48,10 @@ class ConfigFile:
         return read_settings(Harvest, table, "harvest")
 
     def authorities(self) -> str:
-        return _authorities(self.harvest().ca_file, self._sources)
+        return read_authorities(self.harvest().ca_file, self._sources)
 
     def check_new_name(self, name: str) -> None:
-        _provider(name, {"url": "https://provider.example"})
+        read_provider(name, {"url": "https://provider.example"})
         if name in self.providers:
             raise ConfigError(f"there is a provider named {name} already. Choose another name, or remove its table")
 

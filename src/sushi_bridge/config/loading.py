@@ -8,16 +8,16 @@ from pathlib import Path
 
 from sushi_bridge.config.clients import read_client, read_networks
 from sushi_bridge.config.reports import read_reports
-from sushi_bridge.config.settings import Account, Config, Console, Harvest, Provider, Server
+from sushi_bridge.config.settings import Account, Config, Console, Harvest, Notify, Provider, Server
 from sushi_bridge.config.sheet import add_accounts
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
-from sushi_bridge.counter.addresses import exposes_credentials
+from sushi_bridge.counter.addresses import exposes_credentials, is_loopback
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.translation.catalogue import find_recipe
 
-_TABLES = ("server", "harvest", "console", "providers", "clients", "reports")
+_TABLES = ("server", "harvest", "console", "notify", "providers", "clients", "reports")
 
 
 def load(path: Path) -> Config:
@@ -39,13 +39,11 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
     tables = {name: as_table(document.get(name, {}), name) for name in _TABLES}
     if not tables["providers"]:
         raise ConfigError("providers: expected at least one [providers.NAME] table")
-    server, harvest = (
-        read_settings(Server, tables["server"], "server"),
-        read_settings(Harvest, tables["harvest"], "harvest"),
-    )
+    server = read_settings(Server, tables["server"], "server")
+    harvest = read_settings(Harvest, tables["harvest"], "harvest")
     accounts = {name: _accounts(name, table) for name, table in tables["providers"].items()}
     config = Config(
-        {name: _provider(name, table) for name, table in tables["providers"].items()},
+        {name: read_provider(name, table) for name, table in tables["providers"].items()},
         server,
         harvest,
         read_reports(tables["reports"]),
@@ -54,8 +52,9 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
         read_settings(Console, tables["console"], "console"),
         read_networks(server.proxies, "server.proxies"),
         _tls(server, sources),
-        _authorities(harvest.ca_file, sources),
+        read_authorities(harvest.ca_file, sources),
         sources.folder,
+        notify=_notify(tables["notify"]),
     )
     if server.accounts_file:
         sheet = sources.read(server.accounts_file, "server.accounts_file")
@@ -71,7 +70,7 @@ def _accounts(provider: str, table: object) -> dict[str, Account]:
     return {name: read_settings(Account, each, f"{where}.{name}") for name, each in tables.items()}
 
 
-def _provider(name: str, table: dict[str, object]) -> Provider:
+def read_provider(name: str, table: dict[str, object]) -> Provider:
     where = f"providers.{name}"
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
         raise ConfigError(f"{where}: expected a name of letters, digits, dots, - and _, as it is part of a URL")
@@ -82,6 +81,27 @@ def _provider(name: str, table: dict[str, object]) -> Provider:
     if provider.api_key and provider.api_key_from:
         raise ConfigError(f"{where}: expected api_key or api_key_from, not both")
     return provider
+
+
+def _notify(table: dict[str, object]) -> Notify:
+    notify = read_settings(Notify, table, "notify")
+    if notify.email_to and not notify.smtp_host:
+        raise ConfigError("notify.smtp_host: missing; expected the name of the mail server that takes the email")
+    if notify.smtp_host and not notify.email_to:
+        raise ConfigError("notify.email_to: missing; expected the addresses that get the email")
+    if bool(notify.smtp_user) != bool(notify.smtp_password):
+        raise ConfigError("notify: expected both smtp_user and smtp_password, or neither")
+    if not (notify.smtp_user + notify.smtp_password).isascii():
+        raise ConfigError("notify: expected only ASCII characters in smtp_user and smtp_password")
+    if notify.smtp_password and not (notify.uses_tls or is_loopback(notify.smtp_host)):
+        raise ConfigError("notify.smtp_tls: expected true, since the password would otherwise travel unencrypted")
+    try:
+        is_exposed = notify.webhook_url and exposes_credentials(notify.webhook_url)
+    except ValueError:
+        raise ConfigError("notify.webhook_url: expected a URL with a host") from None
+    if is_exposed:
+        raise ConfigError("notify.webhook_url: expected https, since the message names accounts and their usage")
+    return notify
 
 
 def _check_urls(config: Config) -> None:
@@ -122,7 +142,7 @@ def _tls(server: Server, sources: Sources) -> ssl.SSLContext | None:
     return context
 
 
-def _authorities(name: str, sources: Sources) -> str:
+def read_authorities(name: str, sources: Sources) -> str:
     if not name:
         return ""
     # Bundles carry comments in other scripts, which OpenSSL would skip but Python refuses.

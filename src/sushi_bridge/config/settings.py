@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url
+from sushi_bridge.counter.addresses import is_loopback
 from sushi_bridge.counter.query import base_url
 from sushi_bridge.translation.recipes import Recipe
 
@@ -33,6 +34,21 @@ DatabaseUrl = Annotated[
 ]
 UserAgent = Annotated[str, Meta(pattern=r"^[ -~]{1,200}$", description="one line of plain ASCII text")]
 ProxyUrl = Annotated[str, Meta(pattern=rf"^https?://{_AUTHORITY}/?$", description="a URL such as http://proxy:3128")]
+_ADDRESS = r"^[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+\Z"
+EmailAddress = Annotated[str, Meta(pattern=_ADDRESS, description="an email address, such as name@library.example")]
+EmailAddresses = Annotated[
+    tuple[EmailAddress, ...], Meta(description='a list of email addresses, such as ["name@library.example"]')
+]
+HostName = Annotated[
+    str, Meta(pattern=r"^([\w.-]+|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:]*)$", description="a host's name, without a port")
+]
+WebhookUrl = Annotated[
+    str,
+    Meta(
+        pattern=r"(?a)^https?://(\[[\w:]+\]|[\w.-]+)(:\d{1,5})?([/?][!-~]*)?$",
+        description="an http or https URL with no user name or password",
+    ),
+]
 
 
 class _Table(Struct, frozen=True):
@@ -62,6 +78,7 @@ class Harvest(_Table, frozen=True):
     proxy: ProxyUrl = ""
     user_agent: UserAgent = ""
     registry_url: Url = "https://registry.countermetrics.org/api/v1/"
+    fetch_ahead: Flag = False
 
 
 class Console(_Table, frozen=True):
@@ -69,6 +86,23 @@ class Console(_Table, frozen=True):
     exchange_days: Positive = 30
     max_exchanges_mib: Positive = 512
     max_message_mib: Positive = 32
+
+
+class Notify(_Table, frozen=True):
+    email_to: EmailAddresses = ()
+    email_from: EmailAddress = ""
+    smtp_host: HostName = ""
+    smtp_port: Annotated[int, Meta(ge=1, le=65535, description="a port, such as 587")] = 587
+    smtp_tls: Annotated[bool | None, Meta(description="true or false")] = None
+    smtp_user: Text = ""
+    smtp_password: Text = ""
+    webhook_url: WebhookUrl = ""
+
+    @property
+    def uses_tls(self) -> bool:
+        if self.smtp_tls is None:
+            return not is_loopback(self.smtp_host)
+        return self.smtp_tls
 
 
 class Release5(_Table, frozen=True):
@@ -149,6 +183,7 @@ class Config:
     authorities: str = ""  # the text of harvest.ca_file
     folder: Path = Path()  # of the file
     sheet_rows: Mapping[tuple[str, str], str] = field(default_factory=dict)  # by provider and incoming ID, for people
+    notify: Notify = field(default_factory=Notify)
 
     @property
     def state_dir(self) -> Path:

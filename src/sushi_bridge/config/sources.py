@@ -6,7 +6,16 @@ from pathlib import Path
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.model import limits
 
-_SECRET_KEYS = {"api_key", "requestor_id", "requestor_ids", "password", "database_url", "proxy"}
+_SECRET_KEYS = {
+    "api_key",
+    "requestor_id",
+    "requestor_ids",
+    "password",
+    "database_url",
+    "proxy",
+    "smtp_password",
+    "webhook_url",
+}
 
 Stamp = tuple[int, int, int] | None
 

@@ -44,7 +44,9 @@ def read_settings(kind: type[_Settings], table: object, where: str) -> _Settings
 
 def _convert(value: object, key: msgspec.structs.FieldInfo) -> object:
     if key.name == "release":
-        value = str(value).lower().removesuffix(".0")  # people leave the quotes off 5.1
+        value = str(value).lower().removesuffix(".0")  # People leave the quotes off 5.1.
+    if key.name == "email_to" and isinstance(value, str):
+        value = re.split(r"\s*[,;]\s*", value.strip())  # People write addresses as a mail program takes them.
     value = msgspec.convert(value.strip() if isinstance(value, str) else value, key.type)
     if key.type is Profiles:
         profiles.read_profiles(str(value))

@@ -56,5 +56,6 @@ def _is_worked_on(connection: Connection, now: float) -> bool:
 def _end_what_was_running(connection: Connection, now: float) -> None:
     harvests.save(connection, *(states.handed_back(harvest, now) for harvest in harvests.running(connection)))
     connection.execute(delete(tables.heartbeats))
+    connection.execute(update(tables.channels).values(tried_at=0))
     # Someone may have logged out since the backup. The rows stay, so that a used link cannot log in again.
     connection.execute(update(tables.console_logins).values(ended=True))

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from sushi_bridge.archive import storage, upkeep
 from sushi_bridge.archive.storage import Archive
 from sushi_bridge.config import Config
-from sushi_bridge.harvest import queue, rate_limits, states
+from sushi_bridge.harvest import failures, queue, rate_limits, states
 from sushi_bridge.harvest.attempt import Attempt
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.harvest.old_stores import OldStore
@@ -133,6 +133,7 @@ class Worker:
     ) -> Harvest:
         session = attempt.session
         ended = states.set_back(harvest, now, failure, session.job.config.harvest, session.retry_after)
+        failures.note_failure(connection, self._database.keys, session.job, failure, now)
         if failure.number in REFUSED_CREDENTIALS:
             storage.withhold(connection, attempt.account)
         if failure.number == 1020:
@@ -143,6 +144,7 @@ class Worker:
         job = attempt.session.job
         again_at = states.next_look(harvest, now, job.config.harvest, is_undecided=attempt.is_undecided)
         rate_limits.note_success(connection, job, harvest.account_id, now)
+        failures.note_success(connection, self._database.keys, job)
         self._quota.make_room(connection, job.config.harvest.max_store_mib * 2**20, attempt.size)
         months = attempt.make_current(connection, now, again_at)
         # The members are queued here, since the client may have stopped waiting.
@@ -193,6 +195,7 @@ class Worker:
             with self._database.writing() as connection:
                 sweep.sweep_by_age(connection, now, config.console.exchange_days)
                 upkeep.sweep(connection, now)
+                failures.sweep(connection, now)
 
     def announce(self) -> None:
         """Lets commands know that a gateway will make the retries."""

@@ -1,6 +1,6 @@
 """The schema as it is today. A test holds it against the migrations."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -43,6 +43,10 @@ copies = _table(
 )
 Index("copies_months", copies.c.account, copies.c.source, copies.c.month)
 Index("copies_delivery", copies.c.delivery)
+# The few copies that may need attention. SQLite uses their index only for a query with these very words.
+IS_NOTABLE = text("(copies.status IN ('held back', 'damaged') OR copies.replaced_at > 0 OR copies.state = 'N')")
+_IN_INDEX = text(IS_NOTABLE.text.replace("copies.", ""))
+Index("copies_notable", copies.c.month, sqlite_where=_IN_INDEX, postgresql_where=_IN_INDEX)
 recipients = _table("recipients", 3, copy=Text, client=Text, report=Text)
 members = _table("members", account=Text, id=Text, fetched_at=Double, fresh_until=Double, data=LargeBinary)
 
@@ -90,6 +94,28 @@ Index("harvests_queue", harvests.c.state, harvests.c.provider, harvests.c.priori
 Index("harvests_scope", harvests.c.scope)
 Index("harvests_updated", harvests.c.updated_at)
 
+# harvest/failures.py explains these.
+failures = _table(
+    "failures",
+    5,
+    provider=Text,
+    account=Text,
+    member=Text,
+    source=Text,
+    report=Text,
+    account_id=Text,
+    is_configured=Boolean,
+    settings=Text,
+    number=Integer,
+    data=Text,
+    first_at=Double,
+    last_at=Double,
+)
+
+# attention/entries.py and attention/channels.py explain these.
+known_findings = _table("known_findings", 2, finding=Text, way=Text)
+channels = _table("channels", name=Text, settings=Text, sent_at=Double, tried_at=Double, problem=Text)
+
 # store/replies.py explains these.
 replies = _table(
     "replies",
@@ -125,7 +151,7 @@ provider_status = _table("provider_status", provider=Text, data=Text)
 
 counters = _table("counters", id=Text, total=Double)
 
-# Of replies and exchanges. Apart from them, since SQLite rewrites a whole row to change one column.
+# The bodies of replies and exchanges stand apart, since SQLite rewrites a whole row to change one column.
 bodies = _table("bodies", id=Text, data=LargeBinary)
 
 # store/console_logins.py explains these.

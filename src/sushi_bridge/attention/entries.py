@@ -1,0 +1,186 @@
+"""The list of what needs attention. An entry is the findings that share a cause, a provider and a next step."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, delete, select
+
+from sushi_bridge.attention.advice import advice_for
+from sushi_bridge.attention.channels import unsent_messages
+from sushi_bridge.attention.findings import Cause, Finder, Finding
+from sushi_bridge.config import Config
+from sushi_bridge.model.months import Month, name_months
+from sushi_bridge.model.text import clean, natural_order
+from sushi_bridge.store.database import Database, StoreError, upsert
+from sushi_bridge.store.tables import known_findings
+
+ACKNOWLEDGED = "acknowledged"  # The other ways in which she knows of a finding are the channels' names.
+ALL_IS_WELL = "Nothing needs attention."
+
+TITLES = {
+    Cause.CONFIGURATION: "The configuration has a mistake",
+    Cause.STORE: "The store cannot be used",
+    Cause.REFUSED: "{provider} refuses credentials",
+    Cause.DOWN: "{provider} has been down or busy for over a day",
+    Cause.FAILING: "{provider} does not deliver some reports",
+    Cause.DAMAGED: "Stored months of {provider} are damaged",
+    Cause.RESTATED: "{provider} has restated figures",
+    Cause.HELD_BACK: "Empty or partial replies of {provider} are held back",
+    Cause.OVERDUE: "Months of {provider} are overdue",
+    Cause.FULL: "The store is full",
+    Cause.UNSENT: "The daily message could not be sent",
+}
+_ID_CHARACTERS = 8
+_WITHOUT_A_STORE = (Cause.CONFIGURATION, Cause.STORE)  # An acknowledgement of these could not be kept.
+
+
+class Item(NamedTuple):
+    """One line of an entry."""
+
+    account: str
+    months: str
+    detail: str
+
+    def __str__(self) -> str:
+        subject = ", ".join(filter(None, [self.account, self.months]))
+        return f"{subject}: {self.detail}" if subject else self.detail
+
+
+@dataclass(frozen=True)
+class Entry:
+    cause: Cause
+    provider: str
+    step: str
+    items: Sequence[Item]
+    keys: frozenset[str]  # of its findings
+    is_acknowledged: bool = False
+
+    @property
+    def id(self) -> str:
+        """It changes with the findings, so that nobody acknowledges one that she has not seen."""
+        return hashlib.sha256(" ".join(sorted(self.keys)).encode()).hexdigest()[:_ID_CHARACTERS]
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.cause].format(provider=self.provider)
+
+    @property
+    def can_be_acknowledged(self) -> bool:
+        return not self.is_acknowledged and self.cause not in _WITHOUT_A_STORE
+
+
+class AttentionList:
+    """What needs attention at one moment. A store that cannot be read is itself an entry."""
+
+    def __init__(self, database: Database, config: Config, now: float, config_problem: str = "") -> None:
+        self._database = database
+        self._config = config
+        self._findings: list[Finding] = []
+        self._known = defaultdict[str, set[str]](set)  # the findings' keys, by the way in which she knows them
+        if config_problem:
+            self._findings.append(_bad_configuration(f"The last edit is not in force. {config_problem}"))
+        try:
+            self._read(now)
+        except StoreError as error:
+            step = "Have whoever runs the gateway check its disk, its database and its key."
+            self._findings.append(Finding(Cause.STORE, Cause.STORE, f"{database.place}: {error}", step))
+
+    def _read(self, now: float) -> None:
+        with self._database.reading() as connection:
+            # These are read first, so that one which is added meanwhile is not taken for outdated.
+            for key, way in connection.execute(select(known_findings)):
+                self._known[way].add(key)
+            self._findings += Finder(connection, self._config, self._database.keys, now).find_all()
+            self._findings += unsent_messages(connection, self._config, self._database.keys)
+        # What she knew of a cause is forgotten with it, so it is news if it comes back.
+        ended = set[str]().union(*self._known.values()) - {finding.key for finding in self._findings}
+        if ended:
+            with self._database.writing() as connection:
+                forget = delete(known_findings).where(known_findings.c.finding == bindparam("key"))
+                connection.execute(forget, [{"key": key} for key in ended])
+
+    def entries(self) -> list[Entry]:
+        return self._grouped(each for each in self._findings if each.key not in self._known[ACKNOWLEDGED])
+
+    def acknowledged(self) -> list[Entry]:
+        found = (each for each in self._findings if each.key in self._known[ACKNOWLEDGED])
+        return self._grouped(found, is_acknowledged=True)
+
+    def news(self, channel: str) -> list[Entry]:
+        known = self._known[ACKNOWLEDGED] | self._known[channel]
+        return self._grouped(each for each in self._findings if each.key not in known)
+
+    def mark_as_known(self, entries: Iterable[Entry], way: str) -> None:
+        """Raises StoreError."""
+        keys = {key for entry in entries for key in entry.keys}
+        with self._database.writing() as connection:
+            upsert(connection, known_findings, [{"finding": key, "way": way} for key in keys])
+        self._known[way] |= keys
+
+    def _grouped(self, findings: Iterable[Finding], *, is_acknowledged: bool = False) -> list[Entry]:
+        groups = defaultdict[tuple[Cause, str, int, str], list[Finding]](list)
+        for finding in findings:
+            groups[finding.cause, finding.provider, finding.number, finding.step].append(finding)
+        entries = []
+        for (cause, provider, number, step), own in groups.items():
+            step = step or advice_for(number, self._config, provider, *sorted({each.customer_id for each in own}))
+            keys = frozenset(each.key for each in own)
+            entries.append(Entry(cause, provider, step, _items(own), keys, is_acknowledged))
+        return sorted(entries, key=lambda entry: (list(Cause).index(entry.cause), natural_order(entry.provider)))
+
+
+def _items(findings: Iterable[Finding]) -> list[Item]:
+    """The months of which the same is said share a line."""
+    months = defaultdict[tuple[str, str], set[str]](set)
+    for finding in findings:
+        months[finding.account, finding.detail].add(finding.month)
+    items = [
+        Item(clean(account), name_months(map(Month.stored, own - {""})), clean(detail))
+        for (account, detail), own in months.items()
+    ]
+    return sorted(items, key=lambda item: (natural_order(item.account), item))
+
+
+def _bad_configuration(problem: str) -> Finding:
+    step = "Correct the file. `sushi-bridge config check --config FILE` tells you whether it is right."
+    return Finding(hashlib.sha256(problem.encode()).hexdigest(), Cause.CONFIGURATION, problem, step)
+
+
+def unreadable_configuration(problem: str) -> Entry:
+    """The only entry that there can be without a configuration."""
+    finding = _bad_configuration(problem)
+    return Entry(finding.cause, "", finding.step, _items([finding]), frozenset([finding.key]))
+
+
+def as_lines(entries: Collection[Entry], most_items: int | None) -> Iterator[str]:
+    if not entries:
+        yield ALL_IS_WELL
+    for position, entry in enumerate(entries):
+        if position:
+            yield ""
+        if entry.is_acknowledged:
+            yield f"{entry.title} (acknowledged)"
+        elif entry.can_be_acknowledged:
+            yield f"{entry.title} [{entry.id}]"
+        else:
+            yield entry.title
+        shown = entry.items[:most_items]
+        yield from (f"  {item}" for item in shown)
+        if more := len(entry.items) - len(shown):
+            yield f"  There are {more:,} more, which `sushi-bridge status --all` lists."
+        yield f"  Next step: {entry.step}"
+
+
+def as_json(entry: Entry) -> dict[str, object]:
+    return {
+        "id": entry.id,
+        "cause": entry.cause,
+        "title": entry.title,
+        "provider": entry.provider,
+        "next_step": entry.step,
+        "acknowledged": entry.is_acknowledged,
+        "items": [item._asdict() for item in entry.items],
+    }
