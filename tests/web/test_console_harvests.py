@@ -3,39 +3,81 @@
 import re
 
 from browsing import shown, use
-from replies import exception, item51, report51, row
+from replies import exception, item51, report51
 from support import eventually
 
-GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
+
+def refuse(gateway, provider, number, *customers):
+    provider.replace(exception(number))
+    for customer in customers:
+        gateway.ask(customer=customer)
 
 
-def test_harvests_are_retried_and_forgotten_and_the_grid_shows_gaps(tab, gateway, provider):
-    for reply in (report51(item51(row({"2025-01": 1})), exceptions=[exception(3031)]), exception(1020), GOOD):
-        provider.reply(reply)
-    gateway.ask(customer="early"), gateway.ask(customer="busy")
+def accounts(gateway):
+    return sorted(each.account for each in gateway.harvests())
+
+
+def test_a_harvest_is_retried_and_has_its_advice(tab, gateway, provider):
+    refuse(gateway, provider, 1020, "busy")
     use(tab, "Harvests")
     assert re.search(r"waiting\s+until 2025-06-15 12:01:\d\d UTC\s+1020 Client has made too many", shown(tab))
-
-    def cells(account):
-        return [
-            each.get_attribute("title") for each in tab.locator(".grid tr", has_text=account).locator(".cell").all()
-        ]
-
-    assert cells("early")[6:11] == ["never asked for", "usage", "not ready", "not ready", "never asked for"]
-    assert cells("busy")[7:10] == ["waiting"] * 3
+    assert "What to do: Wait" in shown(tab)
+    provider.replace(report51(item51()))
     use(tab, "Retry")
+    assert "Due now: the harvest of JR1 for busy from p, 2025-01 to 2025-03." in shown(tab)
     eventually(lambda: gateway.harvests()[0].state == "done")
+
+
+def test_harvests_with_one_cause_are_one_row_and_are_forgotten_together(tab, gateway, provider):
+    refuse(gateway, provider, 1010, "member-10", "member-2", "member-1")
+    refuse(gateway, provider, 2020, "refused")
+    use(tab, "Harvests")
+    assert [each.split()[0] for each in tab.locator("tbody th").all_inner_texts()] == ["refused", "3"]
+    use(tab, "Forget all")
+    assert re.search(r"(?s)these 3 harvests\?.*member-1 at p.*member-2 at p.*member-10 at p", shown(tab))
+    refuse(gateway, provider, 1010, "newcomer")
+    use(tab, "Forget them")
+    assert "Forgotten: 3 harvests from p" in shown(tab) and accounts(gateway) == ["newcomer", "refused"]
+
+
+def test_forgetting_asks_first_names_its_object_and_keeps_her_place(tab, gateway, provider):
+    refuse(gateway, provider, 2020, *(f"member-{number}" for number in range(1, 81)))
+    use(tab, "Harvests")
+    use(tab, "80 harvests")
+    tab.get_by_role("link", name="Next").click()
+    place = tab.url
+    for answer, left in [(tab.get_by_role("link", name="Cancel"), 80), (tab.get_by_role("button", name="Forget"), 79)]:
+        tab.get_by_role("row", name="member-75").get_by_role("link", name="Forget").click()
+        assert "member-75 at p: JR1 for 2025-01 to 2025-03" in shown(tab) and len(accounts(gateway)) == 80
+        with tab.expect_navigation():
+            answer.click()
+        assert sorted(re.split("[?&#]", tab.url)) == sorted([*re.split("[?&]", place), "row-25"])
+        assert len(accounts(gateway)) == left and tab.evaluate("scrollY") > 500
+    assert "member-75" not in accounts(gateway)
+    assert 0 <= tab.get_by_role("status").bounding_box()["y"] < 100
+
+
+def test_a_double_click_reaches_no_other_row(tab, gateway, provider):
+    refuse(gateway, provider, 1030, "one", "three", "two")
+    use(tab, "Harvests")
+    use(tab, "3 harvests")
+    provider.replace(report51(item51()))
+    first = tab.get_by_role("button", name="Retry").first
+    first.hover()
+    box = first.bounding_box()
+    with tab.expect_navigation():
+        tab.mouse.click(box["x"] + 5, box["y"] + 5)
+    # The worst case: the second click comes just after the new page, with another row's button under the pointer.
+    is_reached = """button => {
+        document.getAnimations().forEach(each => each.cancel());
+        button.style.animationName = "none"; button.offsetWidth; button.style.animationName = "";
+        document.getAnimations().forEach(each => { each.pause(); each.currentTime = 500; });
+        const box = button.getBoundingClientRect();
+        return document.elementFromPoint(box.x + 5, box.y + 5) === button;
+    }"""
+    assert not first.evaluate(is_reached)
     tab.reload()
-    assert cells("busy")[7:10] == ["usage"] * 3
-    use(tab, "Forget")
-    assert ([each.account for each in gateway.harvests()], cells("early")) == (["busy"], [])
-
-
-def test_accounts_whose_id_is_a_secret_keep_their_own_rows(gateway, provider):
-    provider.reply(GOOD)
-    provider.reply(exception(2010))
-    for each in ("sesame-1", "sesame-2"):
-        gateway.ask(customer=each, requestor=each)
-    with gateway.console(gateway.token) as client:
-        grid = client.get("harvests").text.partition("<tbody>")[2].partition("<tbody>")[2]
-    assert (grid.count('title="usage"'), grid.count('title="failed"'), grid.count("sesame")) == (3, 3, 0)
+    tab.get_by_role("link", name="Forget").first.dblclick()
+    tab.get_by_role("button", name="Forget it").dblclick()
+    tab.wait_for_url("**/harvests?*")
+    assert accounts(gateway) == ["one", "two"]

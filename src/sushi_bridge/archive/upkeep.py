@@ -11,12 +11,14 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, or_, select, true, update
 
 from sushi_bridge.archive.copies import Change, Copy, Status
-from sushi_bridge.archive.storage import AccountRef, mark_unused, remove_copies
-from sushi_bridge.model.months import Month, MonthState
+from sushi_bridge.archive.storage import AccountRef, Archive, mark_unused, remove_copies
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.times import HOUR
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import accounts, blocks, copies, deliveries, members, recipients
+from sushi_bridge.translation.recipes import Recipe
 
 _UNUSED_SECONDS = HOUR
 _SWEPT_AT_ONCE = 5000
@@ -119,6 +121,37 @@ def restatements(connection: Connection, keys: Keys, choice: Choice) -> list[Res
 def note_recipients(connection: Connection, given: Collection[tuple[str, str, str]]) -> None:
     """Each is the ID of a copy, a client, and a report that this client was given from it."""
     upsert(connection, recipients, [{"copy": copy, "client": client, "report": name} for copy, client, name in given])
+
+
+class MonthCopy(NamedTuple):
+    copy: Copy
+    delivery: Delivery | None  # None where it cannot be decrypted
+    recipients: Sequence[str]  # the clients that were given the report from it
+
+
+def copies_of_month(
+    connection: Connection, archive: Archive, account_id: str, recipe: Recipe, month: Month
+) -> list[MonthCopy]:
+    """Every copy that is kept, whether or not it counts. The newest comes first."""
+    query = select(copies).where(copies.c.account == account_id, copies.c.source == recipe.source)
+    query = query.where(copies.c.month == str(month)).order_by(copies.c.fetched_at.desc())
+    found = [Copy(*row) for row in connection.execute(query)]
+    opened = archive._deliveries(connection, found)
+    clients = select(recipients.c.client).where(recipients.c.report == recipe.name).order_by(recipients.c.client)
+    return [
+        MonthCopy(copy, opened.get(copy.delivery), connection.scalars(clients.filter_by(copy=copy.id)).all())
+        for copy in found
+    ]
+
+
+def reports_given(
+    connection: Connection, account_ids: Collection[str], months: MonthRange
+) -> list[tuple[str, str, str | None]]:
+    """Each account and source that has any of these months, with each report that a client was given from them."""
+    query = select(copies.c.account, copies.c.source, recipients.c.report).distinct()
+    query = query.outerjoin(recipients, recipients.c.copy == copies.c.id)
+    query = query.where(copies.c.account.in_(account_ids), copies.c.month.between(str(months.first), str(months.last)))
+    return [(account_id, source, report) for account_id, source, report in connection.execute(query)]
 
 
 def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> int:

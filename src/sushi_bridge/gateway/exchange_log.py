@@ -109,7 +109,7 @@ class Recorder:
         self._config = config
         self._quota = sweep.RecordQuota()
         self._lock, self._flushing = threading.Lock(), threading.Lock()
-        self._records: list[tuple[Exchange, Details]] = []
+        self._records: list[exchanges.NewRecord] = []
         self._record_bytes = 0
         self._recipients: set[tuple[str, str, str]] = set()
         self._amounts = defaultdict[counters.Key, float](float)
@@ -133,6 +133,7 @@ class Recorder:
         number = exchange.number if exchange.number >= 1000 else 0  # A provider's own numbers are without end.
         bucket = DURATIONS[bisect_left(DURATIONS, exchange.seconds)]
         has_figures = answer.report or exchange.number == 3030
+        customer_ids = customer_ids_of(self._config(), noted.provider, answer.request.customer_id)
         with self._lock:
             self._amounts["exchanges", exchange.provider, f"{exchange.outcome} {number}"] += 1
             self._amounts["durations", exchange.provider, str(bucket)] += 1
@@ -140,7 +141,7 @@ class Recorder:
             if has_figures and not noted.is_a_look:
                 self._recipients.update((copy_id, noted.client, exchange.report) for copy_id in noted.copy_ids)
             if details and self._record_bytes < _BACKLOG_BYTES:
-                self._records.append((exchange, details))
+                self._records.append(exchanges.NewRecord(exchange, details, customer_ids))
                 self._record_bytes += len(details.request) + sum(map(len, details.answer))
 
     def _run(self) -> None:
@@ -177,6 +178,14 @@ class Recorder:
                 self._amounts[key] -= amount
                 if not self._amounts[key]:
                     del self._amounts[key]
+
+
+def customer_ids_of(config: Config, provider: str, customer_id: str) -> list[str]:
+    """The ID that the ERM sends, and then those by which the provider knows that customer."""
+    ids = [customer_id]
+    if account := config.account(provider, customer_id):
+        ids += [account.customer_id, account.release_5.customer_id]
+    return list(filter(None, ids))
 
 
 def _origin(delivery: Delivery) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sushi_bridge.archive.copies import Holding
-from sushi_bridge.archive.storage import MemberList
+from sushi_bridge.archive.storage import Archive, MemberList
 from sushi_bridge.gateway.exchange_log import ExchangeLog
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.harvester import DirectHarvester, Harvester, Outcome
@@ -19,13 +19,52 @@ from sushi_bridge.store.database import StoreError
 from sushi_bridge.translation.answers import make_answer
 from sushi_bridge.translation.consortium import combine, still_queued
 from sushi_bridge.translation.options import read_options
+from sushi_bridge.translation.recipes import Recipe
 
 QUIETLY_STALE_DAYS = 45  # A copy up to this age stands in for a slow or busy provider without a Warning.
+STORED_REPORT = "Stored Report"  # the Message of that Warning
 
 
 class Found(NamedTuple):
     holding: Holding
     failure: Notice | None = None  # why its missing or stale months could not be fetched
+
+    def ends_in_failure(self, now: float) -> bool:
+        """Whether the client gets the failure, since the archive cannot stand in for some month."""
+        return bool(self.failure and self.holding.lacking(now))
+
+
+def answer_from(archive: Archive, recipe: Recipe, found: Found, request: ReportRequest, now: float) -> Answer:
+    """What one customer gets once the provider has had its turn. The console's grid shows the same. Raises Refusal."""
+    holding, failure = found
+    if failure and found.ends_in_failure(now):
+        raise Refusal.of(_with_held_months(failure, holding))
+    why_missing = f"no imported file gives {recipe.name}, and the provider has no API"
+    answer = make_answer(request, recipe, holding.judged, archive.read_blocks, day_of(now), why_missing)
+    if failure and (stale := holding.stale(now)):
+        oldest = min(holding.chosen[month].copy.fetched_at for month in stale)
+        return _standing_in(answer, oldest, failure, now)
+    return answer
+
+
+def _with_held_months(failure: Notice, holding: Holding) -> Notice:
+    held = name_months(month for month, each in holding.chosen.items() if each.copy.month_state.is_known)
+    if failure.queued or not held:
+        return failure
+    return replace(failure, data=f"{failure.data} The archive has {held}, which can be asked for alone.")
+
+
+def _standing_in(answer: Answer, fetched_at: float, failure: Notice, now: float) -> Answer:
+    """A held copy that stands in for a new one says so, unless it is recent and the provider is only busy."""
+    if failure.queued and now - fetched_at <= QUIETLY_STALE_DAYS * DAY:
+        return answer
+    data = (
+        f"This is from the provider's reply of {name_time(fetched_at)}, "
+        f"since a newer one cannot be had now ({failure.number} {failure.message})."
+    )
+    if answer.report:
+        return replace(answer, notices=[*answer.notices, Notice(2, data, own_message=STORED_REPORT)])
+    return replace(answer, notices=[answer.notices[0].led_by(data)])
 
 
 @dataclass(frozen=True)
@@ -77,32 +116,12 @@ class ReportMaker:
         return job.account(self.harvester.archive.database.keys).label
 
     def _answer(self, job: Job, found: Found, request: ReportRequest) -> Answer:
-        holding, failure, now = found.holding, found.failure, self.clock()
-        if failure and holding.lacking(now):
-            held = name_months(month for month, each in holding.chosen.items() if each.copy.month_state.is_known)
-            hint = f" The archive has {held}, which can be asked for alone." if held and not failure.queued else ""
-            raise Refusal.of(replace(failure, data=failure.data + hint))
-        if holding.missing and job.settings.url:
-            raise Refusal(1000, f"The gateway could not keep {name_months(holding.missing)}. Ask again.")
-        self.exchange.add_source(self._label(job), holding)
-        why_missing = f"no imported file gives {job.recipe.name}, and the provider has no API"
-        read_blocks = self.harvester.archive.read_blocks
-        answer = make_answer(request, job.recipe, holding.judged, read_blocks, day_of(now), why_missing)
-        if failure and (stale := holding.stale(now)):
-            return self._standing_in(answer, min(holding.chosen[month].copy.fetched_at for month in stale), failure)
-        return answer
-
-    def _standing_in(self, answer: Answer, fetched_at: float, failure: Notice) -> Answer:
-        """A held copy that stands in for a new one says so, unless it is recent and the provider is only busy."""
-        if failure.queued and self.clock() - fetched_at <= QUIETLY_STALE_DAYS * DAY:
-            return answer
-        data = (
-            f"This is from the provider's reply of {name_time(fetched_at)}, "
-            f"since a newer one cannot be had now ({failure.number} {failure.message})."
-        )
-        if answer.report:
-            return replace(answer, notices=[*answer.notices, Notice(2, data, own_message="Stored Report")])
-        return replace(answer, notices=[answer.notices[0].led_by(data)])
+        now = self.clock()
+        if not found.ends_in_failure(now):
+            if found.holding.missing and job.settings.url:
+                raise Refusal(1000, f"The gateway could not keep {name_months(found.holding.missing)}. Ask again.")
+            self.exchange.add_source(self._label(job), found.holding)
+        return answer_from(self.harvester.archive, job.recipe, found, request, now)
 
     def _consortium(self, job: Job, request: ReportRequest) -> Answer:
         listed, failure = self._members(job)
@@ -128,7 +147,9 @@ class ReportMaker:
                 return Answer(own, [refusal.notice])
 
         whole = combine(request, [(member, answer(member)) for member in members], withheld)
-        return self._standing_in(whole, listed.fetched_at, failure) if failure else whole
+        if failure:
+            return _standing_in(whole, listed.fetched_at, failure, self.clock())
+        return whole
 
     def _members(self, job: Job) -> tuple[MemberList, Notice | None]:
         """The list, and why no newer one could be fetched."""

@@ -1,14 +1,15 @@
 """What is recorded of a request. All its text is masked."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal
 
 from msgspec import Struct
 
 from sushi_bridge.model.notices import Notice
 
 Outcome = Literal["report", "warning", "queued", "error", "fault"]
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+NO_USAGE = "no usage"  # SUSHI sends 3030 as an Error, but to a librarian it is an answer.
+OUTCOMES = ("report", NO_USAGE, "warning", "queued", "error", "fault")  # as the console shows them
 MONTHS_MARK = ", for "  # in the label of a reply that gave only some months of an answer
 
 
@@ -33,6 +34,12 @@ class Exchange(Struct, frozen=True):
     outcome: Outcome
     number: int  # of the first notice, or 0
     lines: int
+
+    @property
+    def shown_outcome(self) -> str:
+        if self.outcome == "error" and self.number == 3030:
+            return NO_USAGE
+        return self.outcome
 
 
 class Details(Struct, frozen=True):

@@ -1,12 +1,12 @@
 """The queue."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, true, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
@@ -159,26 +159,6 @@ def count_by_state(connection: Connection) -> dict[tuple[str, str], int]:
     """By provider and state."""
     groups = (column.state, column.provider)
     return {(name, state): n for state, name, n in connection.execute(select(*groups, func.count()).group_by(*groups))}
-
-
-class Asked(NamedTuple):
-    provider: str
-    account: str
-    account_id: str
-    report: str
-    release: str
-    first_month: str
-    last_month: str
-    state: State
-    month_states: str
-
-
-def asked_for(connection: Connection, provider: str, months: MonthRange) -> list[Asked]:
-    """The reports asked for any of these months, the oldest first."""
-    query = select(*(column[name] for name in Asked._fields)).order_by(column.updated_at)
-    query = query.where(~column.lists_members, column.first_month <= str(months.last))
-    query = query.where(column.last_month >= str(months.first), column.provider == provider if provider else true())
-    return list(map(Asked._make, connection.execute(query)))
 
 
 def find(

@@ -7,7 +7,18 @@ from werkzeug.exceptions import HTTPException
 from sushi_bridge.compare import html as compare_html
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store.database import StoreError
-from sushi_bridge.web.console import comparing, exchanges, files, harvests, login, messages, overview, pages, trying
+from sushi_bridge.web.console import (
+    comparing,
+    exchanges,
+    files,
+    grid,
+    harvests,
+    login,
+    messages,
+    overview,
+    pages,
+    trying,
+)
 from sushi_bridge.web.console.pages import Console
 
 __all__ = ["Console", "add_console"]
@@ -30,9 +41,10 @@ def add_console(app: Flask, console: Console) -> None:
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     helpers = {"link": pages.link, "csrf_token": login.csrf_token, "name_time": name_time, "console": console}
     app.jinja_env.globals.update(compare_html.HELPERS, **helpers, zip=zip)
+    app.jinja_env.filters["with_code"] = pages.with_code
 
     whole = Blueprint("console", __name__, url_prefix="/console")
-    for part in (login, overview, harvests, exchanges, files, comparing, trying):
+    for part in (login, overview, grid, harvests, exchanges, files, comparing, trying):
         whole.register_blueprint(part.views)
     whole.add_url_rule("/style.css", "style", messages.stylesheet)
     whole.before_request(login.require_login)

@@ -1,16 +1,32 @@
+"""Finding an exchange in the record, and showing its four messages."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 
 from flask import Blueprint, Response, abort, render_template
+from flask.typing import ResponseReturnValue
 
+from sushi_bridge.attention.advice import advice_for
+from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.gateway.responses import inflate
 from sushi_bridge.model.exchange import OUTCOMES, Details, Exchange, ProviderCall
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.store import exchanges, replies
 from sushi_bridge.store.replies import ReplyFacts, StoredReply
+from sushi_bridge.translation.exceptions import usable_header
 from sushi_bridge.web.console import messages
-from sushi_bridge.web.console.pages import download, gateway, given, number_given, paged
+from sushi_bridge.web.console.pages import (
+    account_list,
+    day_given,
+    download,
+    gateway,
+    given,
+    month_given,
+    number_given,
+    paged,
+)
 
 _SHOWN_BLOCKS = 8  # The envelope takes four before the first items.
 
@@ -31,6 +47,16 @@ class Record:
         return list(dict.fromkeys([*(self.facts.calls if self.facts else []), *self.details.calls]))
 
     @property
+    def call_at_fault(self) -> int:
+        """The place of the call whose reply the client was told of. A later call, as to Release 5, often says less."""
+        told = self.details.notices[0]
+        ranks = []
+        for call in self.calls:
+            number, words = _failure_in(call)
+            ranks.append((bool(words) and words in told.data, number == told.number, call.status != 404, bool(words)))
+        return ranks.index(max(ranks))
+
+    @property
     def has_whole_reply(self) -> bool:
         return bool(self.facts and not self.facts.full_size)
 
@@ -44,47 +70,108 @@ class Record:
         return map(inflate, self.details.answer)
 
 
+def _failure_in(call: ProviderCall) -> tuple[int, str]:
+    """What the gateway makes of this reply, as a number and its words. They are empty for a reply that it can use."""
+    if not call.status:
+        return 1000, call.excerpt
+    try:
+        usable_header(read_reply(call.excerpt.encode(), call.status))
+    except Refusal as refusal:
+        return refusal.notice.number, refusal.notice.data
+    return 0, ""
+
+
 def record_given() -> Record:
     gateway().recorder.flush()
     database, member = gateway().database, number_given("member", 0)
     with database.reading() as connection:
-        exchange, details = exchanges.get(connection, database.keys, given("id")) or abort(
-            404, "No such exchange is kept."
-        )
-        reply = replies.get(connection, details.replies[member][1]) if member < len(details.replies) else None
-        facts = reply.facts_with(database.keys) if reply else None
+        found = exchanges.get(connection, database.keys, given("id"))
+        if not found:
+            abort(404, "No such exchange is kept.")
+        exchange, details = found
+        reply = None
+        if member < len(details.replies):
+            reply = replies.get(connection, details.replies[member][1])
+    facts = reply.facts_with(database.keys) if reply else None
     return Record(exchange, details, member, reply, facts)
 
 
 @views.get("/exchanges")
-def listing() -> str:
+def listing() -> ResponseReturnValue:
     gateway().recorder.flush()
-    with gateway().database.reading() as connection:
-        find = partial(
-            exchanges.find, connection, words=given("words"), provider=given("provider"), outcome=given("outcome")
+    try:
+        search = _search_given()
+    except Refusal as refusal:
+        return render_template("console/exchanges.html", problem=refusal.notice.data, kinds=OUTCOMES), 422
+    database = gateway().database
+    with database.reading() as connection:
+        found = paged(
+            lambda limit, offset: exchanges.find(connection, database.keys, search, limit=limit, offset=offset)
         )
-        found = paged(lambda limit, offset: find(limit=limit, offset=offset))
-    return render_template("console/exchanges.html", found=found, kinds=OUTCOMES)
+    return render_template("console/exchanges.html", problem="", found=found, kinds=OUTCOMES)
+
+
+def _search_given() -> exchanges.Search:
+    month, day = None, None
+    if given("month"):
+        month = month_given("month", "Month of usage")
+    if given("day"):
+        day = day_given("day", "Asked on")
+    return exchanges.Search(
+        given("words"), given("provider"), given("outcome"), month, day, account_list().by_customer_id
+    )
 
 
 @views.get("/exchange")
 def show() -> str:
     record = record_given()
-    details = record.details
-    reply = None
-    if record.facts:
-        size, chunks = record.reply_chunks()
-        start = b"".join(islice(chunks, 3))[: 2 * messages.SHOWN_BYTES]
-        reply = messages.shown(messages.masked_reply(start, record.facts.echoed), record.facts.full_size or size)
-    elif record.calls:
-        reply = messages.shown(record.calls[-1].excerpt.encode(), record.calls[-1].size)
+    details, call = record.details, _call_given(record)
     return render_template(
         "console/exchange.html",
         record=record,
+        advice=_advice(record),
+        chosen_call=call,
+        is_masked=MASK.encode() in details.request,
         request_shown=messages.shown(details.request, len(details.request)),
-        reply_shown=reply,
+        reply_shown=_reply_shown(record, call),
         answer_shown=messages.shown(b"".join(islice(record.answer_chunks(), _SHOWN_BLOCKS)), details.answer_size),
     )
+
+
+def _call_given(record: Record) -> int | None:
+    """The place of the call whose reply is shown. None stands for the reply that the answer was made from."""
+    place = number_given("call", 0) - 1
+    if 0 <= place < len(record.calls):
+        return place
+    if record.calls and record.details.notices and not record.details.replies:
+        return record.call_at_fault
+    return None
+
+
+def _reply_shown(record: Record, call: int | None) -> messages.Shown | None:
+    if call is not None:
+        return messages.shown(record.calls[call].excerpt.encode(), record.calls[call].size)
+    if not record.facts:
+        return None
+    size, chunks = record.reply_chunks()
+    start = b"".join(islice(chunks, 3))[: 2 * messages.SHOWN_BYTES]
+    return messages.shown(messages.masked_reply(start, record.facts.echoed), record.facts.full_size or size)
+
+
+def _advice(record: Record) -> dict[int, str]:
+    """For each Exception's number."""
+    exchange, config, database = record.exchange, gateway().config(), gateway().database
+    customer_id, secrets = exchange.account, []
+    if MASK in customer_id and record.details.notices:
+        with database.reading() as connection:
+            configured = config.accounts.get(exchange.provider, ())
+            customer_id = exchanges.sender_among(connection, database.keys, exchange.id, configured)
+        secrets = [customer_id]
+    found = {}
+    for number in {notice.number for notice in record.details.notices}:
+        advice = advice_for(number, config, exchange.provider, customer_id, is_admitted=bool(exchange.client))
+        found[number] = mask(advice, secrets)
+    return found
 
 
 @views.get("/download")
@@ -97,8 +184,14 @@ def download_message() -> Response:
         lines = (f"GET {call.url}\n{call.status or 'no reply'}\n{call.excerpt}\n\n".encode() for call in record.calls)
         return download(lines, f"{name}-calls.txt")
     if part == "answer":
-        return download(record.answer_chunks(), f"{name}-answer{'' if details.answer_is_whole else '-start'}.xml")
+        return download(record.answer_chunks(), _file_name(f"{name}-answer", "xml", is_whole=details.answer_is_whole))
     if not record.facts:
         abort(404, "That reply is not in the store.")
     body = messages.masked_reply(b"".join(record.reply_chunks()[1]), record.facts.echoed)
-    return download([body], f"{name}-reply{'' if record.has_whole_reply else '-start'}.json")
+    return download([body], _file_name(f"{name}-reply", "json", is_whole=record.has_whole_reply))
+
+
+def _file_name(stem: str, ending: str, *, is_whole: bool) -> str:
+    if is_whole:
+        return f"{stem}.{ending}"
+    return f"{stem}-start.{ending}"

@@ -6,20 +6,19 @@ from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.archive.imports import BadFile, Hints, Importer, ImportResult
-from sushi_bridge.archive.storage import Damaged
-from sushi_bridge.gateway.exports import held_answer
-from sushi_bridge.harvest.jobs import Job, Requester, account_of
-from sushi_bridge.model.months import Month
+from sushi_bridge.archive.storage import AccountRef, Damaged
+from sushi_bridge.gateway.exports import held_answer_for
+from sushi_bridge.gateway.grid import marked, offer_of
+from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.model.vocabulary import KNOWN_WORDS
 from sushi_bridge.spool import Spool
 from sushi_bridge.spreadsheets import files
 from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.translation.catalogue import RECIPES
-from sushi_bridge.web.console.pages import download, gateway, given
+from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given
 from sushi_bridge.workload import turn_to_take_in
 
 FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
@@ -37,12 +36,17 @@ def form() -> str:
     return _page()
 
 
+def report_titles() -> dict[str, str]:
+    """By name, of the Release 4 reports that are made for one customer."""
+    recipes = (*(recipe for releases, recipe in RECIPES if "4" in releases), *gateway().config().reports)
+    return {recipe.name: recipe.title for recipe in recipes if not recipe.by_member}
+
+
 def _page(**outcome: object) -> str:
-    config, last = gateway().config(), Month.of(day_of(gateway().clock())).plus(-1)
-    recipes = (*(recipe for releases, recipe in RECIPES if "4" in releases), *config.reports)
+    last = last_ended_month()
     return render_template(
         "console/files.html",
-        reports={recipe.name: recipe.title for recipe in recipes if not recipe.by_member},
+        reports=report_titles(),
         forms=FORMS,
         assumable=_ASSUMABLE,
         first=last.plus(-11),
@@ -64,8 +68,13 @@ def upload() -> ResponseReturnValue:
 def _account_given() -> tuple[str, str]:
     provider, customer_id = given("provider"), given("account")
     if not gateway().config().account(provider, customer_id):
-        raise Refusal(2010, f'Account: {provider} has no account "{customer_id}". Give the ID that the ERM sends.')
+        raise _no_such_account()
     return provider, customer_id
+
+
+def _no_such_account() -> Refusal:
+    provider, customer_id = given("provider"), given("account")
+    return Refusal(2010, f'Account: {provider} has no account "{customer_id}". Give the ID that the ERM sends.')
 
 
 def _import_uploads() -> list[ImportResult]:
@@ -91,24 +100,33 @@ def download_report() -> ResponseReturnValue:
     if form not in FORMS:
         abort(404, "No such format is offered.")
     try:
-        job, answer = _held_answer()
+        account, answer = _held_answer()
         written = files.files_of(answer, form, datetime.fromtimestamp(gateway().clock(), UTC))
         left_out = files.months_left_out(answer, written)
-        if len(written) != 1 or ((answer.notices or left_out) and not given("anyway")):
-            return _page(notices=answer.notices, written=written, left_out=left_out), 200 if written else 422
+        if not written:
+            return _page(notices=answer.notices, written=written), 422
+        has_unseen_warning = (answer.notices or left_out) and not given("anyway")
+        if len(written) > 1 or has_unseen_warning:
+            return _page(notices=answer.notices, written=written, left_out=left_out)
         # The file is made before its first byte is sent, so that a failure cannot become a cut download.
         chunks = Spool(written[0].chunks)
     except Refusal as refusal:
         return _page(export_problem=refusal.notice.data), 422
     except (SheetError, Damaged) as error:
         return _page(export_problem=f"No file can be written: {error}."), 422
-    label = job.account(gateway().database.keys).label
-    return download(iter(chunks), files.file_name(job.provider, label, job.recipe.name, written[0].months, form))
+    name = files.file_name(account.provider, account.label, answer.request.report, written[0].months, form)
+    return download(iter(chunks), name)
 
 
-def _held_answer() -> tuple[Job, Answer]:
-    provider, customer_id = _account_given()
-    wanted, now = ReportRequest(given("report"), "4", given("begin"), given("end")), gateway().clock()
-    months = wanted.months()
-    job = Job.of(gateway().config(), provider, Requester(customer_id), wanted, months.ended_before(day_of(now)))
-    return job, held_answer(gateway().archive, job, months, now)
+def _held_answer() -> tuple[AccountRef, Answer]:
+    """The grid's links name an account that is not configured by its `set`."""
+    archive, config = gateway().archive, gateway().config()
+    with archive.database.reading() as connection:
+        account = account_list().get(connection, given("provider"), given("account"), given("set"))
+    if not account:
+        raise _no_such_account()
+    recipe, release = offer_of(config, account, given("report"))
+    first, last = month_given("begin", "Begin"), month_given("end", "End")
+    wanted = ReportRequest(recipe.name, release, str(first), str(last), account.customer_id or account.ref.label)
+    ref = marked(config, archive.database.keys, account, recipe)
+    return ref, held_answer_for(archive, ref, recipe, wanted, gateway().clock())

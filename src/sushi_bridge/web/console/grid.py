@@ -1,63 +1,212 @@
-"""The grid of accounts by month."""
+"""The grid of accounts by month, and the page of each of its cells."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
+from flask import Blueprint, abort, render_template
+from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection
 
-from sushi_bridge.archive.storage import AccountRef, Archive
-from sushi_bridge.config import Config
-from sushi_bridge.harvest.jobs import Requester, account_of
-from sushi_bridge.model.months import MonthRange
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.copies import Copy, Held, Status
+from sushi_bridge.attention.advice import advice_for
+from sushi_bridge.gateway.accounts import ListedAccount
+from sushi_bridge.gateway.grid import Cell, Grid, Result, Row
+from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.store import harvests
-from sushi_bridge.store.harvests import Asked
-from sushi_bridge.translation.catalogue import find_recipe, report_key
+from sushi_bridge.model.profiles import read_profiles
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.translation.fitting import fit_to_client
+from sushi_bridge.translation.plans import Plan
+from sushi_bridge.web.console.files import FORMS, report_titles
+from sushi_bridge.web.console.pages import (
+    Paged,
+    account_list,
+    gateway,
+    given,
+    last_ended_month,
+    link,
+    month_given,
+    paged,
+)
 
-NEVER_ASKED = "never"
+_MONTHS = 12
+_ACCOUNTS = 25  # on one page
+
+# Each has a sign as well as a colour, and what is unknown never has a 0.
+_SIGNS = {
+    Result.USAGE: ("good", "✓"),
+    Result.NO_USAGE: ("good", "0"),
+    Result.STORED: ("doubt", "W"),
+    Result.PARTIAL: ("doubt", "½"),
+    Result.NOT_READY: ("doubt", "N"),
+    Result.QUEUED: ("doubt", "…"),
+    Result.GONE: ("bad", "G"),
+    Result.FAILED: ("bad", "!"),
+    Result.NOT_HELD: ("faint", "·"),
+}
+_STATES = {
+    MonthState.USAGE: "It has usage",
+    MonthState.PARTIAL: "It has usage, but some is missing",
+    MonthState.NO_USAGE: "It has no usage",
+    MonthState.LEFT_OUT: "It is empty, and some usage is missing",
+    MonthState.NOT_READY: "It is not ready",
+    MonthState.GONE: "The provider no longer holds it",
+}
+_STATUSES = {
+    Status.CURRENT: "Another copy goes before it",
+    Status.HELD_BACK: "Held back, since it has less than the copy that counts",
+    Status.SPARE: "Another copy goes before it",
+    Status.REPLACED: "Replaced by a restatement",
+    Status.DAMAGED: "Set aside, since it cannot be decrypted",
+}
+
+views = Blueprint("grid", __name__)
 
 
-class GridRow(NamedTuple):
-    account: AccountRef
-    report: str
-    harvests: Sequence[Asked]  # the oldest first
+def _grid(connection: Connection, months: MonthRange) -> Grid:
+    return Grid(connection, gateway().archive, account_list().config, months, gateway().clock(), given("report"))
 
 
-def rows(connection: Connection, archive: Archive, config: Config, provider: str, months: MonthRange) -> list[GridRow]:
-    """Each configured account and report has a row too, since one that nobody asks for is a gap."""
-    found = defaultdict[tuple[str, str, str, str], list[Asked]](list)
-    for each in harvests.asked_for(connection, provider, months):
-        found[each.provider, each.account, each.account_id, each.report].append(each)
-    asked = {(label, account_id, report_key(report)) for _, label, account_id, report in found}
-    for name in [provider] if provider in config.accounts else [] if provider else config.accounts:
-        reports = [each for each in config.providers[name].reports if not report_key(each).startswith("cr")]
-        for customer_id in config.accounts[name]:
-            account = account_of(config, archive.database.keys, name, Requester(customer_id))
-            for report in reports:
-                if (account.label, account.id, report_key(report)) not in asked:
-                    found[name, account.label, account.id, report] = []
-    return [
-        GridRow(AccountRef(account_id, name, label, is_configured=False), report, own)
-        for (name, label, account_id, report), own in sorted(found.items())
-    ]
+def _naming(account: ListedAccount) -> dict[str, str]:
+    """The query by which a link names the account."""
+    query = {"provider": account.ref.provider, "account": account.ref.label}
+    if not account.customer_id:
+        query["set"] = account.ref.id
+    return query
 
 
-def cells(connection: Connection, archive: Archive, config: Config, row: GridRow, months: MonthRange) -> list[str]:
-    """For each month a MonthState from the archive, or else its harvest's state, or NEVER_ASKED."""
-    found = dict.fromkeys(months, NEVER_ASKED)
-    for harvest in row.harvests:
-        own = MonthRange.read(harvest.first_month, harvest.last_month)
-        if not harvest.account_id and harvest.month_states:  # Its reply from version 0.2.0 is not claimed yet.
-            found.update(zip(own, harvest.month_states, strict=True))
-        elif harvest.state != "done":
-            found.update(dict.fromkeys(own, harvest.state))
-    settings = config.providers.get(row.account.provider)
-    request = ReportRequest(row.report, row.harvests[-1].release if row.harvests else "4")
-    with suppress(Refusal):
-        recipe = find_recipe(request, config.reports, settings.archive_until if settings else 0)
-        for month, held in archive.look_up(connection, row.account, recipe, months).chosen.items():
-            found[month] = held.state
-    return [found[month] for month in months]
+@views.get("/grid")
+def show() -> ResponseReturnValue:
+    shared = {"reports": report_titles(), "signs": _SIGNS}
+    try:
+        last = _last_month_given()
+    except Refusal as refusal:
+        return render_template("console/grid.html", problem=refusal.notice.data, **shared), 422
+    months = MonthRange(last.plus(1 - _MONTHS), last)
+    gateway().recorder.flush()
+    with gateway().database.reading() as connection:
+        return render_template(
+            "console/grid.html",
+            problem="",
+            accounts=_accounts_given(_grid(connection, months)),
+            months=months,
+            later=min(last.plus(_MONTHS), last_ended_month()),
+            month_link=lambda row: link("month", **_naming(row.account), report=row.offer.recipe.name),
+            **shared,
+        )
+
+
+def _last_month_given() -> Month:
+    if not given("until"):
+        return last_ended_month()
+    last = month_given("until", "Grid until")
+    if not Month(2000, 1) <= last <= last_ended_month():
+        raise Refusal(
+            3020, f"Grid until is {last}. Give a month from 2000-01 to {last_ended_month()}, the last that is over."
+        )
+    return last
+
+
+def _accounts_given(grid: Grid) -> Paged[list[Row]]:
+    """The rows of each account on the page."""
+    accounts = account_list().find(grid.connection, given("provider"), given("account"))
+    if not given("gaps"):
+        return paged(lambda limit, offset: list(grid.rows(islice(accounts, offset, offset + limit))), _ACCOUNTS)
+    with_gaps = filter(None, ([row for row in rows if row.has_gap()] for rows in grid.rows(accounts)))
+    return paged(lambda limit, offset: list(islice(with_gaps, offset, offset + limit)), _ACCOUNTS)
+
+
+class ShownCopy(NamedTuple):
+    copy: Copy
+    source: str
+    verdict: str
+    totals: dict[str, int] | None  # by metric; None where they are not known
+    recipients: str
+    status: str
+
+
+@views.get("/month")
+def show_month() -> str:
+    month = Month.read(given("month"))
+    if not month or month > last_ended_month() or not given("report"):
+        abort(404, "The link names no report, or no month that is over.")
+    gateway().recorder.flush()
+    with gateway().database.reading() as connection:
+        row = _row_given(_grid(connection, MonthRange(month, month)))
+        (cell,) = row.cells
+        counted, others = _copies(connection, row, cell)
+    config, provider = row.grid.config, row.ref.provider
+    return render_template(
+        "console/month.html",
+        row=row,
+        cell=cell,
+        sign=_SIGNS[cell.result],
+        answer=_as_sent(row, cell),
+        has_api=bool(config.providers[provider].url),
+        is_fresh=bool(cell.held and cell.held.is_fresh(row.grid.now)),
+        counted=counted,
+        others=others,
+        forms=FORMS,
+        naming=_naming(row.account),
+        advice=lambda number: advice_for(number, config, provider, row.account.customer_id),
+    )
+
+
+def _row_given(grid: Grid) -> Row:
+    account = account_list().get(grid.connection, given("provider"), given("account"), given("set"))
+    if not account:
+        abort(404, "No such account is configured or has been asked for.")
+    (rows,) = grid.rows([account])
+    if not rows:
+        abort(404, "No such report is offered for this account.")
+    return rows[0]
+
+
+def _as_sent(row: Row, cell: Cell) -> Answer | None:
+    """A configured profile may drop the Warnings, or withhold an incomplete report."""
+    if not cell.answer:
+        return None
+    config = row.grid.config
+    profiles = read_profiles(config.providers[row.ref.provider].profile or config.server.profile)
+    return fit_to_client(replace(cell.answer, profiles=profiles))
+
+
+def _copies(connection: Connection, row: Row, cell: Cell) -> tuple[list[ShownCopy], list[ShownCopy]]:
+    """Those that the answer is made from, and the others."""
+    counted, others = [], []
+    for kept in upkeep.copies_of_month(connection, gateway().archive, row.ref.id, row.offer.recipe, cell.month):
+        if cell.held and kept.copy in (cell.held.copy, *cell.held.other_parts):
+            counted.append(_shown_copy(kept, cell.held.plan))
+        elif kept.delivery:
+            others.append(_shown_copy(kept, Plan(row.offer.recipe, kept.delivery)))
+        else:
+            others.append(_shown_copy(kept, None))
+    return counted, others
+
+
+def _shown_copy(kept: upkeep.MonthCopy, plan: Plan | None) -> ShownCopy:
+    copy, totals = kept.copy, None
+    source = f"The provider's API, Release {copy.release}"
+    if kept.delivery and kept.delivery.file_name:
+        source = f"The imported file {kept.delivery.file_name}"
+    verdict = _STATES[copy.month_state]
+    if copy.reason:
+        verdict += f": {copy.reason}"
+    status = _STATUSES[Status(copy.status)]
+    if copy.is_withheld:
+        status = "Withheld, since the provider has refused the request's credentials"
+    if plan and not plan.is_answer:
+        status = f"It lacks the detail that {plan.recipe.name} needs"
+    elif plan and copy.month_state.is_known:
+        totals = _totals(Held(copy, plan))
+    return ShownCopy(copy, source, verdict, totals, ", ".join(kept.recipients), status)
+
+
+def _totals(held: Held) -> dict[str, int]:
+    """In an incomplete month, a metric without counts is unknown and not zero."""
+    found = held.plan.figures(Month.stored(held.copy.month)).totals
+    is_whole = held.state in (MonthState.USAGE, MonthState.NO_USAGE)
+    metrics = [each for each in held.plan.recipe.metrics if each in found or (is_whole and each in held.plan.metrics)]
+    return {metric: found.get(metric, 0) for metric in metrics}

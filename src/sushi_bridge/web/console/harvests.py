@@ -1,73 +1,170 @@
+"""The queue: what waits or has failed, by cause, and retrying or forgetting it."""
+
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
-from flask import Blueprint, flash, redirect, render_template
+from flask import Blueprint, abort, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
+from sqlalchemy import Connection, false, func, select, true
 
+from sushi_bridge.attention.advice import Advisor, advice_for
 from sushi_bridge.harvest import queue
-from sushi_bridge.model.months import Month, MonthRange, MonthState
-from sushi_bridge.model.times import day_of
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests
-from sushi_bridge.web.console import grid
-from sushi_bridge.web.console.pages import gateway, given, link, paged
+from sushi_bridge.store.harvests import Condition, Harvest, column
+from sushi_bridge.web.console.pages import gateway, given, link, number_given, paged
 
-# A sign as well as a colour, and never a 0 for what is unknown.
-_CELLS = {
-    MonthState.USAGE: ("good", "✓", "usage"),
-    MonthState.NO_USAGE: ("good", "0", "no usage"),
-    MonthState.PARTIAL: ("doubt", "½", "partial"),
-    MonthState.LEFT_OUT: ("doubt", "½", "partial"),
-    MonthState.NOT_READY: ("doubt", "N", "not ready"),
-    MonthState.GONE: ("bad", "G", "no longer held"),
-    **dict.fromkeys(("waiting", "running"), ("doubt", "…", "waiting")),
-    "failed": ("bad", "!", "failed"),
-    grid.NEVER_ASKED: ("faint", "·", "never asked for"),
-}
-_SHOWN = {
+_STATES = {
     "": ["waiting", "running", "failed"],
     "waiting": ["waiting", "running"],
     "failed": ["failed"],
     "done": ["done"],
 }
+_PLACE = ("provider", "state", "account", "cause", "page")  # These say which list she is looking at.
+_NAMED = 10  # The question before forgetting names this many harvests.
 
 views = Blueprint("harvests", __name__)
 
 
+class Entry(NamedTuple):
+    """A row of the list: one harvest, or all that have the same cause as this one."""
+
+    harvest: Harvest
+    size: int = 1
+
+    @property
+    def cause(self) -> str:
+        return f"{self.harvest.state} {self.harvest.number} {self.harvest.provider}"
+
+
+def _with_cause(cause: str) -> Condition:
+    """From the text that `Entry.cause` writes."""
+    state, _, rest = cause.partition(" ")
+    number, _, provider = rest.partition(" ")
+    if not (number.isdecimal() and len(number) < 8):
+        return false()
+    return (column.state == state) & (column.number == int(number)) & (column.provider == provider)
+
+
+def _searched() -> Condition:
+    chosen: Condition = true()
+    if given("provider"):
+        chosen &= column.provider == given("provider")
+    if given("account"):
+        chosen &= column.account.icontains(given("account"), autoescape=True)
+    return chosen
+
+
+def _place() -> dict[str, str]:
+    return {name: given(name) for name in _PLACE if given(name)}
+
+
 @views.get("/harvests")
 def listing() -> str:
-    provider, states = given("provider"), _SHOWN.get(given("state"), _SHOWN[""])
-    last = Month.read(given("until")) or Month.of(day_of(gateway().clock())).plus(-1)
-    months = MonthRange(last.plus(-11), last)
+    chosen = _searched() & column.state.in_(_STATES.get(given("state"), _STATES[""]))
     with gateway().database.reading() as connection:
-        find = partial(harvests.find, connection, provider=provider, states=states)
-        queued = paged(lambda limit, offset: find(limit=limit, offset=offset))
-        rows = grid.rows(connection, gateway().archive, gateway().config(), provider, months)
-        shown = paged(lambda limit, offset: rows[offset : offset + limit], "rows")
-        cells = [grid.cells(connection, gateway().archive, gateway().config(), row, months) for row in shown.rows]
+        if given("cause"):
+            found = paged(lambda *page: _by_account(connection, chosen & _with_cause(given("cause")), *page))
+        elif given("state") == "done":
+            found = paged(lambda *page: _newest(connection, chosen, *page))
+        else:
+            found = paged(lambda *page: _by_cause(connection, chosen, *page))
     return render_template(
         "console/harvests.html",
-        queue=queued,
-        grid=shown,
-        cells=cells,
-        months=months,
-        signs=_CELLS,
+        found=found,
+        place=_place(),
         can_retry=queue.can_retry,
+        advice=partial(_advice, Advisor(gateway().config(), gateway().database.keys)),
         now=gateway().clock(),
     )
 
 
-@views.post("/harvests")
-def change() -> ResponseReturnValue:
+def _newest(connection: Connection, chosen: Condition, limit: int, offset: int = 0) -> list[Entry]:
+    return [Entry(each) for each in harvests.find(connection, condition=chosen, limit=limit, offset=offset)]
+
+
+def _by_account(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[Entry]:
+    named = connection.execute(select(column.id, column.account).where(chosen).order_by(column.id)).all()
+    ids = [row.id for row in sorted(named, key=lambda row: natural_order(row.account))[offset : offset + limit]]
+    found = harvests.find(connection, condition=column.id.in_(ids))
+    return [Entry(each) for each in sorted(found, key=lambda each: ids.index(each.id))]
+
+
+def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[Entry]:
+    """The order depends on no time, so that rows stay in their places while she works."""
+    cause = (column.state, column.provider, column.number)
+    query = select(*cause, func.count()).where(chosen).group_by(*cause).order_by(*cause).limit(limit).offset(offset)
+    entries = []
+    for state, provider, number, size in connection.execute(query).all():
+        own = chosen & _with_cause(f"{state} {number} {provider}")
+        entries += [entry._replace(size=size) for entry in _newest(connection, own, 1)]
+    return entries
+
+
+def _advice(advisor: Advisor, entry: Entry) -> str:
+    """A row of several accounts gets the step alone. Each account's own row also says where its values are set."""
+    harvest = entry.harvest
+    if entry.size > 1:
+        return advice_for(harvest.number, gateway().config(), provider="")
+    return advisor.advice(harvest.number, harvest.provider, harvest.account_id, harvest.account)
+
+
+def _harvests_given(connection: Connection) -> list[Harvest]:
+    """One harvest by its ID, or those of one cause. Any that was asked for after the page was drawn is left out."""
+    chosen = column.id == given("id")
+    if given("all"):
+        chosen = _searched() & _with_cause(given("all"))
+        chosen &= column.asked_at <= request.values.get("seen", 0.0, type=float)
+    return sorted(harvests.find(connection, condition=chosen), key=lambda each: natural_order(each.account))
+
+
+def _back() -> str:
+    return f"{link('harvests', **_place())}#row-{number_given('row')}"
+
+
+@views.get("/forget")
+def ask_before_forgetting() -> str:
+    with gateway().database.reading() as connection:
+        chosen = _harvests_given(connection)
+    if not chosen:
+        abort(404, "That harvest has been forgotten or has moved on meanwhile.")
+    return render_template("console/forget.html", named=chosen[:_NAMED], size=len(chosen), back=_back())
+
+
+@views.post("/forget")
+def forget() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
-        harvest = harvests.get(connection, given("id"))
-        chosen = queue.with_members(connection, harvest) if harvest else []
-        if chosen and given("action") == "forget":
-            for each in chosen:
-                queue.forget(connection, each)
-            flash("The harvest is forgotten. Its months stay in the archive, and are asked for again.", "good")
-        elif retried := list(filter(queue.can_retry, chosen)):
-            for each in retried:
-                queue.retry(connection, each, gateway().clock())
-            flash("The harvest is due now.", "good")
-        else:
-            flash("That harvest has moved on meanwhile.", "doubt")
-    return redirect(link("harvests", provider=given("provider"), state=given("state")), 303)
+        chosen = _harvests_given(connection)
+        for harvest in _with_members(connection, chosen):
+            queue.forget(connection, harvest)
+    if chosen:
+        flash(f"Forgotten: {_describe(chosen)}. Any months stay in the archive.", "good")
+    else:
+        flash("That has been forgotten already, or has moved on meanwhile.", "doubt")
+    return redirect(_back(), 303)
+
+
+@views.post("/retry")
+def retry() -> ResponseReturnValue:
+    with gateway().database.writing() as connection:
+        chosen = list(filter(queue.can_retry, _with_members(connection, _harvests_given(connection))))
+        for harvest in chosen:
+            queue.retry(connection, harvest, gateway().clock())
+    if chosen:
+        flash(f"Due now: {_describe(chosen)}.", "good")
+    else:
+        flash("That is being retried already, or has moved on meanwhile.", "doubt")
+    return redirect(_back(), 303)
+
+
+def _with_members(connection: Connection, chosen: Sequence[Harvest]) -> list[Harvest]:
+    found = {each.id: each for harvest in chosen for each in queue.with_members(connection, harvest)}
+    return list(found.values())
+
+
+def _describe(chosen: Sequence[Harvest]) -> str:
+    first = chosen[0]
+    if len(chosen) > 1:
+        return f"{len(chosen):,} harvests from {first.provider}"
+    return f"the harvest of {first.report} for {first.account} from {first.provider}, {first.months}"

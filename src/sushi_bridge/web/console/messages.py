@@ -16,6 +16,7 @@ SHOWN_BYTES = 12_000
 _DEEPEST = 20
 _ITEMS = re.compile(r'(?is)"report_?items".*?(?="(report_?header|exceptions?)"|$)')
 _XML_LINES = re.compile(r"<[^<>/?!][^<>]*(?<!/)>[^<]*</[^<>]*>|<[^<>]*>?|[^<]+")
+_OPENING_TAG = re.compile(r"<[^<>/?!][^<>]*(?<!/)>")
 _JSON_LINES = re.compile(r'[\]}]\s*,?|(?:"(?:[^"\\]|\\.)*+"?|[^"\[\]{},])*+[\[{,]?')
 
 
@@ -37,7 +38,7 @@ def masked_reply(body: bytes, echoed: Sequence[str]) -> bytes:
 
 
 def shown(start: bytes, size: int) -> Shown:
-    from pygments import highlight  # here, as the gateway may never need it
+    from pygments import highlight  # It is loaded late, since the gateway may never need it.
     from pygments.formatters import HtmlFormatter
     from pygments.lexers import JsonLexer, XmlLexer
 
@@ -45,26 +46,37 @@ def shown(start: bytes, size: int) -> Shown:
     is_shortened = size > SHOWN_BYTES or text.endswith("...")
     if not text.startswith(("<", "{", "[")):
         return Shown(escape(text), size, is_shortened)
-    lexer, lines = (XmlLexer(), _xml_lines(text)) if text.startswith("<") else (JsonLexer(), _json_lines(text))
-    return Shown(Markup(highlight(_indented(lines), lexer, HtmlFormatter(nowrap=True))), size, is_shortened)
+    formatter = HtmlFormatter(nowrap=True)
+    if text.startswith("<"):
+        html = highlight(_indented(_xml_lines(text)), XmlLexer(), formatter)
+    else:
+        html = highlight(_indented(_json_lines(text)), JsonLexer(), formatter)
+    return Shown(Markup(html), size, is_shortened)
 
 
 def _xml_lines(text: str) -> Iterator[tuple[str, int]]:
     """Each with how it changes the depth."""
     for line in map(str.strip, _XML_LINES.findall(text)):
-        opens = re.fullmatch(r"<[^<>/?!][^<>]*(?<!/)>", line)
-        yield line, -1 if line.startswith("</") else bool(opens)
+        if line.startswith("</"):
+            yield line, -1
+        else:
+            yield line, bool(_OPENING_TAG.fullmatch(line))
 
 
 def _json_lines(text: str) -> Iterator[tuple[str, int]]:
     for line in map(str.strip, _JSON_LINES.findall(text)):
-        yield line, -1 if line.startswith(("]", "}")) else line.endswith(("[", "{"))
+        if line.startswith(("]", "}")):
+            yield line, -1
+        else:
+            yield line, line.endswith(("[", "{"))
 
 
 def _indented(lines: Iterator[tuple[str, int]]) -> str:
     depth, out = 0, []
     for line, change in lines:
-        out += ["  " * min(depth + min(change, 0), _DEEPEST) + line] if line else []
+        own_depth = depth + min(change, 0)  # A closing line stands where its opening line does.
+        if line:
+            out.append("  " * min(own_depth, _DEEPEST) + line)
         depth = max(0, depth + change)
     return "\n".join(out)
 

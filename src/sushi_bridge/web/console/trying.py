@@ -1,32 +1,43 @@
+"""Making a request from a form, as an ERM would."""
+
 from flask import Blueprint, redirect, render_template
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.access.guard import Caller
 from sushi_bridge.gateway import Incoming
 from sushi_bridge.model.login import Login
-from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import day_of
 from sushi_bridge.sushi.responses import write_request
 from sushi_bridge.translation.catalogue import RECIPES
 from sushi_bridge.web import incoming
-from sushi_bridge.web.console.pages import gateway, given, link
+from sushi_bridge.web.console.pages import gateway, given, last_ended_month, link, month_given
 
 views = Blueprint("trying", __name__)
 
 
 @views.get("/try")
-def form() -> str:
-    config, last = gateway().config(), Month.of(day_of(gateway().clock())).plus(-2)
+def form(problem: str = "") -> str:
+    config, last = gateway().config(), last_ended_month().plus(-1)
     reports = {recipe.name: recipe.title for recipe in (*(recipe for _, recipe in RECIPES), *config.reports)}
-    return render_template("console/try.html", config=config, reports=reports, first=last.plus(-2), last=last)
+    return render_template(
+        "console/try.html", config=config, reports=reports, first=last.plus(-2), last=last, problem=problem
+    )
 
 
 @views.post("/try")
 def send() -> ResponseReturnValue:
-    key = given("key")  # goes wherever a provider might take it from
+    try:
+        first, last = month_given("begin", "Begin"), month_given("end", "End")
+    except Refusal as refusal:
+        return form(f"{refusal.notice.data} An ERM that sends it so gets Error 3020. Nothing was sent."), 422
+    key = given("key")  # It goes wherever a provider might take it from.
     request = ReportRequest(
-        *(given("report"), given("release"), given("begin"), given("end"), given("customer")),
+        report=given("report"),
+        release=given("release"),
+        begin=str(first),
+        end=str(last),
+        customer_id=given("customer"),
         requestor_id=given("requestor"),
         requestor_name=key,
         requestor_email=key,
