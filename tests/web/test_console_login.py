@@ -14,11 +14,11 @@ from sushi_bridge.web.console import Console
 def test_another_site_cannot_post_a_form_for_a_logged_in_browser(tab, gateway, provider, serve):
     provider.reply(exception(1010))
     gateway.ask()
-    fields = f'<input name="id" value="{gateway.harvests()[0].id}"><button name="action" value="forget">Go</button>'
+    fields = f'<input name="id" value="{gateway.harvests()[0].id}"><button>Go</button>'
 
     def other_site(_, start):  # on another port of the same host, so the browser does send the cookie
         start("200 OK", [("Content-Type", "text/html")])
-        return [f'<form method="post" action="{gateway.root}/console/harvests">{fields}</form>'.encode()]
+        return [f'<form method="post" action="{gateway.root}/console/forget">{fields}</form>'.encode()]
 
     other = tab.context.new_page()
     other.goto(serve(other_site))
