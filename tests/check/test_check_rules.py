@@ -17,7 +17,8 @@ BUILT_IN = {name: scenario for group in scenarios.built_in().values() for name, 
 PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"(?m)^\| `([\w-]+)` \| (error|warning|info) \| .* \| (.*) \| `?([\w-]*)`? \|$", PAGE)
 # test_validate_sheets.py, test_validate.py and test_check.py make these fire alone.
-TESTED_ELSEWHERE = {"sheet-header", "sheet-columns", "sheet-cell", "sheet-total", "reconstructed-schema", "slow"}
+OF_SHEETS = {"several-reports", "sheet-header", "sheet-columns", "sheet-cell", "sheet-total"}
+TESTED_ELSEWHERE = OF_SHEETS | {"reconstructed-schema", "slow"}
 # The standards allow what these do.
 WELL_BEHAVED = {
     *("demo", "consortium", "exception-0", "exception-1", "only-release-5", "switched-3032", "release-5-at-r5"),

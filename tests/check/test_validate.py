@@ -314,6 +314,43 @@ def test_release_5_may_split_an_item_by_metric():
     assert rules_broken(json.dumps(report).encode()) == {"unique-above-total"}
 
 
+def test_the_rows_of_one_item_have_one_parent():
+    report = json.loads(from_mock("reports/ir_a1"))
+    item = report["Report_Items"][0]
+    twin = item | {"Performance": [item["Performance"].pop()]}
+    report["Report_Items"].append(twin)
+    assert judged(json.dumps(report).encode()) == (0, [])
+    twin["Item_Parent"] = twin["Item_Parent"] | {"Item_Name": "Another Journal"}
+    assert rules_broken(json.dumps(report).encode()) == {"parent"}
+
+
+def test_3063_withdraws_the_components():
+    report = from_mock("r51/reports/ir", query="include_component_details=True")
+    assert b'"Code":3063' in report and judged(report) == (0, [])
+    unstated = report.replace(b'"Report_Attributes":{"Include_Component_Details":"True"},', b"")
+    assert rules_broken(unstated) == {"validator-differs"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rules"),
+    [
+        ('"Item_ID":{', '"Item_ID":{"URI":"https://example.org/a?b=c",', set()),
+        ('"Item_ID":{', '"Item_ID":{"URI":"urn:isbn:0451450523",', set()),
+        ('"Item_ID":{', '"Item_ID":{"URI":"HTTPS://EXAMPLE.ORG",', {"validator-differs"}),
+        ('"Item_ID":{', '"Item_ID":{"URI":"mock:J1",', {"identifier"}),
+        ('"Registry_Record":""', '"Registry_Record":" "', {"empty-value"}),
+        ('"Report_Filters":{', '"Report_Filters":{"Country_Code":"CA",', set()),
+        ('"Report_Filters":{', '"Report_Filters":{"Attributed":["Yes"],', set()),
+        ('"Report_Filters":{', '"Report_Filters":{"Attributed":"Yes",', {"validator-differs"}),
+        ('"Report_Filters":{', '"Report_Filters":{"Customer_ID":"demo",', {"header-setting"}),
+        ('"Report_Filters":{', '"Report_Filters":{"mock:Language":"en",', {"header-setting"}),
+    ],
+)
+def test_values_at_the_edge_of_the_code(old, new, rules):
+    report = from_mock("r51/reports/tr").decode()
+    assert old in report and rules_broken(report.replace(old, new, 1).encode()) == rules
+
+
 def test_release_51_has_no_severity_and_no_2030():
     report = from_mock("r51/reports/tr", "exception-3040")
     assert rules_broken(report.replace(b'"Code":3040', b'"Severity":"Warning","Code":3040')) == {"schema"}

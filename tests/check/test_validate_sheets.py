@@ -1,15 +1,14 @@
 """`validate` on spreadsheets, whose rows have the same rules as JSON."""
 
-import csv
 import io
 import random
 
-import openpyxl
 import pytest
 from checking import judged, rules_broken
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sheets import separated, workbook
 from support import SHARED, needs_shared
 from sushi_bridge.check.files import validate_file
 
@@ -47,21 +46,27 @@ def cells(text):
 
 
 def test_a_right_sheet_in_each_format():
-    as_csv, as_xlsx, workbook = io.StringIO(), io.BytesIO(), openpyxl.Workbook()
-    csv.writer(as_csv).writerows(cells(SHEET))
-    for row in cells(SHEET):
-        workbook.active.append([int(cell) if cell.isdecimal() else cell or None for cell in row])
-    workbook.save(as_xlsx)
-    for content in (SHEET.encode("utf-8-sig"), as_csv.getvalue().encode(), as_xlsx.getvalue()):
+    typed = [[int(cell) if cell.isdecimal() else cell for cell in row] for row in cells(SHEET)]
+    as_csv, as_xlsx = separated(typed, ","), workbook(typed)
+    for content in (SHEET.encode("utf-8-sig"), as_csv, as_xlsx):
         assert judged(content) == (0, [])
-    assert "a COUNTER TR of Release 5.1 in a spreadsheet, with 4 rows" in validate_file(as_xlsx, "file").subject
+    assert (
+        "a COUNTER TR of Release 5.1 in a spreadsheet, with 4 rows"
+        in validate_file(io.BytesIO(as_xlsx), "file").subject
+    )
 
 
 @pytest.mark.parametrize(
     ("old", "new", "finding"),
     [
         ("Created_By", "Created by", 'sheet-header: row 12, column A: it has "Created by"; expected Created_By'),
-        ("Registry_Record\t\n", "", "sheet-header: The headings are in row 14; expected row 15"),
+        ("Registry_Record\t\n", "", 'sheet-header: row 13, column A: it has ""; expected Registry_Record'),
+        ("\n\nTitle", "\nTitle", "sheet-header: The headings are in row 14; expected row 15"),
+        ("\tMetric_Type\t", "\tMeasure\t", "sheet-columns: row 15: it lacks Metric_Type"),
+        (ROWS[3], ROWS[3] + "Made by hand\n", "sheet-cell: row 20: this is no row"),
+        ("\tControlled\t", "\t Controlled\t", "stray-space: line 16"),
+        ("ISNI:0000000419369078; mock:demo", "", "empty-value: the header: Institution_ID"),
+        ("mock:demo", "mock:demo|mock:other", "identifier: the header: Institution_ID has several values"),
         ("Requests; Unique", "Requests;Unique", "sheet-header: the header: Metric_Types is"),
         ("3031: ", "3031 ", "sheet-header: Exceptions has"),
         ("\tDOI\tProprietary_ID", "\tDOI\tProprietary ID", "sheet-columns: row 15: it lacks Proprietary_ID"),
@@ -69,7 +74,7 @@ def test_a_right_sheet_in_each_format():
         ("Feb-2025", "2025-02", "sheet-columns: row 15: it lacks Feb-2025"),
         ("End_Date=2025-02-28", "End_Date=2025-03-31", "sheet-columns: row 15: it lacks Mar-2025"),
         ("\t7\t0\t7", "\t7\t\t7", 'sheet-cell: row 18, column O: it has ""'),
-        (ROWS[2], f"\n{ROWS[2]}", "sheet-cell: row 18: this is no row"),
+        (ROWS[2], f"\n{ROWS[2]}", "sheet-cell: row 18: this row is blank"),
         ("\t9\t4\t5", "\t9\t4\t5\t1", "sheet-cell: row 16, column Q: this cell has no heading"),
         ("\t9\t4\t5", "\t10\t4\t5", "sheet-total: row 16, column N: the total is 10, but the months add up to 9"),
         ("\t5\t2\t3", "\t8\t2\t6", 'unique-above-total: row 16: "Optics" has 6 Unique_Item_Requests for 2025-02'),
@@ -89,6 +94,16 @@ def test_one_fault_breaks_one_rule(old, new, finding):
     status, findings = judged(content)
     assert status == 1 and findings[0].startswith(finding)
     assert rules_broken(content) == {finding.partition(":")[0]}
+
+
+def test_a_sheet_without_its_headings():
+    lines = [line for line in SHEET.splitlines() if not line.startswith("Title\t")]
+    assert "sheet-columns" in rules_broken("\n".join(lines).encode())
+
+
+@pytest.mark.parametrize(("second", "rule"), [(SHEET, "several-reports"), ("Notes", "validator-differs")])
+def test_a_workbook_with_a_second_sheet(second, rule):
+    assert rules_broken(workbook(cells(SHEET), cells(second))) == {rule}
 
 
 def test_totals_without_their_months():

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,6 +34,7 @@ class ReportHeader:
     elements: Elements
     stated_filters: Settings
     stated_attributes: Settings
+    codes: Collection[int]  # These are its exceptions.
     is_tabular: bool = False
     has_settings: bool = True  # This is false where the filters or attributes could not be read.
 
@@ -93,7 +94,7 @@ class ReportHeader:
             self.report_id,
             self.attributes.get("Attributes_To_Show", []),
             parents=self.is_on("Include_Parent_Details"),
-            components=self.is_on("Include_Component_Details"),
+            components=self.is_on("Include_Component_Details") and 3063 not in self.codes,
         )
 
     @property
@@ -159,6 +160,8 @@ def _judge_for_validator(header: ReportHeader) -> Iterator[Fault]:
         if read_time(created) and not re.search(r":[0-9]{2}Z", created):
             yield "validator-differs", "Created is not in whole seconds with the zone Z"
     if header.release == "5.1":
+        if header.source == "IR" and 3063 in header.codes and not header.is_on("Include_Component_Details"):
+            yield "validator-differs", "There is 3063, but the header does not state Include_Component_Details"
         return
     if not (header.is_tabular or header.values("Customer_ID")):
         yield "validator-differs", "There is no Customer_ID"
@@ -205,7 +208,7 @@ def _state(name: str, values: Sequence[str]) -> str:
 def _judge_filters(header: ReportHeader) -> Iterator[Fault]:
     release, source = header.release, header.source
     allowed = standard.allowed_values(release, source)
-    others = {"Platform", *standard.text_filters(release, source), *standard.extensions(release, source)}
+    others = {"Platform", *standard.text_filters(release, source), *standard.EXTENSION_FILTERS}
     if source == "IR":
         others.add("Item_Contributor")  # Release 5.1's tables keep this name, though its API has Author.
     for name, values in header.filters.items():
@@ -215,7 +218,7 @@ def _judge_filters(header: ReportHeader) -> Iterator[Fault]:
             for value in values:
                 if not _is_filter_value(name, value, allowed[name]):
                     yield "header-setting", f'The filter {name} of {source} cannot be "{value}"'
-        elif name in others or is_custom(name):
+        elif name in others:
             yield from judge_values([(name, each) for each in values], release)
         else:
             yield "header-setting", f'{source} has no filter "{name}"'

@@ -168,6 +168,7 @@ class ItemJudge:
         attributes, section, part, data_type = _split_attributes(row.attributes)
         if row.component:
             part += _as_key(row.component)
+        part += parent  # Rows under different parents must not be merged, or the difference would be lost.
         kept = KeptRow(item, attributes, section, part, row.counts, name, row.place, item_place, data_type, parent)
         self._sorter.add(kept)
 

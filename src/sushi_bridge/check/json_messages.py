@@ -129,11 +129,8 @@ class _JsonReader:
         texts = [(name, exception[name]) for name in ("Message", "Data", "Help_URL") if name in exception]
         self._log.add_all(judge_values(texts, release), place)
         allowed = standard.severities(code)
-        if (
-            release == "5"
-            and (0 <= code < 1000 or code in standard.CODES["5"])
-            and exception["Severity"] not in allowed
-        ):
+        is_known = 0 <= code < 1000 or code in standard.CODES["5"]
+        if release == "5" and is_known and exception["Severity"] not in allowed:
             reason = f"{code} has the Severity {exception['Severity']}; expected {' or '.join(allowed)}"
             self._log.add("exception-severity", reason, place)
 
@@ -174,7 +171,7 @@ class _JsonReader:
         stated_filters = self._settings(sound, "Report_Filters")
         stated_attributes = self._settings(sound, "Report_Attributes")
         header = ReportHeader(
-            release, report_id, elements, stated_filters, stated_attributes, has_settings=has_settings
+            release, report_id, elements, stated_filters, stated_attributes, message.codes, has_settings=has_settings
         )
         message.take_header(header)
         self._log.add_all(judge_header(header), self._place(_HEADER))
@@ -205,8 +202,10 @@ class _JsonReader:
             if isinstance(value, str):
                 if name in _LISTED_SETTINGS:
                     self._note(f"{_HEADER}.{element}.{name}", "expected a list")
+                elif name == "Attributed":
+                    self._log.add("validator-differs", "Attributed is a string, and not a list", self._place(_HEADER))
                 value = value.split("|")
-            elif name not in _LISTED_SETTINGS and not is_custom(name):
+            elif name not in (*_LISTED_SETTINGS, "Attributed"):
                 self._note(f"{_HEADER}.{element}.{name}", "expected a string")
             settings.append((name, value))
         return settings

@@ -41,6 +41,8 @@ _TABLE: list[tuple[str, Severity, str, str]] = [
      "JSON that is sent must not start with a byte-order mark, and many parsers stop at one."),
     ("saved-encoding", "info", "3.2",
      "An editor may have done this. A provider must deliver UTF-8, and JSON without a byte-order mark."),
+    ("several-reports", "error", "R5 5, R5.1 5.2",
+     "Deliver each report as a file of its own."),
     ("sheet-header", "error", "3.2.1",
      "The header's labels, their order and the separators in their values must be exactly the Code's."),
     ("sheet-columns", "error", _REPORTS,

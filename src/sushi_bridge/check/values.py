@@ -22,7 +22,8 @@ _ROR = r"ROR:0[a-z0-9]{6}[0-9]{2}"
 _LIBRARY_ID = r"ISIL:([A-Z]{2}|[A-Za-z0-9]|[A-Za-z0-9]{3,4})-.{1,11}|OCLC:[0-9]+"
 _ISSN = r"[0-9]{4}-[0-9]{3}[0-9X]"
 _ISBN = r"(?=.{17}$)97[89]-[0-9]+-[0-9]+-[0-9]+-[0-9]"
-_URI = r"(?!(?i:https?:)(?!//\w))[A-Za-z][A-Za-z0-9+.-]*:[][A-Za-z0-9._~:/?#@!$&'()*+,;=%-]+"
+_URI = r"(?i:[a-z][a-z0-9+.-]*://(?=[\w[])|urn:[a-z0-9-]{2,32}:)[][A-Za-z0-9._~:/?#@!$&'()*+,;=%-]+"
+_USUAL_URI = re.compile(r"(https?|ftp)://[^/?#]+\.|urn:")
 _REGISTRY = (
     r"https://registry\.countermetrics\.org/(platform|usage-data-host)/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
@@ -127,12 +128,14 @@ def judge_values(elements: Elements, release: Release) -> Iterator[Fault]:
         if not trimmed:
             if name in ("Title", "Item", "Publisher"):
                 yield "unnamed", f"{name} is empty"
-            elif name != "Registry_Record":
+            elif value or name != "Registry_Record":
                 yield "empty-value", f"{name} is empty"
         elif trimmed.lower() in _PLACEHOLDERS and not (name in _NAMES and trimmed.isalpha()):
             yield "placeholder", f'{name} is "{value}"'
         elif name in formats:
             if not formats[name].accepts(value):
                 yield formats[name].rule, f'{name} is "{value}"; expected {formats[name].expected}'
+            elif name.endswith("URI") and not _USUAL_URI.match(value):
+                yield "validator-differs", f'{name} is "{value}", with an unusual scheme or host'
         elif trimmed != value:
             yield "stray-space", f'{name} is "{value}", with white space at an end'

@@ -56,9 +56,8 @@ def finish(scenario: Scenario, response: Response) -> Response:
 
 def own_file(scenario: Scenario, incoming: MockRequest) -> str | None:
     names = {fold(name): path for name, path in scenario.files.items()}
-    return names.get(fold(f"r{incoming.protocol.replace('.', '')}/{incoming.report}")) or names.get(
-        fold(incoming.report)
-    )
+    release = incoming.protocol.replace(".", "")
+    return names.get(fold(f"r{release}/{incoming.report}")) or names.get(fold(incoming.report))
 
 
 def send_own_file(scenario: Scenario, incoming: MockRequest, content_type: str) -> Response:

@@ -125,10 +125,8 @@ class MockProvider:
 
     def admit(self, incoming: MockRequest) -> Scenario:
         """The customer's scenario, or for a report the step of it that is due."""
-        if (incoming.protocol, incoming.customer) == (
-            "5.1",
-            standard.THE_WORLD,
-        ) and incoming.customer not in self.own_scenarios():
+        is_global = incoming.protocol == "5.1" and incoming.customer == standard.THE_WORLD
+        if is_global and incoming.customer not in self.own_scenarios():
             raise Staged(2011, "The mock has no global reports.")
         scenario = self.scenario(incoming.customer)
         self._hold(scenario, incoming)

@@ -46,8 +46,12 @@ def read_order(release: Release, report_id: str, request: Request, scenario: Sce
     switches = query.switch("Granularity", "Month", "Totals")
     if source == "IR":
         switches |= query.switch("Include_Parent_Details", "False", "True")
-        if query.switch("Include_Component_Details", "False", "True"):
-            query.refuse({"5": 3062, "5.1": 3063}[release], "include_component_details=True")
+        components = query.switch("Include_Component_Details", "False", "True")
+        if components and release == "5":
+            query.refuse(3062, "include_component_details=True")
+        elif components:  # COUNTER's Validator wants the attribute in the header beside 3063.
+            query.refuse(3063, "include_component_details=True")
+            switches |= components
     shown = query.shown(standard.showable(release, source))
     return Order(release, source, customer, months, filters, shown, switches), query.notices()
 
