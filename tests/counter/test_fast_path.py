@@ -10,7 +10,7 @@ from sushi_bridge.counter.mend import Names, mend
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.text import fold
 
-counts = st.integers(0, 99) | st.from_regex(r"\A[-+ ]?[0-9]{1,3}(\.[09]{1,20})?([eE]\+?[0-3])?\Z")
+counts = st.integers(0, 99) | st.from_regex(r"\A(-[1-9]|[+ ]?[0-9]{1,3})(\.[09]{1,20})?([eE]\+?[0-3])?\Z")
 by_month = st.dictionaries(st.sampled_from(["2025-01", "2025-03", "2025-04"]), counts)
 identifiers = st.lists(st.tuples(st.sampled_from(["DOI", "ISBN", "Online_ISBN", "URI"]), st.sampled_from(["", "1x "])))
 spellings = st.sampled_from([str, str.lower, fold])

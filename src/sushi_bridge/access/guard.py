@@ -54,9 +54,8 @@ class Guard:
             if ANY in customers:
                 return Admission(client.name)
             if request.customer_id in customers:
-                return Admission(
-                    client.name, frozenset(config.credentials(provider, each)["customer_id"] for each in customers)
-                )
+                members = frozenset(config.credentials(provider, each)["customer_id"] for each in customers)
+                return Admission(client.name, members)
         raise Refusal(2010, f'The gateway does not allow client "{known[0].name}" this customer at this provider.')
 
     def _recognise(self, config: Config, caller: Caller, request: ReportRequest) -> list[Client]:
@@ -78,11 +77,12 @@ class Guard:
         if may_be_challenged and any(c.challenge and _fits(c, caller.origin, request) for c in with_password.values()):
             raise Challenge(2000, "The gateway needs a user name and password.")
         self._failures.add(party)
-        hint = f" A digest must be new, and under {DIGEST_SECONDS} seconds old." if login and login.is_digest else ""
-        hint += " The request came through a proxy that is not configured." if caller.origin.is_relayed else ""
-        raise Refusal(
-            2000, f"The gateway knows no client with this user name, password, address and requestor ID.{hint}"
-        )
+        reason = "The gateway knows no client with this user name, password, address and requestor ID."
+        if login and login.is_digest:
+            reason += f" A digest must be new, and under {DIGEST_SECONDS} seconds old."
+        if caller.origin.is_relayed:
+            reason += " The request came through a proxy that is not configured."
+        raise Refusal(2000, reason)
 
 
 def _fits(client: Client, origin: Origin, request: ReportRequest) -> bool:

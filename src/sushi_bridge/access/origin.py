@@ -13,7 +13,7 @@ from sushi_bridge.counter.addresses import is_loopback
 Address = IPv4Address | IPv6Address
 Header = Callable[[str], str | None]
 
-# Origin, because a web page can make the browser on this machine post for it.
+# Origin is among these, because a web page can make the browser on this machine post for it.
 _ON_ANOTHERS_BEHALF = (
     *("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Server"),
     *("X-Real-IP", "Via", "Origin"),
@@ -30,20 +30,22 @@ class Origin:
     by_proxy: bool = False  # a configured one, whose forwarded headers count
 
     def is_in(self, networks: Iterable[Network]) -> bool:
-        return any(self.address in network for network in networks) if self.address and not self.is_relayed else False
+        if not self.address or self.is_relayed:
+            return False
+        return any(self.address in network for network in networks)
 
     @property
     def party(self) -> str:
         """Whom limits are counted for. One machine has a whole /64 of IPv6."""
-        if isinstance(self.address, IPv6Address):
-            return str(ip_network((int(self.address), 64), strict=False) if int(self.address) >> 64 else self.address)
+        if isinstance(self.address, IPv6Address) and int(self.address) >> 64:
+            return str(ip_network((int(self.address), 64), strict=False))
         return str(self.address or "unknown")
 
 
 def origin_of(peer: str, header: Header, config: Config) -> Origin:
     direct = Origin(_address(peer))
     if direct.is_in(config.proxies):
-        # From the right: whatever stands left of the nearest stranger is that stranger's own claim.
+        # The list is read from the right, since whatever stands left of a stranger is that stranger's own claim.
         hops = [Origin(_address(hop), by_proxy=True) for hop in (header("X-Forwarded-For") or "").split(",")]
         return next((hop for hop in reversed(hops) if not hop.is_in(config.proxies)), hops[0])
     if any(header(name) is not None for name in _ON_ANOTHERS_BEHALF):
@@ -66,4 +68,6 @@ def _address(text: str) -> Address | None:
         address = ip_address(_WITH_PORT.sub(r"\1\2", text.strip()))
     except ValueError:
         return None
-    return (address.ipv4_mapped if isinstance(address, IPv6Address) else None) or address
+    if isinstance(address, IPv6Address):
+        return address.ipv4_mapped or address
+    return address

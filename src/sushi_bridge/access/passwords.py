@@ -25,7 +25,7 @@ class Passwords:
             age = self._clock() - moment_of(datetime.fromisoformat(login.created))
         except ValueError:
             return False
-        digest = b64decode(login.password)  # the same bytes have many spellings
+        digest = b64decode(login.password)  # The same bytes have many spellings in base64.
         with self._lock:
             if abs(age) > DIGEST_SECONDS or self._used.get(digest):
                 return False

@@ -41,6 +41,8 @@ class Failures:
 
     def add(self, party: Hashable) -> None:
         with self._lock:
-            count = (self._failures.get(party) or (0, 0))[0] + 1
-            seconds = min(2 ** min(count - FREE_FAILURES + 1, 20), LONGEST_BAR_SECONDS) if count >= FREE_FAILURES else 0
+            earlier, _ = self._failures.get(party) or (0, 0)
+            count, seconds = earlier + 1, 0
+            if count >= FREE_FAILURES:
+                seconds = min(2 ** min(count - FREE_FAILURES + 1, 20), LONGEST_BAR_SECONDS)
             self._failures.put(party, (count, self._clock() + seconds))

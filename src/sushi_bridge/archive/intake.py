@@ -72,10 +72,14 @@ def take_in(
     in_text = distinctive(secrets)
     reader = _BatchReader(months, in_text)
     is_by_platform = header.report_id.startswith("IR")
-    runs = _sorted_runs(map(reader.read_by_platform if is_by_platform else reader.read, reply.batches))
+    read = reader.read_by_platform if is_by_platform else reader.read
+    runs = _sorted_runs(map(read, reply.batches))
     writer = _RunWriter(reader.kinds(), len(months), repairs, is_by_platform=is_by_platform)
     for step in blocks.side_by_side(runs):
-        writer.add(step[0] if len(runs) == 1 else blocks.join(list(step.values())).in_order())
+        if len(runs) == 1:
+            writer.add(step[0])
+        else:
+            writer.add(blocks.join(list(step.values())).in_order())
     summary = Summary(
         _without(scope, in_text),
         writer.kinds,
@@ -160,9 +164,11 @@ class _BatchReader:
         return table[:, :-1]
 
     def _masked(self, items: list[ItemText]) -> list[ItemText]:
-        text = "".join(items) if self._secrets else ""
+        text = "".join(items)
         echoed = [secret for secret in self._secrets if may_occur(secret, text)]
-        return ["\t".join(mask(each, echoed) for each in item.split("\t")) for item in items] if echoed else items
+        if not echoed:
+            return items
+        return ["\t".join(mask(each, echoed) for each in item.split("\t")) for item in items]
 
 
 def _cells_of_structs(series: Sequence[MonthCounts]) -> tuple[Numbers, Iterable[str], Numbers]:
@@ -194,7 +200,9 @@ def _sorted_runs(batches: Iterable[Block]) -> list[Iterable[Block]]:
             size = 0
         waiting.append(batch)
         size += len(batch.items) * _ITEM_BYTES + batch.counts.nbytes
-    return [*runs, _as_run(waiting)] if waiting else runs
+    if waiting:
+        runs.append(_as_run(waiting))
+    return runs
 
 
 def _as_run(waiting: list[Block]) -> Iterator[Block]:
@@ -227,7 +235,8 @@ class _RunWriter:
         for block in ordered.split():
             names = names_in(_within_limit(block).items)
             block = self._without_totals(self._linked(block, names))
-            names = names if len(names) == len(block.items) else names_in(block.items)
+            if len(names) != len(block.items):
+                names = names_in(block.items)
             weights = np.fromiter(map(zlib.crc32, map(str.encode, names)), np.uint64)
             weighted = block.counts.astype(np.uint64) * weights[block.item_numbers, np.newaxis]
             for kind in np.flatnonzero(np.bincount(block.kind_numbers)).tolist():
@@ -251,7 +260,9 @@ class _RunWriter:
         return block
 
     def _without_totals(self, block: Block) -> Block:
-        totals = [] if self._is_by_platform else self._total_rows.find(block)
+        if self._is_by_platform:
+            return block
+        totals = self._total_rows.find(block)
         if not totals:
             return block
         if self._repairs:

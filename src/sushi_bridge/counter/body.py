@@ -106,7 +106,9 @@ def _doubled(size: int, limit: int, where: str) -> int:
 def _guess_cut(buffer: bytearray) -> int | None:
     """The comma before the last item that begins as the first does. Only a cut between items leaves valid JSON."""
     opening = _FIRST_KEY.match(buffer)
-    comma = buffer.rfind(b",", 0, buffer.rfind(opening[1])) if opening else -1
+    if not opening:
+        return None
+    comma = buffer.rfind(b",", 0, buffer.rfind(opening[1]))
     if comma < 0:
         return None
     try:

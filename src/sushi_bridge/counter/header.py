@@ -79,7 +79,7 @@ def find_exceptions(found: Mapping[str, object]) -> Iterator[ProviderException]:
             yield from nested
         elif any(inner.values()):
             yield _exception(inner)
-        elif not inner and value:  # as in a tabular report: "3031: Usage Not Ready ...; 3040: ..."
+        elif not inner and value:  # A tabular report has them as text: "3031: Usage Not Ready ...; 3040: ...".
             for part in re.split(r"; (?=[0-9]{1,4}:)", loose.text(value)):
                 code = re.match(r"([0-9]{1,9})(:|$)", part)
                 yield ProviderException(int(code[1]) if code else None, part)

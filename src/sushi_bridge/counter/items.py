@@ -215,7 +215,8 @@ class Batches:
         first, kept = b"", None
         for number, window in enumerate(self.windows):
             first = first or next(map(bytes, loose.elements(window)), b"")
-            if kept is None and first and window.rfind(first) > (-1 if number else window.find(first)):
+            first_place = window.find(first) if number == 0 else -1
+            if kept is None and first and window.rfind(first) > first_place:
                 kept = self._items_kept()
             if kept is None:
                 yield window
@@ -253,10 +254,12 @@ class Batches:
         return None
 
     def _names(self) -> Names:
-        header = self.header
-        platforms = header.filters.get("Platform", frozenset())
-        is_one_month = header.first_month and header.first_month == header.last_month
-        return Names(min(platforms) if len(platforms) == 1 else "", str(header.first_month) if is_one_month else "")
+        header, only_platform, only_month = self.header, "", ""
+        if len(header.filters.get("Platform", ())) == 1:
+            (only_platform,) = header.filters["Platform"]
+        if header.first_month and header.first_month == header.last_month:
+            only_month = str(header.first_month)
+        return Names(only_platform, only_month)
 
 
 def _decode_loosely(raw: Raw, number: int) -> object:

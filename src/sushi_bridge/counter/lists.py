@@ -14,8 +14,10 @@ from sushi_bridge.model.usage import Member, Reply
 
 
 def _entries(body: loose.Body) -> list[dict[str, object]]:
+    if len(body) > limits.HEADER_BYTES:
+        return []
     try:
-        listed = loose.decode(b"".join(loose.as_utf8([bytes(body)]))) if len(body) <= limits.HEADER_BYTES else None
+        listed = loose.decode(b"".join(loose.as_utf8([bytes(body)])))
     except (msgspec.DecodeError, UnicodeError, RecursionError, Refusal):
         return []
     return list(map(loose.fields, loose.listed(listed)))
@@ -40,7 +42,9 @@ def read_status(body: loose.Body) -> bool | None:
     """Whether a /status or /reports shows a service at work. None where it is neither."""
     entries = _entries(body)
     said = [loose.text(entry["serviceactive"]).lower() != "false" for entry in entries if "serviceactive" in entry]
-    return all(said) if said else any("reportid" in entry for entry in entries) or None
+    if said:
+        return all(said)
+    return any("reportid" in entry for entry in entries) or None
 
 
 def read_members(body: loose.Body, status: int) -> Reply:
@@ -56,8 +60,9 @@ def read_members(body: loose.Body, status: int) -> Reply:
     failed = any(entry.keys() & {"code", "number", "exception", "exceptions"} for entry in entries)
     if failed or not any(member.customer_id for member in members):
         reply = read_reply(body, status)
-        return (
-            reply if reply.exceptions or reply.broken else replace(reply, problem="The reply is not a list of members.")
-        )
+        if reply.exceptions or reply.broken:
+            return reply
+        return replace(reply, problem="The reply is not a list of members.")
     # A member that is listed twice would be counted twice.
-    return Reply(members=list({member.customer_id or place: member for place, member in enumerate(members)}.values()))
+    distinct = {member.customer_id or place: member for place, member in enumerate(members)}
+    return Reply(members=list(distinct.values()))

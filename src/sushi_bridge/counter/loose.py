@@ -33,7 +33,9 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if len(start) >= 4:
             break
     encoding, whole = json.detect_encoding(start), chain([start], rest)
-    return whole if encoding == "utf-8" else map(str.encode, codecs.iterdecode(whole, encoding))
+    if encoding == "utf-8":
+        return whole
+    return map(str.encode, codecs.iterdecode(whole, encoding))
 
 
 def outline(text: Body) -> Outline:
@@ -45,7 +47,7 @@ def outline(text: Body) -> Outline:
 
 
 def elements(text: Body) -> list[msgspec.Raw]:
-    """Of values that are separated by commas."""
+    """Splits JSON values that are separated by commas, without decoding them."""
     return cast(list[msgspec.Raw], outline(b"".join([b"[", text, b"]"])))
 
 
@@ -82,7 +84,7 @@ def listed(value: object) -> list[object]:
 
 @lru_cache(maxsize=512)
 def _keys(names: tuple[str, ...]) -> list[str]:
-    """All at once, as the objects of a report have the same few sets of names."""
+    """They are folded together, as the objects of a report have the same few sets of names."""
     return list(map(fold, names))
 
 
@@ -90,7 +92,9 @@ def fields(value: object) -> dict[str, object]:
     """An object's fields under folded names. Empty for anything else."""
     if type(value) is list and len(value) == 1:
         value = value[0]
-    return dict(zip(_keys(tuple(value)), value.values(), strict=True)) if type(value) is dict else {}
+    if type(value) is not dict:
+        return {}
+    return dict(zip(_keys(tuple(value)), value.values(), strict=True))
 
 
 def text(value: object) -> str:

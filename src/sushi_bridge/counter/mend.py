@@ -63,7 +63,9 @@ def identified(name: str, publisher: str, platform: str, ids: Iterable[tuple[str
 def month_of_period(begin: str, end: str) -> str:
     """The month as "2025-03", several months as "2025-01 to 2025-03", or "" if the dates cannot be read."""
     first, last = Month.read(begin), Month.read(end or begin)
-    return str(MonthRange(first, last)) if first and last and first <= last else ""
+    if first and last and first <= last:
+        return str(MonthRange(first, last))
+    return ""
 
 
 def mend(value: object, names: Names) -> Entry:
@@ -91,7 +93,7 @@ def _row(found: Mapping[str, object], item: Mapping[str, object], names: Names) 
         for month, each in zip(months, sent, strict=True):
             count = _count_in_text(each) if type(each) is str else _count(each)
             if metric and month and count is not None:
-                by_month[month] = by_month[month] + count if month in by_month else count
+                by_month[month] = by_month.get(month, 0) + count
             elif count != 0:
                 lost.append((metric, month))
         if by_month:
@@ -138,13 +140,19 @@ def _series(row: Mapping[str, object], only_month: str) -> Iterator[Series]:
             yield from _series_of_period(found)
         elif found:
             for metric, by_month in found.items():
-                for each in [None] if by_month is None else loose.listed(by_month):
-                    if isinstance(each, dict):
-                        yield metric, _periods(tuple(each), only_month), each.values()
-                    else:
-                        yield metric, [""], [None]
+                yield from _series_of_metric(metric, by_month, only_month)
         elif part not in ({}, []):
             yield _UNREADABLE
+
+
+def _series_of_metric(metric: str, by_month: object, only_month: str) -> Iterator[Series]:
+    if by_month is None:
+        yield metric, [""], [None]
+    for each in loose.listed(by_month):
+        if isinstance(each, dict):
+            yield metric, _periods(tuple(each), only_month), each.values()
+        else:
+            yield metric, [""], [None]
 
 
 def _hides_counts(row: Mapping[str, object]) -> bool:
@@ -167,16 +175,21 @@ def _series_of_period(found: Mapping[str, object]) -> Iterator[Series]:
 @lru_cache(maxsize=1024)
 def _periods(keys: tuple[str, ...], only_month: str) -> list[str]:
     periods = [_ALL_TIME if key.lower().startswith("total") else month_of_period(key, key) for key in keys]
-    return [only_month] if only_month and periods == [_ALL_TIME] else periods
+    if only_month and periods == [_ALL_TIME]:
+        return [only_month]
+    return periods
 
 
 @lru_cache(maxsize=4096)
 def _count_in_text(sent: str) -> int | None:
-    digits = re.fullmatch(r"\s*([0-9]{1,16})(\.0{1,2})?\s*", sent)  # not "12.000": to some it is twelve thousand
+    # "12.000" is refused, because to some it is twelve thousand.
+    digits = re.fullmatch(r"\s*([0-9]{1,16})(\.0{1,2})?\s*", sent)
     return _count(int(digits[1])) if digits else None
 
 
 def _count(sent: object) -> int | None:
     if type(sent) is float and sent.is_integer():
         sent = int(sent)
-    return sent if type(sent) is int and 0 <= sent <= limits.COUNT else None
+    if type(sent) is int and 0 <= sent <= limits.COUNT:
+        return sent
+    return None

@@ -72,7 +72,7 @@ def _describe_text(body: Body) -> str:
         return "The reply is empty."
     if re.match(rb"\s*<", body):
         return "The reply is an HTML or XML page, not JSON."
-    if len(body) > 300:  # quoted whole or not at all: a secret cut in half could no longer be masked
+    if len(body) > 300:  # It is quoted whole or not at all, since a secret cut in half could not be masked.
         return "The reply is not JSON: it starts with other text than {."
     return f'The reply is not JSON: "{clean(body.decode(errors="replace"))}".'
 
@@ -105,8 +105,10 @@ def _merge(replies: Sequence[Reply]) -> Reply:
         raise Refusal(1000, f"The reply holds {len(reports)} reports instead of one.")
     if len(exceptions) > limits.PROVIDER_EXCEPTIONS:
         raise Refusal(1000, f"The reply holds more than {limits.PROVIDER_EXCEPTIONS} exceptions.")
-    if reports or exceptions:
-        return replace(reports[0] if reports else Reply(), exceptions=exceptions)
+    if reports:
+        return replace(reports[0], exceptions=exceptions)
+    if exceptions:
+        return Reply(exceptions=exceptions)
     return Reply(problem="The reply is JSON, but neither a COUNTER report nor an exception.")
 
 
@@ -123,16 +125,24 @@ def _read_object(parts: dict[str, Raw]) -> Reply:
     items = items or []
     release = _release(items, found)
     header = read_header(found, release)
-    first = loose.fields(loose.decode(items[0])) if items else {}
-    if not header.report_id:
-        header = replace(header, report_id="TR" if "title" in first else "DR" if "database" in first else "")
+    if items and not header.report_id:
+        header = replace(header, report_id=_report_id_of(items[0]))
     windows = [b",".join(items[start : start + _ITEMS_IN_WINDOW]) for start in range(0, len(items), _ITEMS_IN_WINDOW)]
     return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, release, header))
 
 
+def _report_id_of(item: Raw) -> str:
+    fields = loose.fields(loose.decode(item))
+    if "title" in fields:
+        return "TR"
+    return "DR" if "database" in fields else ""
+
+
 def _item_list(raw: Raw | None) -> list[Raw] | None:
-    items = outline(bytes(raw)) if raw else None
-    if raw and isinstance(items, dict):
+    if not raw:
+        return None
+    items = outline(bytes(raw))
+    if isinstance(items, dict):  # One item stands in the place of the list.
         return [raw] if items else []
     if items is None or isinstance(items, list):
         return items
@@ -146,7 +156,7 @@ def _hides_items(found: dict[str, object]) -> bool:
 
 
 def _release(items: Sequence[Raw], header: dict[str, object]) -> Release:
-    """By shape, since Release may be wrong and a provider may serve either release on either path."""
+    """The shape tells, since Release may be wrong and a provider may serve either release on either path."""
     for raw in items:
         if shape := re.search(rb'"(attribute_?)?performance"\s*:', bytes(raw), re.IGNORECASE):
             return "5.1" if shape[1] else "5"

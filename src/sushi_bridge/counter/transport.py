@@ -28,7 +28,7 @@ logging.getLogger("httpcore").setLevel(logging.WARNING)
 USER_AGENT = f"sushi-bridge/{__version__}"  # Providers block the names of HTTP libraries.
 
 _CONNECT_SECONDS = 20
-_PATROL_SECONDS = 0.2
+_WATCHDOG_SECONDS = 0.2
 _CHUNK_BYTES = 2**18
 
 
@@ -53,7 +53,7 @@ class Bounds:
         return Refusal(1000, f"The provider did not finish answering within {self.seconds:g} seconds.")
 
 
-class Received(NamedTuple):
+class Response(NamedTuple):
     status: int
     chunks: Iterator[bytes]  # They raise Refusal where the body cannot be read to its end.
     retry_after: str = ""  # the header, as sent
@@ -79,7 +79,7 @@ def prepare() -> None:
 
 
 @contextmanager
-def get(url: str, bounds: Bounds) -> Iterator[Received]:
+def get(url: str, bounds: Bounds) -> Iterator[Response]:
     """The last reply in a chain of redirects. Raises Refusal."""
     headers = {
         "Accept": "application/json",
@@ -90,7 +90,7 @@ def get(url: str, bounds: Bounds) -> Iterator[Received]:
         with _Watchdog(bounds) as watchdog:
             request = httpx.Request("GET", url, headers=headers, extensions={"trace": watchdog.trace})
             with closing(_follow(request, bounds)) as response:
-                yield Received(response.status_code, _body(response, bounds), response.headers.get("Retry-After", ""))
+                yield Response(response.status_code, _body(response, bounds), response.headers.get("Retry-After", ""))
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, zlib.error) as error:
         connecting = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError))
         if bounds.seconds_left <= 0 or (isinstance(error, httpx.TimeoutException) and not connecting):
@@ -126,7 +126,9 @@ def _body(response: httpx.Response, bounds: Bounds) -> Iterator[bytes]:
     if int(response.headers.get("Content-Length", 0)) > bounds.max_bytes:
         raise Refusal(1000, too_large)
     size, chunks = 0, response.iter_raw()
-    for chunk in _inflated(chunks, encoding) if encoding in ("gzip", "x-gzip", "deflate") else chunks:
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        chunks = _inflated(chunks, encoding)
+    for chunk in chunks:
         size += len(chunk)
         if size > bounds.max_bytes:
             raise Refusal(1000, too_large)
@@ -156,7 +158,7 @@ class _Watchdog:
 
     _all: ClassVar[set["_Watchdog"]] = set()
     _lock = threading.Lock()
-    _patrol: ClassVar[threading.Thread | None] = None  # one for all, as a thread for each call is slow
+    _thread: ClassVar[threading.Thread | None] = None  # All share it, since a thread for each call is slow.
 
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
@@ -164,24 +166,29 @@ class _Watchdog:
 
     def trace(self, event: str, info: Mapping[str, Any]) -> None:
         if event == "connection.connect_tcp.complete":
-            # A copy, because starting TLS detaches the original.
+            # The socket is copied, because starting TLS detaches the original.
             self._sockets.append(info["return_value"].get_extra_info("socket").dup())
 
     @classmethod
     def _cut_the_late(cls) -> None:
         while True:
-            time.sleep(_PATROL_SECONDS)
+            time.sleep(_WATCHDOG_SECONDS)
             with cls._lock:
-                for connection in (each for dog in cls._all if dog._bounds.seconds_left <= 0 for each in dog._sockets):
-                    with suppress(OSError):
-                        connection.shutdown(socket.SHUT_RDWR)
+                for watchdog in cls._all:
+                    if watchdog._bounds.seconds_left <= 0:
+                        watchdog._cut()
+
+    def _cut(self) -> None:
+        for connection in self._sockets:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self) -> Self:
         with self._lock:
             self._all.add(self)
-            if not _Watchdog._patrol:
-                _Watchdog._patrol = threading.Thread(target=self._cut_the_late, daemon=True)
-                _Watchdog._patrol.start()
+            if not _Watchdog._thread:
+                _Watchdog._thread = threading.Thread(target=self._cut_the_late, daemon=True)
+                _Watchdog._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:

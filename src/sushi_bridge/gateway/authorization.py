@@ -34,7 +34,9 @@ class Authorization:
         config, exchange = self.config, self.exchange
         self._keep_secret(self.request.requestor_id, *(login.password for login in self.caller.logins))
         provider = exchange.provider = config.provider_named(provider_name)
-        api_key = self._take_key(config.providers[provider].api_key_from) if provider else ""
+        api_key = ""
+        if provider:  # It is taken out first, so that no refusal echoes it.
+            api_key = self._take_key(config.providers[provider].api_key_from)
         if not self.guard.is_within_rate(config, self.caller.origin):
             exchange.is_worth_keeping = False  # A flood must not push out the record.
             rate = config.server.requests_per_minute
@@ -83,7 +85,9 @@ class Authorization:
         if source == "password":
             # A login that names a client is meant for the gateway, so the provider gets the other.
             logins = sorted(self.caller.logins, key=lambda login: login.name in self.config.clients)
-            return logins[0].password if logins and not logins[0].is_digest else ""
+            if logins and not logins[0].is_digest:
+                return logins[0].password
+            return ""
         if source == "email":
             key, self.request = request.requestor_email, replace(request, requestor_email=MASK)
         elif source == "name":

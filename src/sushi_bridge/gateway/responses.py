@@ -51,7 +51,8 @@ def spool(
     sent: Iterable[Piece], recorded: Iterable[Piece], most_recorded_bytes: int, *, may_gzip: bool
 ) -> tuple[ResponseBody, RecordedAnswer]:
     """The two forms of a response differ only outside the items, so those are written once for both."""
-    output, kept = _Output(_WORTH_GZIP_BYTES if may_gzip else _IN_MEMORY_BYTES), RecordedAnswer(most_recorded_bytes)
+    output = _Output(_WORTH_GZIP_BYTES if may_gzip else _IN_MEMORY_BYTES)
+    kept = RecordedAnswer(most_recorded_bytes)
     for piece, recorded_piece in zip(sent, recorded, strict=True):
         if isinstance(piece, bytes):
             output.write(piece)

@@ -4,20 +4,19 @@ The usual call asks for the full report, with a list of metrics and a list of at
 Where that fails in a known way, the next way is tried, and what worked is noted in the provider's habits.
 """
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
-from sushi_bridge.archive.intake import Extract, take_in
+from sushi_bridge.archive.intake import take_in
 from sushi_bridge.counter import releases
 from sushi_bridge.counter.body import ReplyBody
 from sushi_bridge.counter.lists import ReportList, read_members, read_report_list
 from sushi_bridge.counter.query import SEPARATORS, report_parameters, roots
 from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.harvest.fetched import Fetched, Received
 from sushi_bridge.harvest.session import ProviderSession
-from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, Refusal, TotalsOnly
 from sushi_bridge.model.request import Query
@@ -26,7 +25,7 @@ from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Header, Member, Reply
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.store.provider_status import Habits
-from sushi_bridge.store.replies import RawReply, raw_reply
+from sushi_bridge.store.replies import raw_reply
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.catalogue import REGULAR
 from sushi_bridge.translation.plans import Plan
@@ -41,35 +40,6 @@ _LARGE_REPLY_BYTES = 2**21
 
 class NotOffered(Refusal):
     """The release, or its report, is not at the URL."""
-
-
-class Received(NamedTuple):
-    query: Query
-    extract: Extract
-    raw: RawReply
-    is_after_list: bool  # The provider's list of reports was read before this was asked for.
-
-
-@dataclass
-class Fetched:
-    """The replies of one release for one range of months."""
-
-    query: Query
-    release: Release
-    replies: list[Received] = field(default_factory=list)
-    views: set[str] = field(default_factory=set)  # that were asked for
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
-
-    @property
-    def used(self) -> set[Month]:
-        """One reply's usage does not vouch for a month that another says it leaves out."""
-        extracts = [each.extract for each in self.replies]
-        used = {month for each in extracts for month in each.used}
-        return {month for month in used if all(month in each.used or _covers(each.header, month) for each in extracts)}
-
-    def delivery(self, fetched_at: float = 0, said_of_all: Sequence[int] = ()) -> Delivery:
-        summaries = [each.extract.summary for each in self.replies]
-        return Delivery(self.id, self.query, self.release, fetched_at, summaries, frozenset(self.views), said_of_all)
 
 
 class ReleaseClient:
@@ -89,8 +59,10 @@ class ReleaseClient:
 
     @property
     def has_seen_window(self) -> bool:
-        listed = self._listed if isinstance(self._listed, dict) else {}
-        return any(window for report_id, window in listed.items() if report_id.startswith(self._job.recipe.source))
+        if not isinstance(self._listed, dict):
+            return False
+        source = self._job.recipe.source
+        return any(window for report_id, window in self._listed.items() if report_id.startswith(source))
 
     def fetch(self, months: MonthRange) -> list[Fetched]:
         """From the full report, or from the views where the provider lists only those. Raises Refusal."""
@@ -145,12 +117,21 @@ class ReleaseClient:
             needed = [views for plan in plans for views in plan.needed_views]
         else:
             plans, needed = [], [part.views for recipe in self._wanted for part in recipe.parts]
+        self._add_views(fetched, needed)
+        fetched.replies = list(self._up_to_date(fetched.replies))
+        for recipe in (plan.recipe for plan in plans if len(plan.needed_views) == len(plan.recipe.parts)):
+            # This is kept for each account, because one customer's odd rows say little of another's.
+            self._session.providers.needs_views.put((self._account_key, recipe.name), True)
+        return fetched
+
+    def _add_views(self, fetched: Fetched, needed: Sequence[tuple[str, ...]]) -> None:
+        """Adds the first view of each set that the provider offers. Raises NotOffered where no reply has come."""
         absent = NotOffered(3000, f"The provider offers no {fetched.query.source}.")
         for alternatives in dict.fromkeys(needed):
             for view in sorted(alternatives, key=lambda view: view not in self._habits.views):
                 fetched.views.add(view)
                 try:
-                    fetched.replies.append(self._view(view, months))
+                    fetched.replies.append(self._view(view, fetched.query.months))
                 except NotOffered as refusal:
                     absent = refusal
                 else:
@@ -158,11 +139,6 @@ class ReleaseClient:
                     break
         if not fetched.replies:
             raise absent
-        fetched.replies = list(self._up_to_date(fetched.replies))
-        for recipe in (plan.recipe for plan in plans if len(plan.needed_views) == len(plan.recipe.parts)):
-            # This is kept for each account, because one customer's odd rows say little of another's.
-            self._session.providers.needs_views.put((self._account_key, recipe.name), True)
-        return fetched
 
     def _up_to_date(self, replies: Sequence[Received]) -> Iterator[Received]:
         """The newest month may have been loaded between the calls, so those before its first usage are made again."""
@@ -179,8 +155,10 @@ class ReleaseClient:
         return self._full_report(Query(view, months, metrics, ("Data_Type", "Access_Method")), media)
 
     def _full_report(self, query: Query, wanted: Sequence[Recipe]) -> Received:
-        is_known_to_hide = query.source in self._habits.hiding_access_method
-        found = self._receive(replace(query, filters=REGULAR) if is_known_to_hide else query)
+        if query.source in self._habits.hiding_access_method:
+            found = self._receive(replace(query, filters=REGULAR))
+        else:
+            found = self._receive(query)
         if not _holds_the_metrics(found, wanted):
             found = self._without_lists(found, query, wanted)
         if self._untold(found, wanted) == {"Access_Method"} and found.query.filters != REGULAR:
@@ -218,9 +196,7 @@ class ReleaseClient:
     def _receive(self, query: Query, separator: str = "") -> Received:
         is_after_list = isinstance(self._listed, dict)
         reply, body = self._with_either_dates(query, separator or self._habits.separator)
-        sent = (reply.header or Header()).report_id
-        if sent not in (query.source, query.source[:2]) and (sent or (query.source[:2] == "IR" and any(reply.batches))):
-            raise Refusal(1000, f"The provider was asked for {query.source} and sent {sent or 'another report'}.")
+        _check_report_id(reply, query.source)
         named = replace(reply, header=replace(reply.header or Header(), report_id=query.source))
         with turn_to_take_in(is_large=body.size > _LARGE_REPLY_BYTES):
             extract = take_in(named, query.months, scope_of(named, query), self._job.secrets)
@@ -241,18 +217,13 @@ class ReleaseClient:
             )
 
         configured, known = self._job.settings.full_dates, self._habits.full_dates
-        form = next(each for each in (configured, known, True) if each is not None)
-        reply, body = ask(form)
+        full_dates = next(each for each in (configured, known, True) if each is not None)
+        reply, body = ask(full_dates)
         if configured is None and (3020 in reply.codes or (1000 in reply.codes and not known)):
             with unless_busy():
-                other = ask(not form)
-                exceptions.usable_header(other[0])
-                # A 1000 may have been a passing failure, and then the safer full dates are kept.
-                again = ask(True) if form and 3020 not in reply.codes else None
-                form = bool(again and 1000 not in again[0].codes) or not form
-                reply, body = again if again and form else other
+                full_dates, (reply, body) = _with_other_dates(ask, reply, were_full=full_dates)
         _check(reply)
-        self._habits.full_dates = form if configured is None else None
+        self._habits.full_dates = full_dates if configured is None else None
         return reply, body
 
     def _at_any_root(self, path: str, ask: Callable[[str], tuple[Reply, T]]) -> tuple[Reply, T]:
@@ -293,7 +264,9 @@ class ReleaseClient:
                 self._session.providers.needs_window.put(self._account_key, True)
         if isinstance(self._listed, Refusal) and self._listed.notice.number in BUSY:
             raise self._listed
-        return None if isinstance(self._listed, Refusal) else self._listed
+        if isinstance(self._listed, Refusal):
+            return None
+        return self._listed
 
     def _read_report_list(self) -> ReportList:
         status, body = self._session.get_list(self._release, f"{self._roots[0]}/reports")
@@ -306,8 +279,26 @@ class ReleaseClient:
         raise Refusal(1000, "The reply is not a list of reports.")
 
 
-def _covers(header: Header, month: Month) -> bool:
-    return (header.first_month or month) <= month and month.last_day <= (header.last_day or month.last_day)
+def _with_other_dates(
+    ask: Callable[[bool], tuple[Reply, ReplyBody]], refused: Reply, *, were_full: bool
+) -> tuple[bool, tuple[Reply, ReplyBody]]:
+    """Gives whether full dates are to be used, and the reply. Raises Refusal where the other form fails too."""
+    other = ask(not were_full)
+    exceptions.usable_header(other[0])
+    if were_full and 3020 not in refused.codes:
+        again = ask(True)  # A 1000 may have been a passing failure, and then the safer full dates are kept.
+        if 1000 not in again[0].codes:
+            return True, again
+    return not were_full, other
+
+
+def _check_report_id(reply: Reply, asked: str) -> None:
+    """A reply without a Report_ID is believed, except for an Item Report, which nothing else would tell apart."""
+    sent = (reply.header or Header()).report_id
+    if sent in (asked, asked[:2]):
+        return
+    if sent or (asked.startswith("IR") and any(reply.batches)):
+        raise Refusal(1000, f"The provider was asked for {asked} and sent {sent or 'another report'}.")
 
 
 def _check(reply: Reply) -> None:

@@ -83,7 +83,9 @@ class Attempt:
             provider_status.save(connection, job.provider, self._status)
         kept, size = {arrival.delivery.id for arrival in self.arrivals}, 0
         for fetched, window in self._fetcher.fetched:
-            for number, reply in enumerate(fetched.replies if fetched.id in kept else ()):
+            if fetched.id not in kept:
+                continue
+            for number, reply in enumerate(fetched.replies):
                 reply_id = replies.reply_id(fetched.id, number)
                 size += replies.add(connection, self._archive.database.keys, reply_id, reply.raw, window, calls, now)
         return size

@@ -63,17 +63,21 @@ class Job:
 
     @cached_property
     def credentials(self) -> Mapping[Release, Mapping[str, str]]:
-        """As query parameters."""
+        """For each release, the query parameters that name the customer and prove the right to its usage."""
         sent, member = self.requester, self.requester.member
-        own = {"customer_id": member.customer_id, "requestor_id": member.requestor_id} if member else {}
-        own = {name: value for name, value in own.items() if value}
+        own = {}
+        if member and member.customer_id:
+            own["customer_id"] = member.customer_id
+        if member and member.requestor_id:
+            own["requestor_id"] = member.requestor_id
         newer = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
         older = newer | self.config.release_5_credentials(self.provider, sent.customer_id)
         return {"5.1": newer | own, "5": older | own}
 
     def url(self, release: Release) -> str:
-        own = self.config.release_5_url(self.provider, self.requester.customer_id) if release == "5" else ""
-        return own or self.settings.url
+        if release == "5":
+            return self.config.release_5_url(self.provider, self.requester.customer_id) or self.settings.url
+        return self.settings.url
 
     @cached_property
     def secrets(self) -> list[str]:
@@ -157,7 +161,9 @@ class Job:
         """None where the configuration has changed its meaning: no key must go to a new URL, nor a withdrawn one."""
         requester = msgspec.json.decode(keys.open(harvest.credentials, harvest.id), type=Requester)
         job = cls.under(config, harvest, requester)
-        return job if job and job.scope(keys) == harvest.scope else None
+        if job and job.scope(keys) == harvest.scope:
+            return job
+        return None
 
     @classmethod
     def under(cls, config: Config, harvest: Harvest, requester: Requester) -> Self | None:
@@ -187,4 +193,6 @@ def account_of(config: Config, keys: Keys, provider: str, sent: Requester) -> Ac
 def _label(keys: Keys, customer_id: str, secrets: list[str]) -> str:
     """The customer ID. Where that is a secret too, a mark that tells one such account from another."""
     shown = mask(customer_id, secrets)
-    return shown if shown == customer_id else f"{shown} {keys.name(customer_id)[:6]}"
+    if shown == customer_id:
+        return shown
+    return f"{shown} {keys.name(customer_id)[:6]}"

@@ -73,7 +73,9 @@ class OldStore:
                 self._claim_all(job.config, job.provider, job.requester)
 
     def _claim_all(self, config: Config, provider: str, requester: Requester) -> None:
-        jobs = {self._old_scope(job): job for job in _every_job(config, provider, requester)} if self._scopes else {}
+        if not self._scopes:
+            return
+        jobs = {self._old_scope(job): job for job in _every_job(config, provider, requester)}
         scopes = self._scopes & jobs.keys()
         if not scopes:
             return

@@ -39,7 +39,7 @@ class RateLimiter:
         self._last_calls: dict[str, float] = {}  # These stand in while the store is away.
 
     @contextmanager
-    def turn(
+    def paced(
         self, service: str, interval: Callable[[], float], deadline: float, cancelled: threading.Event
     ) -> Iterator[None]:
         """The interval counts from a call's start and from its end, so the provider sees no shorter one."""
@@ -84,8 +84,10 @@ def note_too_many(connection: Connection, job: Job, refused: Harvest, now: float
     if refused.setbacks > 1:  # One account that is refused again says nothing of the others.
         return
     refusals = 1 + (connection.scalar(select(pauses.c.refusals).where(pauses.c.id == service)) or 0)
-    doubled = job.config.harvest.first_retry_seconds * 2 ** min(refusals - REFUSALS_BEFORE_PAUSE, 20)
-    seconds = min(max(doubled, refused.due_at - now), LONGEST_SERVICE_PAUSE) if refusals >= REFUSALS_BEFORE_PAUSE else 0
+    seconds = 0.0
+    if refusals >= REFUSALS_BEFORE_PAUSE:
+        doubled = job.config.harvest.first_retry_seconds * 2 ** min(refusals - REFUSALS_BEFORE_PAUSE, 20)
+        seconds = min(max(doubled, refused.due_at - now), LONGEST_SERVICE_PAUSE)
     _pause(connection, service, now + seconds, refusals, harvests.column.provider.in_(names), now)
 
 

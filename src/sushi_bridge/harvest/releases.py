@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from sushi_bridge.archive.copies import FRESH_SECONDS
 from sushi_bridge.archive.storage import Arrival, PastMonth
-from sushi_bridge.harvest.asking import Fetched, NotOffered, ReleaseClient
+from sushi_bridge.harvest.asking import NotOffered, ReleaseClient
+from sushi_bridge.harvest.fetched import Fetched
 from sushi_bridge.harvest.session import ProviderSession
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Refusal
@@ -47,8 +48,10 @@ class Fetcher:
         self.fetched: list[tuple[Fetched, MonthRange | None]] = []  # each with the window that it was judged by
 
     def members(self) -> Sequence[Member]:
-        if self._job.settings.release != "auto":
-            return (self._older if self._job.settings.release == "5" else self._newer).members()
+        if self._job.settings.release == "5":
+            return self._older.members()
+        if self._job.settings.release == "5.1":
+            return self._newer.members()
         try:
             return self._newer.members()
         except Refusal as failure:
@@ -83,8 +86,10 @@ class Fetcher:
     def _after_failure(self, failure: Refusal) -> list[Arrival]:
         is_absent = isinstance(failure, NotOffered)
         if any(past.release == "5.1" for past in self._history):
+            if not is_absent:
+                raise failure
             words = "Release 5.1 has given this report before, and does not now."
-            raise Refusal.of(replace(failure.notice, number=1000).led_by(words)) if is_absent else failure
+            raise Refusal.of(replace(failure.notice, number=1000).led_by(words))
         if failure.notice.number in BUSY:
             raise failure
         if not is_absent and self._providers.release_5_failures.get(self._service_key):
@@ -109,7 +114,8 @@ class Fetcher:
         missing = _FELL_BACK
         if isinstance(failure, NotOffered):
             since = self._status.absent_since[source] = min(self._status.absent_since.get(source, now), now)
-            missing = "" if now - since >= ABSENT_SECONDS else missing
+            if now - since >= ABSENT_SECONDS:
+                missing = ""
         elif not any(each.used for each in older):
             raise failure
         evidence = [(each, replace(own, missing=missing)) for each, own in self._evidence(older)]
@@ -121,9 +127,10 @@ class Fetcher:
         used = [month for each, _ in evidence for month in each.used] + self._past_usage("5.1")
         months = self._job.months
         earlier = MonthRange(months.first, min([months.last, *(month.plus(-1) for month in used)]))
-        older = self._ask_older(earlier, by_views=any(each.views for each in newer)) if earlier else []
-        is_alive = any(each.used for each in older or [])
-        believed = [_believed(arrival) for arrival in self._arrivals(self._evidence(older or [])) if is_alive]
+        older = self._ask_older(earlier, by_views=any(each.views for each in newer))
+        believed = list(map(_believed, self._arrivals(self._evidence(older or []))))
+        if not any(each.used for each in older or []):
+            believed = []  # A retired Release 5 sends empty reports for ever.
         taken = {month for arrival in believed for month in arrival.verdicts}
         only_older = [*taken, *(month for month in self._past_usage("5") if month in earlier or month < earlier.first)]
         evidence = [(each, replace(own, release_5_until=max(only_older, default=None))) for each, own in evidence]
@@ -135,12 +142,14 @@ class Fetcher:
         """None where Release 5 fails, which is remembered for a day."""
         failures = self._providers.release_5_failures
         absence_key = (*self._service_key, "views") if by_views else self._service_key
-        if failures.get(absence_key):
+        if not months or failures.get(absence_key):
             return []
         if failures.get(self._account_key):
             return None
         try:
-            return _full_or_views(self._older, months) if by_views else self._older.fetch(months)
+            if by_views:
+                return _full_or_views(self._older, months)
+            return self._older.fetch(months)
         except NotOffered:
             failures.put(absence_key, True)
             return []
@@ -179,8 +188,12 @@ class Fetcher:
             status.list_failing_since = 0
             return None, ""
         goes_on = status.list_failing_since and 0 <= now - status.list_failed_at <= _LIST_FAILURE_GAP
-        status.list_failing_since, status.list_failed_at = status.list_failing_since if goes_on else now, now
-        return None, "" if now - status.list_failing_since >= LIST_FAILURE_SECONDS else _NO_WINDOW
+        if not goes_on:
+            status.list_failing_since = now
+        status.list_failed_at = now
+        if now - status.list_failing_since >= LIST_FAILURE_SECONDS:
+            return None, ""
+        return None, _NO_WINDOW
 
     def _evidence(self, fetched: Sequence[Fetched]) -> list[tuple[Fetched, Evidence]]:
         """What the replies and the archive show, without the window."""

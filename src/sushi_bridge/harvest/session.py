@@ -78,13 +78,13 @@ class ProviderSession:
     @contextmanager
     def _call(
         self, release: Release, url: str, parameters: Parameters, separator: str
-    ) -> Iterator[tuple[transport.Received, Callable[[int, str], None]]]:
+    ) -> Iterator[tuple[transport.Response, Callable[[int, str], None]]]:
         """Gives the response, and a function that records its size and its excerpt."""
         job = self.job
         sent = dict(chain(job.credentials[release].items(), parameters.items()))
         shown = {name: MASK if value in job.secrets else value for name, value in sent.items()}
         service = job.config.service(job.provider)
-        with self.providers.rate_limiter.turn(service, self._interval, self.deadline, self.cancelled):
+        with self.providers.rate_limiter.paced(service, self._interval, self.deadline, self.cancelled):
             start = time.monotonic()
             call = partial(ProviderCall, with_query(url, shown, separator), self.providers.clock())
 
@@ -129,4 +129,6 @@ class ProviderSession:
     def _excerpt(self, start: bytes, size: int) -> str:
         text = mask(as_text(start), self.job.secrets)
         room = self._excerpt_bytes - limits.EXCERPT_BYTES
-        return text if size <= len(start) else f"{text[: max(0, len(text) - room)]}..."
+        if size <= len(start):
+            return text
+        return f"{text[: max(0, len(text) - room)]}..."

@@ -58,12 +58,13 @@ class ReportRequest:
 
     def without(self, secrets: Sequence[str]) -> "ReportRequest":
         """For the record. A client may put a secret anywhere in Requestor, so none of that is kept."""
+        release = self.release
+        if not (release.isdecimal() and len(release) == 1):  # One digit stays, since it chooses the answer's form.
+            release = mask(release, secrets)
         return replace(
             self,
             report=mask(self.report, secrets),
-            release=self.release
-            if self.release.isdecimal() and len(self.release) == 1
-            else mask(self.release, secrets),
+            release=release,
             customer_id=mask(self.customer_id, secrets),
             customer_name=mask(self.customer_name, secrets),
             requestor_id=self.requestor_id and MASK,

@@ -42,10 +42,10 @@ def natural_order(text: str) -> str:
 def mask(text: str, secrets: Iterable[str]) -> str:
     """Hide each secret, also where it is quoted as part of a URL or of JSON."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        if not may_occur(secret, text):  # the pattern is slow to build
+        if not may_occur(secret, text):  # The pattern is slow to build.
             continue
         pattern = "".join(map(_spellings, re.sub(r"\\+", r"\\", secret)))
-        if len(secret) < SHORT_SECRET:  # as a whole word only, or the ID "1" would blot out dates
+        if len(secret) < SHORT_SECRET:  # It must be a whole word, or the ID "1" would blot out dates.
             pattern = rf"(?:(?<![\w-])|(?<=%3[dD])){pattern}(?![\w-])"
         text = re.sub(pattern, MASK, text)
     return text
@@ -64,13 +64,15 @@ def distinctive(secrets: Iterable[str]) -> list[str]:
 def may_occur(secret: str, body: str | bytes | bytearray) -> bool:
     """A quick test, by the part of the secret that no quoting changes."""
     part: str = max(re.findall(r"[A-Za-z0-9]*", secret), key=len)
-    return part in body if isinstance(body, str) else body.rfind(part.encode()) >= 0  # rfind is twice as fast here
+    if isinstance(body, str):
+        return part in body
+    return body.rfind(part.encode()) >= 0  # On JSON, rfind is twice as fast as find.
 
 
 def _spellings(character: str) -> str:
     if character.isascii() and character.isalnum():
         return character
-    if character == "\\":  # a whole run at once, or the ways to match it would multiply
+    if character == "\\":  # A whole run is matched at once, or the ways to match it would multiply.
         return r"(?:\\|(?i:%(?:25)?5c))++"
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     in_json = "".join(rf"\\{{1,4}}u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())

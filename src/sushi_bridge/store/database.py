@@ -44,7 +44,7 @@ class Database:
         self._state_dir = state_dir
         self._file = None if url else state_dir / _FILE_NAME
         self._engine = engines.sqlite_engine(self._file) if self._file else engines.postgresql_engine(url)
-        self._writer = threading.Lock()  # quicker and fairer than the database's own waiting
+        self._writer = threading.Lock()  # It is quicker and fairer than the database's own waiting
         self._keys: Keys | None = None
         self._trouble = ""
         self._paused_until = self._full_until = self._writing_since = 0.0

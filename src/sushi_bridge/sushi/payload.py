@@ -39,11 +39,15 @@ _MISO_METRICS = {"search_reg": "count", "search_fed": ""}
 def write_report(
     report: Report, request: ReportRequest, report_id: str, created: str, profiles: frozenset[Profile]
 ) -> Iterator[Piece]:
-    id_types = ID_TYPES | ({"isbn": "Print_ISBN"} if Profile.CORAL in profiles else {})
+    id_types, renamed, consortium = ID_TYPES, {}, ""
+    if Profile.CORAL in profiles:
+        id_types = ID_TYPES | {"isbn": "Print_ISBN"}
+    if Profile.MISO in profiles and request.release != "4":
+        renamed = _MISO_METRICS
+    if report.consortium:
+        names = element("Code", request.customer_id) + element("WellKnownName", report.consortium)
+        consortium = f"<Consortium>{names}</Consortium>"
     heads = _Heads(id_types, needs_identifier=request.release != "4")
-    renamed = _MISO_METRICS if Profile.MISO in profiles and request.release != "4" else {}
-    names = element("Code", request.customer_id) + element("WellKnownName", report.consortium)
-    consortium = f"<Consortium>{names}</Consortium>" if report.consortium else ""
     yield (
         f'<Report xmlns="{COUNTER}" Created="{created}" ID="{escape(report_id)}" Version="{escape(request.release)}"'
         f' Name="{escape(request.report)}" Title="{escape(report.title)}">'

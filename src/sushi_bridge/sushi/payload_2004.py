@@ -53,10 +53,8 @@ def _item(line: Line) -> tuple[bytes, bytes]:
     item = line.item
     name, attributes = b"totals", {"platform": item.platform}
     if line.data_type != "Platform":
-        name, attributes = (
-            line.data_type.lower().encode(),
-            {"name": item.name, "publisher": item.publisher, **attributes},
-        )
-    if line.data_type == "Journal":  # even when empty: MISO crashes without them
+        name = line.data_type.lower().encode()
+        attributes = {"name": item.name, "publisher": item.publisher, **attributes}
+    if line.data_type == "Journal":  # MISO crashes without these, so they are written even when empty.
         attributes |= {"print_issn": item.print_issn, "online_issn": item.online_issn}
     return name, "".join([f' {key}="{escape_clean(value)}"' for key, value in attributes.items()]).encode()

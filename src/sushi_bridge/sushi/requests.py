@@ -21,7 +21,9 @@ class Dialect:
 
     @property
     def content_type(self) -> str:
-        return f"{'text/xml' if self.soap == SOAP_11 else 'application/soap+xml'}; charset=utf-8"
+        if self.soap == SOAP_11:
+            return "text/xml; charset=utf-8"
+        return "application/soap+xml; charset=utf-8"
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,10 @@ def read_call(body: bytes, charset: str = "") -> Call:
         raise Unreadable("The message is not a SOAP 1.1 or 1.2 Envelope.")
     operation = find(envelope, "Body", "GetReport")
     parent = find(envelope, "Body") if operation is None else operation
-    parts = () if parent is None else parent.iterchildren("{*}ReportRequest", "{*}messagePart")
-    element = next(iter(parts), None)
-    if element is None:
+    parts = _children(parent, "ReportRequest", "messagePart")
+    if not parts:
         raise Unreadable("The SOAP Body holds no ReportRequest.", soap)
+    element = parts[0]
 
     old = next((uri for uri in map(namespace, element.iter()) if uri in VERSIONED_SUSHI), None)
     request = read_request(element, before_sushi_16=bool(old))
@@ -58,10 +60,11 @@ def read_call(body: bytes, charset: str = "") -> Call:
 def read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:
     definition = find(element, "ReportDefinition")
     filters = find(definition, "Filters")
-    options = [] if filters is None else filters.iterchildren("{*}Filter", "{*}ReportAttribute")
+    options = _children(filters, "Filter", "ReportAttribute")
+    usual_release = "2" if before_sushi_16 else "4"
     return ReportRequest(
         report=attribute(definition, "Name"),
-        release=plain_release(attribute(definition, "Release") or ("2" if before_sushi_16 else "4")),
+        release=plain_release(attribute(definition, "Release") or usual_release),
         begin=text(filters, "UsageDateRange", "Begin"),
         end=text(filters, "UsageDateRange", "End"),
         customer_id=text(element, "CustomerReference", "ID"),
@@ -73,6 +76,12 @@ def read_request(element: Element, *, before_sushi_16: bool) -> ReportRequest:
         options=tuple(Option(local_name(each), attribute(each, "Name"), text(each)) for each in options),
         before_sushi_16=before_sushi_16,
     )
+
+
+def _children(parent: Element | None, *names: str) -> list[Element]:
+    if parent is None:
+        return []
+    return list(parent.iterchildren(*(f"{{*}}{name}" for name in names)))
 
 
 def plain_release(release: str) -> str:

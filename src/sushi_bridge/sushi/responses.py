@@ -24,7 +24,8 @@ from sushi_bridge.sushi.requests import Dialect
 _Written = TypeVar("_Written", bound=Piece)
 
 _END_ENVELOPE = "</soap:Body></soap:Envelope>\n"
-# Table F.1 of the Release 5 Code. Not the default, because CORAL takes anything but Error for success.
+# These are from table F.1 of the Release 5 Code. They are not the default, since
+# CORAL takes anything but Error for success.
 _STANDARD_SEVERITIES = dict.fromkeys((1000, 1010, 1020, 1030), "Fatal") | dict.fromkeys((1011, 3032, 3040), "Warning")
 _URI_CHARACTER = r"(?:[\w.~!$&'()*+,;=:@/?-]|%[0-9a-f]{2})"
 _HTTP_URI = re.compile(
@@ -41,14 +42,19 @@ def _start_envelope(soap: str, exchange_id: str = "") -> str:
 
 def write_response(answer: Answer, dialect: Dialect, now: datetime) -> Iterator[bytes]:
     for piece in response_pieces(answer, dialect, now):
-        yield from [piece] if isinstance(piece, bytes) else (text for text, _ in piece)
+        if isinstance(piece, bytes):
+            yield piece
+        else:
+            yield from (text for text, _ in piece)
 
 
 def response_pieces(answer: Answer, dialect: Dialect, now: datetime, exchange_id: str = "") -> Iterator[Piece]:
     """The items are not written unless their pieces are read."""
     request, report = answer.request, answer.report
     response_id = request.id or exchange_id or str(uuid.uuid4())
-    created = stamp(datetime.fromtimestamp(report.fetched_at, UTC) if report and report.fetched_at else now)
+    created = stamp(now)
+    if report and report.fetched_at:
+        created = stamp(datetime.fromtimestamp(report.fetched_at, UTC))
     if not report:
         written = None
     elif payload_2004.applies_to(request):
@@ -69,12 +75,13 @@ def write_envelope(
     """The answer's exceptions and echo, around a report that is already written."""
     request, created = answer.request, stamp(now)
     response_id = response_id or request.id or str(uuid.uuid4())
-    exceptions = "".join(
-        _exception(notice, _severity(notice, answer) if report is None else "Warning", created, dialect.sushi)
-        for notice in answer.notices
-    )
-    # No space around the wrapper's child: PHP takes it as the result only if it is the only node.
-    start_rpc, end_rpc = (f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>") if dialect.rpc else ("", "")
+    exceptions = ""
+    for notice in answer.notices:
+        severity = _severity(notice, answer, has_report=report is not None)
+        exceptions += _exception(notice, severity, created, dialect.sushi)
+    start_rpc = end_rpc = ""
+    if dialect.rpc:  # The wrapper holds no white space, because PHP takes its child only if that is the only node.
+        start_rpc, end_rpc = f'<GetReportResponse xmlns="{SERVICE}">', "</GetReportResponse>"
     yield (
         f"{_start_envelope(dialect.soap, exchange_id)}{start_rpc}"
         f'<ReportResponse xmlns="{dialect.message}" Created="{created}" ID="{escape(response_id)}">\n'
@@ -99,31 +106,33 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
 
 
-def _severity(notice: Notice, answer: Answer) -> str:
-    return _STANDARD_SEVERITIES.get(notice.number, "Error") if Profile.STANDARD in answer.profiles else "Error"
+def _severity(notice: Notice, answer: Answer, *, has_report: bool) -> str:
+    if has_report:
+        return "Warning"
+    if Profile.STANDARD in answer.profiles:
+        return _STANDARD_SEVERITIES.get(notice.number, "Error")
+    return "Error"
 
 
 def _exception(notice: Notice, severity: str, created: str, sushi: str) -> str:
     data = notice.data
     if len(data) > limits.DATA_CHARACTERS:
         data = data[: limits.DATA_CHARACTERS] + "..."
-    if not notice.queued:  # pycounter asks again for as long as it sees these words
+    if not notice.queued:  # pycounter asks again for as long as it sees these words.
         data = data.replace("Report Queued", "Report queued")
-    return (
-        f'<Exception xmlns="{sushi}" Created="{created}"><Number>{notice.number}</Number>'
-        f"<Severity>{severity}</Severity>{element('Message', notice.message)}"
-        f"{element('HelpUrl', notice.help_url) if _HTTP_URI.fullmatch(notice.help_url) else ''}"
-        f"{element('Data', data) if data else ''}</Exception>\n"
-    )
+    content = f"<Number>{notice.number}</Number><Severity>{severity}</Severity>{element('Message', notice.message)}"
+    if _HTTP_URI.fullmatch(notice.help_url):
+        content += element("HelpUrl", notice.help_url)
+    if data:
+        content += element("Data", data)
+    return f'<Exception xmlns="{sushi}" Created="{created}">{content}</Exception>\n'
 
 
 def _echo(request: ReportRequest, sushi: str) -> str:
-    is_sushi_17 = request.release == "4" and not request.before_sushi_16  # no earlier schema has options
-    options = "".join(
-        f'<{option.element} Name="{escape(option.name)}">{escape(option.value)}</{option.element}>'
-        for option in sorted(request.options, key=lambda option: option.element)
-        if is_sushi_17
-    )
+    options = ""
+    if request.release == "4" and not request.before_sushi_16:  # No schema before SUSHI 1.7 has options.
+        for option in sorted(request.options, key=lambda option: option.element):
+            options += f'<{option.element} Name="{escape(option.name)}">{escape(option.value)}</{option.element}>'
     # The schema demands both dates, so one that could not be read is echoed as 0001-01-01.
     return (
         f'<Requestor xmlns="{sushi}">{element("ID", request.requestor_id)}'
@@ -137,7 +146,7 @@ def _echo(request: ReportRequest, sushi: str) -> str:
 
 
 def fault_status(soap: str) -> int:
-    """For the client's fault, as each version's HTTP binding demands."""
+    """The status of a fault that the client caused, as each version's HTTP binding demands."""
     return 500 if soap == SOAP_11 else 400
 
 
@@ -146,8 +155,9 @@ def write_fault(reason: str, soap: str, *, by_client: bool = True, exchange_id: 
         code = "Client" if by_client else "Server"
         fault = f"<faultcode>soap:{code}</faultcode>{element('faultstring', reason)}"
     else:
+        code = "Sender" if by_client else "Receiver"
         fault = (
-            f"<soap:Code><soap:Value>soap:{'Sender' if by_client else 'Receiver'}</soap:Value></soap:Code>"
+            f"<soap:Code><soap:Value>soap:{code}</soap:Value></soap:Code>"
             f'<soap:Reason><soap:Text xml:lang="en">{escape(reason)}</soap:Text></soap:Reason>'
         )
     return f"{_start_envelope(soap, exchange_id)}<soap:Fault>{fault}</soap:Fault>{_END_ENVELOPE}".encode()

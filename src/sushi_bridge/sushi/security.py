@@ -15,10 +15,12 @@ _SHOWN_TEXT = {"Begin", "End", "Filter", "ReportAttribute", "Created", "Expires"
 
 
 def read_login(envelope: Element) -> Login | None:
-    """In any letter case, since CORAL writes usernameToken."""
+    """Names are read in any letter case, since CORAL writes usernameToken."""
     header = find(envelope, "Header")
-    tokens = () if header is None else (each for each in header.iter() if local_name(each).lower() == "usernametoken")
-    if (token := next(iter(tokens), None)) is None:
+    if header is None:
+        return None
+    token = next((each for each in header.iter() if local_name(each).lower() == "usernametoken"), None)
+    if token is None:
         return None
     parts = {local_name(part).lower(): part for part in token}
     name, password, nonce, created = (text(parts.get(key)) for key in ("username", "password", "nonce", "created"))
@@ -28,7 +30,7 @@ def read_login(envelope: Element) -> Login | None:
 
 def masked_request(body: bytes, secrets: Sequence[str], charset: str = "") -> bytes:
     """Of a request that cannot be parsed only the element names are kept, as nothing tells where its secrets are."""
-    if len(body) > _KEPT_BYTES:  # masking would take long, and real requests are a sixteenth of this
+    if len(body) > _KEPT_BYTES:  # Masking would take long, and real requests are a sixteenth of this size.
         return f"<!-- {len(body)} bytes, too large to keep -->".encode()
     try:
         envelope = parse(body, charset)

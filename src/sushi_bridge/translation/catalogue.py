@@ -119,7 +119,7 @@ def find_recipe(
         raise Refusal(3000, f'"{request.report}" cannot be made. {reason or f"The reports offered are {names}."}')
     for releases, recipe in named:
         if _definitions(request, recipe) in releases:
-            return _for_archive(recipe, archive_until, archive_hint) if recipe.archive_only else recipe
+            return _with_archive_years(recipe, archive_until, archive_hint)
     ask_for = " or ".join(dict.fromkeys(release for releases, _ in named for release in releases))
     raise Refusal(3010, f'{named[0][1].name} is not offered in Release "{request.release}"; ask for {ask_for}.')
 
@@ -129,7 +129,7 @@ def recipes_of(source: str, own: Sequence[Recipe], archive_until: int) -> list[R
     found: dict[str, Recipe] = {}
     for recipe in (*own, *(recipe for _, recipe in RECIPES)):
         if recipe.source == source and not recipe.by_member and (archive_until or not recipe.archive_only):
-            found.setdefault(recipe.name, _for_archive(recipe, archive_until, "") if recipe.archive_only else recipe)
+            found.setdefault(recipe.name, _with_archive_years(recipe, archive_until, ""))
     return list(found.values())
 
 
@@ -137,13 +137,17 @@ def _definitions(request: ReportRequest, recipe: Recipe) -> str:
     """The release whose recipe applies. Releases 1 and 2 borrow Release 3's."""
     if request.release not in ("1", "2"):
         return request.release
-    if recipe.by_year and request.before_sushi_16:  # that payload has no place for a year
+    if recipe.by_year and request.before_sushi_16:  # That payload has no place for a year.
         return ""
     # The book reports had their own Code, whose Release 1 went with the journals' Release 3.
-    return "3" if request.release == "2" or request.before_sushi_16 or recipe.name.startswith("BR") else ""
+    if request.release == "2" or request.before_sushi_16 or recipe.name.startswith("BR"):
+        return "3"
+    return ""
 
 
-def _for_archive(recipe: Recipe, until: int, hint: str) -> Recipe:
+def _with_archive_years(recipe: Recipe, until: int, hint: str) -> Recipe:
+    if not recipe.archive_only:
+        return recipe
     if not until:
         raise Refusal(3000, f"{recipe.name} needs the last year of the provider's archive: {hint}.")
     years = _years_until(until)

@@ -11,8 +11,9 @@ from sushi_bridge.model.usage import Answer, Member
 
 
 def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], withheld: int = 0) -> Answer:
-    gaps = [f"Left out: {withheld} of the members, which the gateway does not allow this client."] if withheld else []
-    remarks = []
+    gaps, remarks = [], []
+    if withheld:
+        gaps.append(f"Left out: {withheld} of the members, which the gateway does not allow this client.")
     for member, answer in answers:
         for notice in answer.notices:
             words = f"Member {_named(member)}: {notice}"
@@ -25,7 +26,9 @@ def combine(request: ReportRequest, answers: Sequence[tuple[Member, Answer]], wi
     if not reports:
         numbers = {answer.notices[0].number for _, answer in answers}
         data = " ".join(gaps) or f"None of the {len(answers)} members has usage."
-        return Answer(request, [Notice(numbers.pop() if len(numbers) == 1 and not withheld else 3040, data)])
+        if len(numbers) == 1 and not withheld:
+            return Answer(request, [Notice(numbers.pop(), data)])
+        return Answer(request, [Notice(3040, data)])
     customers = [
         replace(customer, name=member.name or customer.name) for member, each in reports for customer in each.customers
     ]
@@ -46,7 +49,7 @@ def _named(member: Member) -> str:
 
 
 def _packed(sentences: Iterable[str]) -> Iterator[str]:
-    """Into as few texts as fit the limit on Data, which would otherwise cut off members' names."""
+    """Packs sentences into as few texts as fit the limit on Data, which would otherwise cut off members' names."""
     text = ""
     for sentence in sentences:
         if text and len(text) + len(sentence) >= limits.DATA_CHARACTERS:

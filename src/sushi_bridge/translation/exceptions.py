@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from sushi_bridge.model.months import Month, MonthState, Verdict, name_months
-from sushi_bridge.model.notices import BY_STATUS, Notice, ProviderException, Refusal
+from sushi_bridge.model.notices import BY_STATUS, INCOMPLETE, Notice, ProviderException, Refusal
 from sushi_bridge.model.usage import Header, Reply
 
 FINAL = {1000, 1010, 1011, 1020, 1030, 2000, 2010, 2011, 2020, 2030, 3000, 3010, 3020}
@@ -55,7 +55,7 @@ def usable_header(reply: Reply) -> Header:
     if reply.status == 403 and reply.is_web_page:
         raise Refusal(1000, _FIREWALL)
     status = reply.status
-    if status == 200 and not reply.header:  # web frameworks send {"code": 401} under any status
+    if status == 200 and not reply.header:  # Web frameworks send {"code": 401} under any status.
         status = next((code for code in codes if code and 400 <= code <= 599), 200)
     if status != 200 and (status == 202 or not codes & (ABOUT_USAGE | ABOUT_PARAMETERS)):
         unknown = status != 202 and any(each.code and _is_unknown(each) for each in reply.exceptions)
@@ -91,8 +91,10 @@ def warnings(
         if exception.code != 0 and (_is_custom(exception) or _is_unknown(exception)):
             number = exception.code if exception.code and _is_custom(exception) else 1
             notices.append(_quoting(number, [], [exception]))
-    for number in (3031, 3032, 3040):
-        own_words = [*_describe(number, verdicts), *(gaps if number == 3040 else [])]
+    for number in INCOMPLETE:
+        own_words = _describe(number, verdicts)
+        if number == 3040:
+            own_words += gaps
         said = [each for each in exceptions if each.code == number]
         if own_words or said:
             notices.append(_quoting(number, own_words, said))
@@ -105,20 +107,23 @@ def why_empty(
     """The one notice that stands in for a report without items. 3030 needs every doubt to be absent."""
     if any(map(_is_unknown, exceptions)):
         return _quoting(1000, ["There is no report."], exceptions)
-    unknown = [number for number in (3031, 3032, 3040) if _describe(number, verdicts)]
+    unknown = [number for number in INCOMPLETE if _describe(number, verdicts)]
     is_partial = any(verdict.state is MonthState.PARTIAL for verdict in verdicts.values())
     if gaps or is_partial or any(each.code == 3040 for each in exceptions):
         number, described = 3040, unknown
     else:
-        number, described = (unknown[0] if unknown else 3030), list(_LABELS)
-    return _quoting(number, [*gaps, *(text for each in described for text in _describe(each, verdicts))], exceptions)
+        number, described = min(unknown, default=3030), list(_LABELS)
+    months = [text for each in described for text in _describe(each, verdicts)]
+    return _quoting(number, [*gaps, *months], exceptions)
 
 
 def describe_months(verdicts: Mapping[Month, Verdict]) -> list[str]:
     empty = {month: verdict for month, verdict in verdicts.items() if not verdict.state.has_usage}
     used = verdicts.keys() - empty.keys()
     described = [text for number in _LABELS for text in _describe(number, empty)]
-    return [f"With usage: {name_months(used)}.", *described] if used else described
+    if used:
+        described.insert(0, f"With usage: {name_months(used)}.")
+    return described
 
 
 def _describe(number: int, verdicts: Mapping[Month, Verdict]) -> list[str]:

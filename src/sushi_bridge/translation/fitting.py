@@ -15,7 +15,9 @@ def known_client(request: ReportRequest, user_agent: str) -> frozenset[Profile]:
     """The profile of a client that makes itself known."""
     if request.is_from_coral:
         return frozenset([Profile.CORAL])
-    return frozenset([Profile.PYCOUNTER] if "pycounter/" in user_agent.lower() else [])
+    if "pycounter/" in user_agent.lower():
+        return frozenset([Profile.PYCOUNTER])
+    return frozenset()
 
 
 def fit_to_client(answer: Answer) -> Answer:
@@ -28,8 +30,10 @@ def fit_to_client(answer: Answer) -> Answer:
         reason = "The report is incomplete, and this client takes no warnings."
     elif gaps and misreading and _omits_counts(answer.report, len(answer.request.months())):
         reason = f"The report is incomplete, and {misreading} 0 for what it lacks."
+    elif takes_no_warnings:
+        return replace(answer, notices=[])
     else:
-        return replace(answer, notices=[]) if takes_no_warnings else answer
+        return answer
     error = replace(gaps[0], data=" ".join([reason, *(gap.data for gap in gaps)]))
     return replace(answer, notices=[error], report=None)
 

@@ -85,7 +85,9 @@ class Plan:
 
     def figures(self, month: Month) -> Figures:
         totals, checksums = Counter[str](), Counter[Route]()
-        for reading in [] if self.refusal else self.readings:
+        if self.refusal:
+            return Figures({}, {})
+        for reading in self.readings:
             column = reading.delivery.months.index(month)
             for route in reading.routes:
                 totals[route.metric] += reading.summary.totals[route.kind][column]
@@ -147,9 +149,10 @@ def _read_reply(recipe: Recipe, delivery: Delivery, number: int) -> Reading:
         for place, kind in enumerate(summary.kinds):
             if not any(summary.totals[place]):
                 continue
-            for data_type, metric in [] if kind.is_lost else selection.targets(kind.attributes, kind.metric):
-                year = selection.year(kind.yop) if recipe.by_year else ""
-                reading.routes.append(Route(place, metric, data_type, year))
+            if not kind.is_lost:
+                for data_type, metric in selection.targets(kind.attributes, kind.metric):
+                    year = selection.year(kind.yop) if recipe.by_year else ""
+                    reading.routes.append(Route(place, metric, data_type, year))
             doubted = selection.doubts(kind.attributes, kind.metric, is_lost=kind.is_lost)
             reading.doubts += [Route(place, metric) for metric in doubted]
         selection.finish()

@@ -140,7 +140,9 @@ class Selection:
             return Test.PASSES if "" in allowed else Test.UNTOLD
         if possible <= folded(allowed):
             return Test.PASSES
-        return Test.FAILS if possible.isdisjoint(folded(allowed)) else Test.UNTOLD
+        if possible.isdisjoint(folded(allowed)):
+            return Test.FAILS
+        return Test.UNTOLD
 
     def year(self, stated: str) -> str:
         if stated.strip():

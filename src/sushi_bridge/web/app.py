@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def create_app(console: Console) -> Flask:
     gateway = console.gateway
     app = Flask(__name__, static_folder=None)
-    app.url_map.merge_slashes = False  # its redirect is an HTML page
+    app.url_map.merge_slashes = False  # Its redirect would be an HTML page.
     add_console(app, console)
 
     @app.get("/console")

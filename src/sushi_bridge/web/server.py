@@ -17,14 +17,14 @@ from waitress.task import ThreadedTaskDispatcher
 from sushi_bridge.model import limits
 from sushi_bridge.web.channel import Channel, Terms, open_channel
 
-_THREADS = limits.WAITING_REQUESTS + 16  # most of them only wait for providers
+_THREADS = limits.WAITING_REQUESTS + 16  # Most of them only wait for providers.
 # Both count from the signal, and leave time for the rest within the ten seconds that a container is given to stop.
 _HURRY_AFTER_SECONDS = 4
 _DRAIN_SECONDS = 7.5
 
 
 class _Threads(ThreadedTaskDispatcher):
-    """Started as they are needed: hundreds that take turns cost memory, and keep the processor's caches cold."""
+    """Threads start as they are needed, since hundreds of idle ones cost memory and time."""
 
     def __init__(self, most: int) -> None:
         super().__init__()
@@ -65,12 +65,13 @@ class Server:
             url_scheme=scheme,
             ident="sushi-bridge",
             _dispatcher=_Threads(threads),
-            connection_limit=2 * limits.CONNECTIONS,  # never reached: _close_the_slow makes room
-            channel_timeout=2**31,  # likewise
-            clear_untrusted_proxy_headers=False,  # access/origin.py must see them
+            # These two limits are never reached, because _close_the_slow acts first.
+            connection_limit=2 * limits.CONNECTIONS,
+            channel_timeout=2**31,
+            clear_untrusted_proxy_headers=False,  # access/origin.py must see them.
             log_socket_errors=False,
             max_request_header_size=2**16,
-            # Above the gateway's own limit, so that a request somewhat too large still gets a Fault.
+            # This is above the gateway's own limit, so that a request somewhat too large still gets a Fault.
             max_request_body_size=8 * limits.REQUEST_BYTES,
         )
         cast(Any, self._server).channel_class = partial(open_channel, terms)
@@ -107,7 +108,7 @@ class Server:
         while self._running:
             wasyncore.loop(timeout=1, use_poll=True, map=self._sockets, count=1)
             if not self._accepting and self._server.accepting:
-                wasyncore.dispatcher.close(self._server)  # only the listener
+                wasyncore.dispatcher.close(self._server)  # This closes only the listener.
             now = time.monotonic()
             if now > looked_at + 0.5 or len(self._server.active_channels) > limits.CONNECTIONS:
                 looked_at = now
@@ -123,8 +124,10 @@ class Server:
                 channel.handle_close()
         idle = [channel for channel in self._channels if not channel.requests]
         if idle and len(self._channels) > limits.CONNECTIONS:
-            crowd = Counter(channel.addr[0] for channel in idle)
-            min(idle, key=lambda channel: (-crowd[channel.addr[0]], channel.moved_at)).handle_close()
+            # The address with the most idle connections loses the one that has been idle longest.
+            by_address = Counter(channel.addr[0] for channel in idle)
+            chosen = min(idle, key=lambda channel: (-by_address[channel.addr[0]], channel.moved_at))
+            chosen.handle_close()
 
     def _drain(self, deadline: float) -> None:
         while time.monotonic() < deadline and any(each.requests or each.total_outbufs_len for each in self._channels):

@@ -11,7 +11,7 @@ from spyne.model.primitive import NonNegativeInteger
 
 from sushi_bridge.sushi.namespaces import COUNTER, SUSHI, SUSHI_10, SUSHI_COUNTER, XSD
 
-Model = Any  # spyne has no type annotations
+Model = Any  # spyne has no type annotations.
 
 
 class Edition(StrEnum):

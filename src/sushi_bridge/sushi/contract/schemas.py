@@ -32,7 +32,7 @@ class Schema:
             made = {"counter.xsd": made["counter.xsd"], **documents.schemas(Edition.SUSHI_10, as_files=False)}
         self._sources = [_with_roots(source).replace(ns.SUSHI_10.encode(), sushi.encode()) for source in made.values()]
         self._quick = _compile(self._sources)
-        self._lock = threading.Lock()  # a compiled schema has one error log
+        self._lock = threading.Lock()  # A compiled schema has only one error log.
         self.roots = {
             f"{{{source.get('targetNamespace')}}}{element.get('name')}"
             for source in map(etree.fromstring, self._sources)
@@ -41,7 +41,7 @@ class Schema:
 
     @cached_property
     def _thorough(self) -> Any:
-        from xmlschema import XMLSchema  # slow to load, and a valid message never needs it
+        from xmlschema import XMLSchema  # It is slow to load, and a valid message never needs it.
 
         return XMLSchema([source.decode() for source in reversed(self._sources)], allow="none")
 
@@ -53,7 +53,7 @@ class Schema:
             prefixes = {prefix or "": uri for prefix, uri in element.nsmap.items()}
             try:
                 return [_explain(error, element) for error in self._thorough.iter_errors(element, namespaces=prefixes)]
-            except KeyError as error:  # xmlschema raises this one, where it yields all others
+            except KeyError as error:  # xmlschema raises this error, while it yields all others.
                 return [(element, f"an xsi:type inside it is unknown: {error.args[0]}")]
 
 
