@@ -1,19 +1,22 @@
-"""A consortium's month: each member asks each provider for two reports, at the default pace of one call a second.
+"""A consortium's month: each member asks each provider for six reports, at the default pace of one call a second.
 
-A tenth of the first calls are busy, queued, slow or wrongly empty, and the gateway is killed half-way. The ERM asks
-once. On the next day, which is a restart with a shifted clock, it asks again for what it did not get.
+A tenth of the first calls go wrong, and the gateway is killed half-way. The ERM asks once. On the next day, which is a
+restart with a shifted clock, it asks again for what it did not get.
 """
 
 import http.client
+import logging
 import random
 import re
 import sys
 import threading
 import time
+import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import cycle
 from pathlib import Path
 
 from lxml import etree
@@ -23,16 +26,32 @@ from werkzeug.middleware.dispatcher import DispatcherMiddleware
 from harness import CLIENT, Bench, Service, heading, post, require, row, seconds_text, service, soap_request
 from sushi_bridge.mock.app import create_app
 from sushi_bridge.mock.provider import MockProvider
+from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY
 from sushi_bridge.web.server import Server
 
 START = datetime(2025, 6, 10, tzinfo=UTC)
 MAY = MonthRange(Month(2025, 5), Month(2025, 5))
-METRICS = {"JR1": {"ft_total"}, "DB1": {"search_reg", "search_fed", "record_view"}}  # that both sides define alike
+BOOKS = {"Book", "Reference_Work"}
+DENIALS = {"turnaway": ["Limit_Exceeded"], "no_license": ["No_License"]}
+SEARCHES = {"search_reg": ["Searches_Regular"], "search_fed": ["Searches_Automated", "Searches_Federated"]}
+VIEWS = {"result_click": ["Total_Item_Investigations"], "record_view": ["Total_Item_Investigations"]}
+# Each report's source, its Data_Types unless it takes all, and the metrics that each legacy metric sums.
+REPORTS = {
+    "JR1": ("TR", {"Journal"}, {"ft_total": ["Total_Item_Requests"]}),
+    "JR2": ("TR", {"Journal"}, DENIALS),
+    "BR1": ("TR", BOOKS, {"ft_total": ["Unique_Title_Requests"]}),
+    "BR2": ("TR", BOOKS, {"ft_total": ["Total_Item_Requests"]}),
+    "DB1": ("DR", None, SEARCHES | VIEWS),
+    "DB2": ("DR", None, DENIALS),
+}
 TITLES = 200
-TROUBLES = ['sequence = ["exception-1010", "demo"]', "queue_seconds = 3", 'sequence = ["slow-4", "demo"]']
-TROUBLES += [f'sequence = ["empty-{way}", "demo"]' for way in ("no-exception", "catch-all", "custom")]
+FIRST_REPLIES = [
+    *("exception-1000", "exception-1010", "exception-1020", "slow-4", "html-page", "cut", "dropped"),
+    *("empty-no-exception", "empty-catch-all", "empty-custom", "items-absent", "json-string", "whole-list-twice"),
+]
+TROUBLES = [f'sequence = ["{first}", "demo"]' for first in FIRST_REPLIES] + ["queue_seconds = 3", "not_found_times = 1"]
 SHIFTED = "import sys, time; now, by = time.time, float(sys.argv[1]); time.time = lambda: now() + by\n"
 SHIFTED += "from sushi_bridge.cli import main; main(sys.argv[2:])"
 
@@ -49,15 +68,29 @@ def mocks(bench: Bench, size: int) -> dict[str, MockProvider]:
     return made
 
 
-def cells(body: bytes, report: str) -> dict[tuple[str, str, str], int]:
+def cells(body: bytes) -> Counter:
     found = Counter()
     for instance in etree.fromstring(body).iter("{*}Instance"):
         performance, (metric, count) = instance.getparent(), instance
-        if metric.text in METRICS[report]:
-            found[performance.getparent().findtext("{*}ItemName"), performance[0][0].text[:7], metric.text] += int(
-                count.text
-            )
-    return dict(+found)
+        name, month = performance.getparent().findtext("{*}ItemName"), performance[0][0].text[:7]
+        found[name, month, metric.text] += int(count.text)
+    return +found
+
+
+def true_cells(provider: MockProvider, release: str, member: str, report: str) -> Counter:
+    """These are summed from the mock's usage, without any of the gateway's code."""
+    source, data_types, metrics = REPORTS[report]
+    found = Counter()
+    for item in provider.account(member, Scenario()).records(source, list(MAY)):
+        name = item.fields.get("Title") or item.fields["Database"]
+        for attributes, counts in item.usage:
+            if attributes["Access_Method"] != "Regular" or (data_types and attributes["Data_Type"] not in data_types):
+                continue
+            if (report, release, attributes.get("Section_Type")) == ("BR2", "5", "Book"):
+                continue  # Only Release 5 tells whole books from their sections.
+            for metric, sources in metrics.items():
+                found[name, str(MAY), metric] += sum(counts.get(each, {}).get(str(MAY), 0) for each in sources)
+    return +found
 
 
 class Run:
@@ -91,8 +124,8 @@ class Run:
                 answer = "no connection"
                 time.sleep(2)
             self.answers[answer] += 1
-            if answer == "report":
-                self.reports[job] = body
+            if answer in ("report", "3030"):
+                self.reports[job] = zlib.compress(body, 1)
 
 
 def wait_until_quiet(calls: list[str]) -> None:
@@ -103,10 +136,12 @@ def wait_until_quiet(calls: list[str]) -> None:
 
 
 def run(bench: Bench) -> None:
+    logging.getLogger("waitress").setLevel(logging.ERROR)  # It warns of each reply that the mock cuts short.
     size = max(2, round(50 * bench.scale))
     providers, calls = mocks(bench, size), []
     apps = DispatcherMiddleware(NotFound(), {f"/{name}": create_app(each) for name, each in providers.items()})
-    jobs = [[(name, f"member-{n + 1}", report) for n in range(size) for report in METRICS] for name in providers]
+    jobs = [[(name, f"member-{n + 1}", report) for n in range(size) for report in REPORTS] for name in providers]
+    releases = dict(zip(providers, cycle(["auto", "5"])))
     total = sum(map(len, jobs))
 
     def counting(environ, start_response):
@@ -115,16 +150,13 @@ def run(bench: Bench) -> None:
 
     with ExitStack() as stack, ThreadPoolExecutor(size) as erm:
         api = stack.enter_context(Server(counting, "127.0.0.1", 0, threads=64).in_background())
-        tables = (
-            f'[providers.{name}]\nurl = "{api}/{name}/counter"\nrelease = "{"5" if number % 2 else "auto"}"\n'
-            for number, name in enumerate(providers)
-        )
-        month = Run(
-            bench.configure(f"{CLIENT}[harvest]\nwait_seconds = 3\nfirst_retry_seconds = 2\n{''.join(tables)}"), stack
-        )
+        settings = f"{CLIENT}[harvest]\nwait_seconds = 3\nfirst_retry_seconds = 2\n"
+        for name, release in releases.items():
+            settings += f'[providers.{name}]\nurl = "{api}/{name}/counter"\nrelease = "{release}"\n'
+        month = Run(bench.configure(settings), stack)
         month.restart()
         start = time.perf_counter()
-        killing = threading.Timer(total / size / 2, month.restart)
+        killing = threading.Timer(size, month.restart)
         killing.start()
         list(erm.map(month.ask, jobs))
         killing.join()
@@ -141,17 +173,22 @@ def run(bench: Bench) -> None:
         seconds = time.perf_counter() - start
         month.restart()
 
-    def is_right(job: Job, body: bytes) -> bool:
-        provider, member, report = job
-        true = providers[provider].counts(member, report, str(MAY), str(MAY))
-        return cells(body, report) == {key: count for key, count in true.items() if key[2] in METRICS[report]} != {}
-
-    right = sum(is_right(*each) for each in month.reports.items())
+    right = 0
+    for (provider, member, report), body in month.reports.items():
+        mock, possible = providers[provider], [releases[provider]]
+        if mock.scenario(member).not_found_times:
+            possible.append("5")  # It stands in where Release 5.1 has never answered the account.
+        if cells(zlib.decompress(body)) in [true_cells(mock, release, member, report) for release in possible]:
+            right += 1
+        else:
+            print(f"Wrong: {report} of {member} at {provider}.")
+    report_calls = sum("/reports/" in path for path in calls)
     heading(
         "A consortium's month",
         "Right in the end",
         "Time",
-        "Provider calls",
+        "Calls for reports",
+        "Other calls",
         "Requests",
         "Peak memory",
         "The first day's answers",
@@ -160,7 +197,8 @@ def run(bench: Bench) -> None:
     row(
         f"{right:,} of {total:,}",
         seconds_text(seconds),
-        f"{len(calls):,}",
+        f"{report_calls:,}",
+        f"{len(calls) - report_calls:,}",
         f"{month.answers.total():,}",
         f"{month.peak:.0f} MB",
         answers,
