@@ -60,6 +60,14 @@ class Bench:
     def provider(self, kind: str, titles: int) -> AbstractContextManager[Service]:
         return service(sys.executable, HERE / "query_provider.py", self.folder, kind, titles, self.seed)
 
+    def large_archive(self, accounts: int) -> Path:
+        """The configuration of a store in which so many accounts have five years."""
+        folder = self.folder / f"archive {accounts}"
+        if not folder.exists():
+            building = [sys.executable, HERE / "large_archive.py", folder, str(accounts)]
+            subprocess.run(building, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return folder / "gateway.toml"
+
     def configure(self, text: str) -> Path:
         """In a folder of its own, so with an empty store."""
         path = Path(tempfile.mkdtemp(dir=self.folder)) / "gateway.toml"

@@ -11,6 +11,7 @@ from harness import Bench
 PARTS = {
     "tools": "tools:run",
     "files": "files:run",
+    "stores": "stores:run",
     "large": "large:run",
     "growth": "large:run_growth",
     "load": "load:run",
