@@ -7,6 +7,7 @@ refused key, a busy provider, a gap, a restatement or a copy that is held back.
 """
 
 import json
+import logging
 import random
 import sys
 import time
@@ -20,16 +21,16 @@ from sushi_bridge.archive.copies import Origin
 from sushi_bridge.archive.intake import Extract, take_in
 from sushi_bridge.archive.storage import Archive, Arrival
 from sushi_bridge.counter.reply import read_reply
-from sushi_bridge.harvest import states
+from sushi_bridge.harvest import failures, states
 from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.schedule import due_month
 from sushi_bridge.model.delivery import Delivery
-from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
+from sushi_bridge.model.months import MonthRange, MonthState, Verdict
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.request import Query, ReportRequest
-from sushi_bridge.model.times import DAY, HOUR, day_of
+from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.database import Database
-from sushi_bridge.translation.months import PROCESSING_DAYS
 from sushi_bridge.translation.selection import scope_of
 
 CLOSED_PORT = "http://127.0.0.1:9"
@@ -83,7 +84,7 @@ class _Filler:
         self._archive = archive
         self._settings = settings
         self._now = now
-        last = Month.of(day_of(now - PROCESSING_DAYS * DAY)).plus(-1)
+        last = due_month(now)
         self._years = [MonthRange(last.plus(-12 * n - 11), last.plus(-12 * n)) for n in reversed(range(YEARS))]
         self._queries: dict[str, Query] = {}  # by source
         self._extracts: dict[tuple[str, MonthRange, int | None], Extract] = {}
@@ -158,6 +159,8 @@ class _Filler:
             ended = states.stored(running, at, MonthState.USAGE * len(job.months))
         with self._archive.database.writing() as connection:
             harvests.save(connection, ended)
+            if failure:
+                failures.note_failure(connection, self._archive.database.keys, job, failure, at)
 
 
 def _reply(source: str, months: MonthRange, variant: int | None) -> bytes:
@@ -179,4 +182,5 @@ def _reply(source: str, months: MonthRange, variant: int | None) -> bytes:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # Each restatement would be logged.
     print(build(Path(sys.argv[1]), int(sys.argv[2])))

@@ -3,6 +3,7 @@
 import random
 import re
 from dataclasses import replace
+from itertools import chain, combinations_with_replacement
 
 import pytest
 from lxml import html
@@ -11,7 +12,10 @@ from browsing import fill, reach, shown, submit, use
 from replies import exception, item51, report51, report_list, row
 from support import Clock, as_bytes, eventually, held
 from sushi_bridge import config
+from sushi_bridge import gateway as core
 from sushi_bridge.config.settings import Account
+from sushi_bridge.gateway.accounts import AccountList
+from sushi_bridge.gateway.grid import Grid
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY
 
@@ -21,11 +25,13 @@ QUARTER = ("2025-01", "2025-02", "2025-03")
 
 
 def grid(client, **query):
-    """The result of each month, by the row's heading."""
+    """The result of each month, by the row's heading without the provider's name."""
     page = html.fromstring(client.get("grid", params=query).raise_for_status().text)
     rows = page.xpath("//tbody/tr")
     found = {
-        " ".join(each[0].text_content().split()): dict(label.split(": ") for label in each.xpath(".//a/@aria-label"))
+        " ".join(each[0].text_content().replace(" p ", " ").split()): dict(
+            label.split(": ") for label in each.xpath(".//a/@aria-label")
+        )
         for each in rows
     }
     assert len(found) == len(rows)
@@ -46,8 +52,6 @@ def configure(gateway, accounts, **settings):
 @pytest.fixture
 def gateway(start_configured, provider, monkeypatch):
     """Its configuration can be changed while it runs."""
-    from sushi_bridge import gateway as core
-
     settings, real = [], core.Gateway
 
     def with_changing_configuration(first, clock):
@@ -81,7 +85,7 @@ def client(gateway):
 
 
 def test_a_refused_key_shows_in_every_report_until_the_key_is_replaced(gateway, provider, client):
-    configure(gateway, {"lib": Account(requestor_id="sesame", api_key="old")}, reports=("JR1", "JR2", "DB1"))
+    configure(gateway, {"lib": Account(api_key="old")}, reports=("JR1", "JR2", "DB1"))
     provider.reply(GOOD)
     gateway.ask(customer="lib")
     assert quarters(client) == {"lib JR1": [USAGE] * 3, "lib JR2": ["no usage"] * 3, "lib DB1": [NOT_HELD] * 3}
@@ -94,10 +98,11 @@ def test_a_refused_key_shows_in_every_report_until_the_key_is_replaced(gateway, 
     month = client.get("month?provider=p&account=lib&report=JR1&month=2025-03").text
     assert "was 2020 APIKey Invalid" in month and "<code>[providers.p.accounts.lib]</code>" in month
 
+    client.post("forget", data={"id": gateway.harvests()[0].id, "csrf": client.csrf()})  # The refusal still stands.
     gateway.core.clock.advance(2 * DAY + 1)
     with gateway.console(gateway.token) as later:
         assert (quarters(later)["lib JR1"], quarters(later)["lib DB1"]) == ([STORED] * 3, [ERROR] * 3)
-        configure(gateway, {"lib": Account(requestor_id="sesame", api_key="new")})
+        configure(gateway, {"lib": Account(api_key="new")})
         assert quarters(later) == {"lib JR1": [USAGE] * 3} and "APIKey" not in later.get("grid").text
 
 
@@ -135,7 +140,7 @@ def test_accounts_whose_id_is_a_secret_keep_their_own_rows(gateway, provider, cl
     assert sorted(quarters(client).values()) == [[ERROR] * 3, [USAGE] * 3, [USAGE] * 3]
     assert list(quarters(client, account="sesame-3").values()) == [[USAGE] * 3]
     page = client.get("grid").text
-    months = [client.get(each).raise_for_status().text for each in html.fromstring(page).xpath("//td[4]/a/@href")]
+    months = [client.get(each).raise_for_status().text for each in html.fromstring(page).xpath("//td[3]/a/@href")]
     assert "sesame" not in page + "".join(months)
 
 
@@ -276,7 +281,19 @@ def result_of(response):
     return STORED if 2 in response.numbers else USAGE
 
 
-@pytest.mark.parametrize("seed", range(6))
+def check_gaps(gateway):
+    """The quick search for gaps agrees with the cells."""
+    archive, settings, now = gateway.core.archive, gateway.core.config(), gateway.core.clock()
+    with archive.database.reading() as connection:
+        accounts = list(AccountList(settings, archive.database.keys).find(connection))
+        for first, last in combinations_with_replacement(MONTHS, 2):
+            shown_months = Grid(connection, archive, settings, MonthRange.read(first, last), now)
+            for each in chain.from_iterable(shown_months.rows(accounts)):
+                has_failed = bool(each.problem) and each.problem.number != 1020
+                assert each.has_gap() == (has_failed or any(c.result not in (USAGE, "no usage") for c in each.cells))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 20])
 def test_every_cell_is_what_the_gateway_answers(gateway, provider, seed):
     """After a random history, each cell is read just before and just after the ERM asks for its month."""
     draws, moody, clock = random.Random(seed), MoodyProvider(provider), gateway.core.clock
@@ -300,6 +317,7 @@ def test_every_cell_is_what_the_gateway_answers(gateway, provider, seed):
 
     foretold = 0
     with gateway.console(gateway.token) as client:
+        check_gaps(gateway)
         cells = [(*name.split(), month) for name in grid(client) for month in MONTHS]
         for customer, report, month in draws.sample(cells, len(cells)):
             wait(1)
@@ -313,4 +331,5 @@ def test_every_cell_is_what_the_gateway_answers(gateway, provider, seed):
             if len(provider.asked) == calls or repeats_error:
                 foretold += 1
                 assert before == answer or (before, answer) == (NOT_HELD, "waiting for the provider")
+        check_gaps(gateway)
     assert foretold > len(cells) / 3

@@ -32,6 +32,7 @@ class ListedAccount(NamedTuple):
     ref: AccountRef
     customer_id: str = ""  # Only a configured account has it, since the store keeps just a label.
     consortium: str = ""  # the label of the account that listed this member
+    settings_of: str = ""  # the configured account whose credentials apply: itself, or its consortium
     earlier: tuple[AccountRef, ...] = ()  # the sets of months that this ID has under other credentials
 
 
@@ -47,7 +48,7 @@ class AccountList:
         )
         self._by_label = {(each.ref.provider, each.ref.label): each for each in self._configured}
         self._by_label |= {(each.ref.provider, each.customer_id): each for each in self._configured}
-        self._labels = {each.ref.id: each.ref.label for each in self._configured}
+        self._by_id = {each.ref.id: each for each in self._configured}
         # The provider and the ERM's ID of each account that has a customer ID. The key is in lower case.
         self.by_customer_id: dict[str, list[tuple[str, str]]] = {}
         for each in self._configured:
@@ -78,7 +79,7 @@ class AccountList:
         oldest_first: dict[str, AccountRef] = {}
         for account_id, provider, label in [*connection.execute(_WITH_MONTHS), *connection.execute(_ASKED)]:
             oldest_first.pop(account_id, None)
-            if provider in self.config.providers and account_id not in self._labels:
+            if provider in self.config.providers and account_id not in self._by_id:
                 oldest_first[account_id] = AccountRef(account_id, provider, label, is_configured=False)
         sets, members = defaultdict[tuple[str, str], list[AccountRef]](list), []
         for ref in oldest_first.values():
@@ -86,16 +87,16 @@ class AccountList:
                 members.append(ref)
             elif (ref.provider, ref.label) not in self._by_label:  # The configured account has taken its place.
                 sets[ref.provider, ref.label].append(ref)
-        found = [_listed(latest)._replace(earlier=tuple(earlier)) for *earlier, latest in sets.values()]
-        latest_labels = {each.ref.id: each.ref.label for each in found}
+        found = [_listed(last)._replace(earlier=tuple(earlier)) for *earlier, last in sets.values()]
+        latest = {each.ref.id: each for each in found}
         for ref in members:
-            owner = ref.id.rpartition("/")[0]
-            if consortium := self._labels.get(owner) or latest_labels.get(owner):
-                found.append(_listed(ref, consortium=consortium))
+            owner_id = ref.id.rpartition("/")[0]
+            if owner := self._by_id.get(owner_id) or latest.get(owner_id):
+                order = (*owner.order, natural_order(ref.label))  # The members come right after their consortium.
+                found.append(ListedAccount(order, ref, consortium=owner.ref.label, settings_of=owner.customer_id))
         return sorted(found)
 
 
-def _listed(ref: AccountRef, customer_id: str = "", consortium: str = "") -> ListedAccount:
-    """A consortium's members come right after it."""
-    order = (natural_order(consortium or ref.label), ref.provider, consortium and natural_order(ref.label), ref.label)
-    return ListedAccount(order, ref, customer_id, consortium)
+def _listed(ref: AccountRef, customer_id: str = "") -> ListedAccount:
+    order = (natural_order(ref.label), ref.label, ref.provider)
+    return ListedAccount(order, ref, customer_id, settings_of=customer_id)

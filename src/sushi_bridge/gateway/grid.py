@@ -14,7 +14,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Held, Holding
@@ -23,22 +23,22 @@ from sushi_bridge.config import Config
 from sushi_bridge.gateway.accounts import ListedAccount
 from sushi_bridge.gateway.reports import STORED_REPORT, Found, answer_from
 from sushi_bridge.harvest import states
+from sushi_bridge.harvest.failures import MEMBER_LIST, Failure, settings_mark
 from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.schedule import due_month
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import INCOMPLETE, REFUSED_CREDENTIALS, Notice, Refusal
+from sushi_bridge.model.notices import BUSY, INCOMPLETE, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.store import harvests
+from sushi_bridge.store import harvests, tables
 from sushi_bridge.store.harvests import Harvest
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.translation.catalogue import find_recipe
-from sushi_bridge.translation.months import PROCESSING_DAYS
 from sushi_bridge.translation.recipes import Recipe
 
 _ACCOUNTS_IN_QUERY = 100
 _MAIN_REPORTS = {"TR": "JR1", "DR": "DB1", "PR": "PR1"}  # One stands for months that no client has asked for.
-_BAD_DATES = 3020
+_ABOUT_SOME_MONTHS = (*BUSY, 3020)  # These failures tell nothing of a call for other months.
 
 
 class Result(StrEnum):
@@ -54,12 +54,8 @@ class Result(StrEnum):
 
 
 _BY_ERROR = {3030: Result.NO_USAGE, 3031: Result.NOT_READY, 3032: Result.GONE, 3040: Result.PARTIAL}
+_COMPLETE = (Result.USAGE, Result.NO_USAGE)
 _STILL_TO_COME = (Result.NOT_READY, Result.QUEUED, Result.NOT_HELD)
-
-
-class Failure(NamedTuple):
-    notice: Notice
-    at: float
 
 
 class Cell(NamedTuple):
@@ -67,7 +63,6 @@ class Cell(NamedTuple):
     result: Result
     answer: Answer | None  # None where only a call can tell
     held: Held | None
-    failure: Failure | None  # It reaches the ERM only if the month is missing or stale.
 
 
 class Offer(NamedTuple):
@@ -102,7 +97,8 @@ class Row:
     grid: "Grid"
     account: ListedAccount
     offer: Offer
-    harvests: Sequence[Harvest]  # that tell how the provider answers this account; the newest first
+    failures: Sequence[Failure]  # that stand for the account
+    harvests: Sequence[Harvest]  # that a request would join
 
     @cached_property
     def ref(self) -> AccountRef:
@@ -115,17 +111,28 @@ class Row:
     @cached_property
     def problem(self) -> Failure | None:
         """It is known also while the archive's months are so fresh that the ERM does not hear of it."""
-        failures = filter(None, map(self._failure, self.grid.months)) if self.harvests else ()
-        return max((each for each in failures if not each.notice.queued), key=lambda each: each.at, default=None)
+        recipe = self.offer.recipe
+        source = MEMBER_LIST if recipe.by_member else recipe.source
+        own = [each for each in self.failures if each.source == source and each.report in ("", recipe.name)]
+        refusals = [each for each in self.failures if each.is_for_every_source]
+        return max([*own, *refusals], key=lambda each: each.last_at, default=None)
 
     def has_gap(self) -> bool:
         """A month that providers are still allowed to work on is no gap."""
-        first_not_due = Month.of(day_of(self.grid.now - PROCESSING_DAYS * DAY))
-        for cell in self.cells:
-            is_awaited = cell.month >= first_not_due and cell.result in _STILL_TO_COME
-            if cell.result not in (Result.USAGE, Result.NO_USAGE) and not is_awaited:
-                return True
-        return bool(self.problem)
+        if self.problem and self.problem.number not in BUSY:
+            return True
+        months = self.grid.months
+        due = MonthRange(months.first, min(months.last, due_month(self.grid.now)))
+        if due and not self._is_complete(due):
+            return True
+        later = (self._cell(month) for month in months if month not in due)
+        return any(cell.result not in (*_COMPLETE, *_STILL_TO_COME) for cell in later)
+
+    def _is_complete(self, months: MonthRange) -> bool:
+        """Where the provider plays no part, one answer tells for all the months, which is much quicker."""
+        if any(map(self._setback, months)):
+            return all(self._cell(month).result in _COMPLETE for month in months)
+        return _result_of(self._answer(months, None)) in _COMPLETE
 
     @cached_property
     def _held(self) -> dict[Month, Held]:
@@ -141,46 +148,39 @@ class Row:
         return empty | dict(holding.chosen)
 
     def _cell(self, month: Month) -> Cell:
-        grid, (recipe, release) = self.grid, self.offer
-        held, failure = self._held.get(month), self._failure(month)
-        if not held and not failure and grid.config.providers[self.ref.provider].url:
-            return Cell(month, Result.NOT_HELD, None, None, None)
-        holding = Holding(MonthRange(month, month), {month: held} if held else {})
-        request = ReportRequest(recipe.name, release, str(month), str(month))
+        held, setback = self._held.get(month), self._setback(month)
+        if held or setback:
+            answer = self._answer(MonthRange(month, month), setback)
+            return Cell(month, _result_of(answer), answer, held)
+        if self.grid.config.providers[self.ref.provider].url:
+            return Cell(month, Result.NOT_HELD, None, None)
+        return Cell(month, Result.NOT_HELD, self._answer(MonthRange(month, month), None), None)
+
+    def _answer(self, months: MonthRange, setback: Notice | None) -> Answer:
+        recipe, release = self.offer
+        holding = Holding(months, {month: self._held[month] for month in months if month in self._held})
+        request = ReportRequest(recipe.name, release, str(months.first), str(months.last))
         try:
-            found = Found(holding, failure.notice if failure else None)
-            answer = answer_from(grid.archive, recipe, found, request, grid.now)
+            return answer_from(self.grid.archive, recipe, Found(holding, setback), request, self.grid.now)
         except Refusal as refusal:
-            answer = Answer(request, [refusal.notice])
-        result = _result_of(answer) if held or failure else Result.NOT_HELD
-        return Cell(month, result, answer, held, failure)
+            return Answer(request, [refusal.notice])
 
-    def _failure(self, month: Month) -> Failure | None:
-        """A request joins a harvest that is under way for its month. Otherwise the latest answer is the best guide."""
-        for harvest, notice in self._last_answers:
-            is_under_way = harvest.state in ("waiting", "running") and month in harvest.months
-            if notice and is_under_way:
-                return Failure(notice, harvest.updated_at)
-        for harvest, notice in self._last_answers:
-            if not notice:
-                return None
-            concerns_only_its_months = notice.queued or notice.number == _BAD_DATES
-            if month in harvest.months or not concerns_only_its_months:
-                return Failure(notice, harvest.updated_at)
-        return None
+    def _setback(self, month: Month) -> Notice | None:
+        """Why the provider would give no new copy of the month.
 
-    @cached_property
-    def _last_answers(self) -> list[tuple[Harvest, Notice | None]]:
-        """The harvests that bear on this report, each with its failure. Refused credentials bear on every report."""
-        recipe, answers = self.offer.recipe, list[tuple[Harvest, Notice | None]]()
+        A request joins a harvest that waits for that month. Otherwise its call meets the last failure again.
+        """
+        now, queued = self.grid.now, None
         for harvest in self.harvests:
-            notice = states.notice_for_client(harvest, self.grid.now)
-            if notice and notice.queued:
-                notice = states.last_error(harvest, only_late=False) or notice
-            is_own = harvest.source == recipe.source and not states.refuses_another_report(harvest, recipe.name)
-            if is_own or (notice and notice.number in REFUSED_CREDENTIALS):
-                answers.append((harvest, notice))
-        return answers
+            notice = states.notice_for_client(harvest, now)
+            if not notice or harvest.source != self.offer.recipe.source or month not in harvest.months:
+                continue
+            queued = states.last_error(harvest, only_late=True) or notice
+            if not harvest.is_active(now):
+                return queued
+        if self.problem and self.problem.number not in _ABOUT_SOME_MONTHS:
+            return self.problem.notice
+        return queued
 
 
 def _result_of(answer: Answer) -> Result:
@@ -201,7 +201,7 @@ def _has_all_credentials(config: Config, account: ListedAccount) -> bool:
     provider = account.ref.provider
     configured = config.credentials(provider, account.customer_id)
     lacks_key = config.providers[provider].api_key_from and "api_key" not in configured
-    return bool(account.customer_id) and "requestor_id" in configured and not lacks_key
+    return "requestor_id" in configured and not lacks_key
 
 
 @dataclass(frozen=True)
@@ -218,24 +218,63 @@ class Grid:
         remaining = iter(accounts)
         while batch := list(islice(remaining, _ACCOUNTS_IN_QUERY)):
             ids = [account.ref.id for account in batch]
-            asked = defaultdict[str, list[Harvest]](list)
-            for harvest in harvests.find(self.connection, condition=harvests.column.account_id.in_(ids)):
-                asked[harvest.account_id].append(harvest)
-            given = defaultdict[str, list[tuple[str, str | None]]](list)
-            for account_id, source, report in upkeep.reports_given(self.connection, ids, self.months):
-                given[account_id].append((source, report))
+            failures, under_way, reports = self._failures(ids), self._under_way(ids), self._reports(ids)
             for account in batch:
-                own = asked[account.ref.id]
-                telling = self._telling(account, own)
-                offers = self._offers(account, own, given[account.ref.id])
-                yield [Row(self, account, offer, telling) for offer in offers]
+                own_failures = [each for each in failures[account.ref.id] if self._stands(account, each)]
+                own_harvests = [each for each in under_way[account.ref.id] if self._is_joined(account, each)]
+                offers = self._offers(account, reports[account.ref.id])
+                yield [Row(self, account, offer, own_failures, own_harvests) for offer in offers]
 
-    def _offers(
-        self, account: ListedAccount, asked: Sequence[Harvest], given: Sequence[tuple[str, str | None]]
-    ) -> list[Offer]:
+    def _failures(self, account_ids: Sequence[str]) -> defaultdict[str, list[Failure]]:
+        found = defaultdict[str, list[Failure]](list)
+        for row in self.connection.execute(
+            select(tables.failures).where(tables.failures.c.account_id.in_(account_ids))
+        ):
+            found[row.account_id].append(Failure(*row))
+        return found
+
+    def _under_way(self, account_ids: Sequence[str]) -> defaultdict[str, list[Harvest]]:
+        """A harvest that has just failed still answers requests for a while."""
+        column, found = harvests.column, defaultdict[str, list[Harvest]](list)
+        is_failure_held = (column.state == "failed") & (column.due_at > self.now) & (column.credentials != b"")
+        is_under_way = column.state.in_(["waiting", "running"]) | is_failure_held
+        for harvest in harvests.find(self.connection, condition=column.account_id.in_(account_ids) & is_under_way):
+            found[harvest.account_id].append(harvest)
+        return found
+
+    def _reports(self, account_ids: Sequence[str]) -> defaultdict[str, list[tuple[str, str | None]]]:
+        """Each source that is held or was asked for, with the reports that were wanted from it."""
+        column, found = harvests.column, defaultdict[str, list[tuple[str, str | None]]](list)
+        asked = select(column.account_id, column.source, column.report).where(column.account_id.in_(account_ids))
+        given = upkeep.reports_given(self.connection, account_ids, self.months)
+        for account_id, source, report in [*self.connection.execute(asked.distinct()), *given]:
+            found[account_id].append((source, report))
+        return found
+
+    def _stands(self, account: ListedAccount, failure: Failure) -> bool:
+        """Two configured accounts may share their months and differ in their keys, and a key may have been replaced."""
+        provider, keys = account.ref.provider, self.archive.database.keys
+        if failure.account != account.settings_of and self.config.account(provider, failure.account):
+            return False
+        return failure.settings == settings_mark(self.config, keys, provider, account.settings_of, failure.report)
+
+    def _is_joined(self, account: ListedAccount, harvest: Harvest) -> bool:
+        """Whether it has the credentials that a request for this account would have."""
+        provider = account.ref.provider
+        try:
+            job = Job.from_harvest(harvest, self.config, self.archive.database.keys)
+        except InvalidTag:
+            return False
+        if not job:
+            return False
+        return self.config.account(provider, job.requester.customer_id) == self.config.account(
+            provider, account.settings_of
+        )
+
+    def _offers(self, account: ListedAccount, given: Sequence[tuple[str, str | None]]) -> list[Offer]:
         if self.report:
             return self._offered(account, [self.report])
-        names = sorted({harvest.report for harvest in asked} | {report for _, report in given if report})
+        names = sorted({report for _, report in given if report})
         if account.customer_id:
             names = [*self.config.providers[account.ref.provider].reports, *names]
         offers = self._offered(account, names)
@@ -254,26 +293,3 @@ class Grid:
                 offer = offer_of(self.config, account, name)
                 offers[offer.recipe.name] = offer
         return list(offers.values())
-
-    def _telling(self, account: ListedAccount, asked: Sequence[Harvest]) -> list[Harvest]:
-        """Those that ran with the account's present credentials. Where all went well, none is needed."""
-        if all(harvest.state == "done" for harvest in asked):
-            return []
-        return [harvest for harvest in asked if self._has_present_credentials(account, harvest)]
-
-    def _has_present_credentials(self, account: ListedAccount, harvest: Harvest) -> bool:
-        """Two configured accounts may share their months and differ in their keys, and a key may have been replaced."""
-        config, keys, provider = self.config, self.archive.database.keys, harvest.provider
-        if harvest.notice == states.CONFIGURATION_CHANGED or not config.providers[provider].url:
-            return False
-        if _has_all_credentials(config, account) and not harvest.lists_members:
-            job = Job.under(config, harvest, Requester(account.customer_id))
-            return bool(job and job.scope(keys) == harvest.scope)
-        is_of_other = account.customer_id and config.account(provider, harvest.account)
-        if is_of_other and config.account(provider, harvest.account) != config.account(provider, account.customer_id):
-            return False
-        try:
-            # A refused harvest keeps no credentials, so its refusal stands until the provider answers otherwise.
-            return not harvest.credentials or bool(Job.from_harvest(harvest, config, keys))
-        except InvalidTag:
-            return False

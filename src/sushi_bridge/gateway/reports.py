@@ -51,7 +51,8 @@ def _with_held_months(failure: Notice, holding: Holding) -> Notice:
     held = name_months(month for month, each in holding.chosen.items() if each.copy.month_state.is_known)
     if failure.queued or not held:
         return failure
-    return replace(failure, data=f"{failure.data} The archive has {held}, which can be asked for alone.")
+    hint = f"The archive has {held}, which can be asked for alone."
+    return replace(failure, data=f"{failure.data.removesuffix('.')}. {hint}")
 
 
 def _standing_in(answer: Answer, fetched_at: float, failure: Notice, now: float) -> Answer:

@@ -5,6 +5,7 @@ from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from werkzeug.exceptions import HTTPException
 
 from sushi_bridge.compare import html as compare_html
+from sushi_bridge.model.notices import BUSY
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.web.console import (
@@ -40,7 +41,7 @@ def add_console(app: Flask, console: Console) -> None:
     app.jinja_loader = ChoiceLoader([PackageLoader(__name__), compare_html.LOADER])
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     helpers = {"link": pages.link, "csrf_token": login.csrf_token, "name_time": name_time, "console": console}
-    app.jinja_env.globals.update(compare_html.HELPERS, **helpers, zip=zip)
+    app.jinja_env.globals.update(compare_html.HELPERS, **helpers, zip=zip, busy_numbers=BUSY)
     app.jinja_env.filters["with_code"] = pages.with_code
 
     whole = Blueprint("console", __name__, url_prefix="/console")

@@ -13,9 +13,11 @@ from sushi_bridge.archive.copies import Copy, Held, Status
 from sushi_bridge.attention.advice import advice_for
 from sushi_bridge.gateway.accounts import ListedAccount
 from sushi_bridge.gateway.grid import Cell, Grid, Result, Row
+from sushi_bridge.harvest.failures import Failure
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import read_profiles
+from sushi_bridge.model.text import MASK
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.translation.fitting import fit_to_client
 from sushi_bridge.translation.plans import Plan
@@ -47,12 +49,12 @@ _SIGNS = {
     Result.NOT_HELD: ("faint", "·"),
 }
 _STATES = {
-    MonthState.USAGE: "It has usage",
-    MonthState.PARTIAL: "It has usage, but some is missing",
-    MonthState.NO_USAGE: "It has no usage",
-    MonthState.LEFT_OUT: "It is empty, and some usage is missing",
-    MonthState.NOT_READY: "It is not ready",
-    MonthState.GONE: "The provider no longer holds it",
+    MonthState.USAGE: "The provider's report has usage",
+    MonthState.PARTIAL: "The provider's report has usage, but some is missing",
+    MonthState.NO_USAGE: "There was no usage",
+    MonthState.LEFT_OUT: "The provider's report is empty, and some usage is missing",
+    MonthState.NOT_READY: "The month is not ready",
+    MonthState.GONE: "The provider no longer holds the month",
 }
 _STATUSES = {
     Status.CURRENT: "Another copy goes before it",
@@ -144,13 +146,15 @@ def show_month() -> str:
         cell=cell,
         sign=_SIGNS[cell.result],
         answer=_as_sent(row, cell),
+        unheard=_unheard(row, cell),
         has_api=bool(config.providers[provider].url),
         is_fresh=bool(cell.held and cell.held.is_fresh(row.grid.now)),
         counted=counted,
         others=others,
         forms=FORMS,
         naming=_naming(row.account),
-        advice=lambda number: advice_for(number, config, provider, row.account.customer_id),
+        sent_id=_sent_id(row.account),
+        advice=lambda number: advice_for(number, config, provider, row.account.settings_of),
     )
 
 
@@ -162,6 +166,22 @@ def _row_given(grid: Grid) -> Row:
     if not rows:
         abort(404, "No such report is offered for this account.")
     return rows[0]
+
+
+def _sent_id(account: ListedAccount) -> str:
+    """The customer ID in the ERM's request, or "" where that is a secret."""
+    label = account.consortium or account.ref.label
+    if MASK in label:
+        return ""
+    return label
+
+
+def _unheard(row: Row, cell: Cell) -> Failure | None:
+    """The provider's last failure, unless the answer itself tells of it."""
+    told = [notice.number for notice in cell.answer.notices] if cell.answer else []
+    if row.problem and row.problem.number not in told:
+        return row.problem
+    return None
 
 
 def _as_sent(row: Row, cell: Cell) -> Answer | None:
