@@ -1,8 +1,11 @@
 """Small vendor reports, and short ways to read a comparison."""
 
+from dataclasses import replace
+from io import BytesIO
+
 from replies import COUNTS, item51, report51
 from support import TODAY, as_bytes
-from sushi_bridge.compare import Choices, compare
+from sushi_bridge.compare import Choices, compare, page, read_input, search
 from sushi_bridge.mock.reports import Order, write_report
 from sushi_bridge.mock.usage import Library
 from sushi_bridge.model.months import Month, MonthRange
@@ -13,8 +16,9 @@ from sushi_bridge.translation.catalogue import find_recipe
 ACTA = report51(item51())
 
 
-def compared(old, new, **choices):
-    return compare(old, as_bytes(new), Choices(**{"today": TODAY, **choices}))
+def compared(old, new, *, asked_plainly=False, **choices):
+    first, second = (read_input(name, BytesIO(as_bytes(body))) for name, body in (("old", old), ("new", new)))
+    return compare(first, replace(second, asked_plainly=asked_plainly), Choices(**{"today": TODAY, **choices}))
 
 
 def performance(month, year="", category="Requests", end=None, **counts):
@@ -40,11 +44,25 @@ def bare(*items, name="JR1", version="4.1"):
 
 
 def differences(comparison):
-    return [(each.item.name, *count) for each, count in comparison.differences()]
+    found = comparison.differing_counts(search(comparison))
+    return [(each.item.name, *count) for each, counts in found for count in counts]
 
 
 def statuses(comparison):
-    return sorted((each.item.name, each.status) for each in comparison.items)
+    return sorted((each.item.name, each.status.in_words(comparison.labels)) for each in comparison.items())
+
+
+def first_item(comparison):
+    """The one that differs most."""
+    return next(comparison.items())
+
+
+def detail_of(comparison, words=""):
+    return page(comparison, search(comparison, words)).details[0]
+
+
+def accounting(comparison, side=1):
+    return comparison.both[side].ledger.accounting
 
 
 def generated(report, release, seed):

@@ -11,37 +11,52 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
+from comparing import (
+    ACTA,
+    accounting,
+    bare,
+    compared,
+    detail_of,
+    differences,
+    first_item,
+    generated,
+    item,
+    performance,
+    statuses,
+)
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import REPORTS, SHARED, needs_shared, translated
-from sushi_bridge.compare import Incomparable, explain, page, search
+from sushi_bridge.compare import Choices, Incomparable, Input, compare, explain, page, search
+from sushi_bridge.compare.counts import ItemStatus
+from sushi_bridge.compare.inputs import checked, read_xml
+from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.translation.catalogue import find_recipe
 
 
 def fates(comparison):
     sums = Counter()
-    for part in comparison.accounting.parts:
+    for part in accounting(comparison).parts:
         sums[part.fate.reason] += part.total
     return sums
 
 
 def counts_in(value, key=""):
-    """Every count of a JSON report, found without the project's reader."""
+    """Every count above zero of a JSON report, found without the project's reader."""
     if isinstance(value, dict):
         return [count for name, field in value.items() for count in counts_in(field, name)]
     if isinstance(value, list):
         return [count for each in value for count in counts_in(each)]
-    return [value] if re.fullmatch(r"Count|\d{4}-\d\d", key) else []
+    return [value] if value and re.fullmatch(r"Count|\d{4}-\d\d", key) else []
 
 
 def assert_accounted(comparison, body):
-    counts, whole = counts_in(json.loads(body)), comparison.accounting
+    counts, whole = counts_in(json.loads(body)), accounting(comparison)
     assert (whole.counts, whole.total) == (len(counts), sum(counts))
     assert (sum(p.counts for p in whole.parts), sum(p.total for p in whole.parts)) == (len(counts), sum(counts))
     for metric, totals in comparison.totals.items():
         carried = sum(part.total for part in whole.parts if metric in part.fate.metrics)
-        assert carried == sum(total.json for total in totals if total.json != "unknown")
+        assert carried == sum(total.second for total in totals if total.second != "unknown")
 
 
 @settings(max_examples=40)
@@ -50,7 +65,7 @@ def test_every_count_is_accounted_for_and_one_changed_count_is_named(report, rel
     body = generated(report, release, data.draw(st.integers(0, 99)))
     response = translated(body, report)
     same = compared(response.body, body)
-    assert same.agrees and same.statuses["agrees"] > 0
+    assert same.agrees and same.statuses[ItemStatus.AGREES] > 0
     assert_accounted(same, body)
 
     element = data.draw(st.sampled_from(list(response.envelope.iter("{*}Count"))))
@@ -61,8 +76,8 @@ def test_every_count_is_accounted_for_and_one_changed_count_is_named(report, rel
     changed = compared(etree.tostring(response.envelope), body)
     ((*where, year, old, new),) = differences(changed)
     assert (tuple(where), year, old - new, changed.agrees) == (named, cell.get("PubYr", ""), 7, False)
-    ((each, count),) = changed.differences()
-    assert sum(source.value for source in explain(changed, each, *count[:3]).made_of) == new
+    ((each, (count,)),) = changed.differing_counts(search(changed))
+    assert sum(source.value for source in explain(changed, each.number, *count[:3]).made_of["JSON"]) == new
 
 
 @needs_shared
@@ -77,7 +92,7 @@ def test_counters_samples_are_accounted_for(release):
         comparison = compared(translated(body, expected["report"], *dates).body, body)
         assert comparison.agrees
         assert_accounted(comparison, body)
-        carried = [part.total for part in comparison.accounting.parts if expected["metric"] in part.fate.metrics]
+        carried = [part.total for part in accounting(comparison).parts if expected["metric"] in part.fate.metrics]
         assert sum(carried) == int(expected["total"])
 
 
@@ -94,11 +109,11 @@ def test_each_reason_is_named_also_where_the_counts_agree():
         "a month not asked for": 9,
         "another Data_Type (Book)": 2,
     }
-    found = explain(comparison, comparison.items[0], "2025-01", "ft_total")
-    assert [[source.value for source in rows] for rows in found[1:]] == [[3], [28], [40]]
+    found = explain(comparison, first_item(comparison).number, "2025-01", "ft_total")
+    assert [[source.value for source in rows["JSON"]] for rows in found[1:]] == [[3], [28], [40]]
     assert found.losses == "28 TDM"
     with pytest.raises(KeyError):
-        explain(comparison, comparison.items[0], "2024-12", "ft_total")
+        explain(comparison, first_item(comparison).number, "2024-12", "ft_total")
 
 
 def test_a_book_section_is_left_out_for_its_section_type_and_not_for_being_no_journal():
@@ -125,7 +140,7 @@ def test_items_that_the_request_filters_out_are_no_difference():
 )
 def test_items_match_by_identifier_and_then_by_name(old, matched_by):
     comparison = compared(bare(old), ACTA)
-    assert (comparison.items[0].pair.matched_by, comparison.agrees) == (matched_by, bool(matched_by))
+    assert (first_item(comparison).matched_by, comparison.agrees) == (matched_by, bool(matched_by))
 
 
 def test_an_identifier_outranks_a_name_and_a_placeholder_is_none():
@@ -157,9 +172,9 @@ def test_a_title_on_two_platforms_is_compared_on_each():
 
 def test_a_title_of_another_data_type_is_found_and_explained():
     comparison = compared(bare(item()), report51(item51(row(Data_Type="Newspaper_or_Newsletter"))))
-    (detail,) = page(comparison, comparison.items).details
+    detail = detail_of(comparison)
     assert (detail.item.status, detail.totals[0].losses) == (
-        "differs",
+        ItemStatus.DIFFERS,
         "15 another Data_Type (Newspaper_or_Newsletter)",
     )
 
@@ -170,7 +185,7 @@ def test_a_month_that_one_side_leaves_unknown_is_neither_zero_nor_agreement():
     for old, new, march in ((zero, early, (0, "unknown")), (translated(early).body, ACTA, ("unknown", 7))):
         comparison = compared(old, new)
         assert (comparison.agrees, comparison.differing) == (False, 0)
-        assert comparison.totals["ft_total"][2][3:] == march == comparison.counts(comparison.items[0])[2][3:]
+        assert comparison.totals["ft_total"][2][3:] == march == detail_of(comparison).explanations[2].cell[3:]
     neither = compared(translated(early).body, early)
     assert neither.agrees and neither.notes == ["Not compared: 2025-03."] and "2 counts" in neither.verdict
 
@@ -187,11 +202,11 @@ def test_a_metric_that_the_json_filters_out_is_unknown():
 def test_an_unreadable_count_is_not_zero(counts):
     reply = report51(item51(row(counts)), item51(Title="Beta", Item_ID={}))
     comparison = compared(bare(item(counts=counts | {"2025-02": 0}), item("Beta")), reply)
-    assert not comparison.agrees and comparison.accounting.unreadable == 1
+    assert not comparison.agrees and accounting(comparison).unreadable == 1
     assert statuses(comparison) == [("Acta", "not compared"), ("Beta", "agrees")]
-    found = explain(comparison, comparison.items[0], "2025-02", "ft_total")
-    assert (found.cell.json, found.losses) == ("unknown", "unreadable")
-    assert [part.metric for part in comparison.accounting.parts] == ["Total_Item_Requests"]
+    found = explain(comparison, first_item(comparison).number, "2025-02", "ft_total")
+    assert (found.cell.second, found.losses) == ("unknown", "unreadable")
+    assert [part.metric for part in accounting(comparison).parts] == ["Total_Item_Requests"]
 
 
 @pytest.mark.parametrize("failing", ["SOAP", "JSON", "both"])
@@ -208,7 +223,7 @@ def test_a_failure_never_agrees(failing):
 
 
 def test_no_usage_is_zero():
-    empty = report51(exceptions=[exception(3030)])
+    empty = report51(exceptions=[exception(3030)], Created="2025-06-01T00:00:00Z")
     assert compared(translated(empty).body, empty).agrees
     assert statuses(compared(translated(empty).body, ACTA)) == [("Acta", "only in JSON")]
     assert statuses(compared(translated(ACTA).body, empty)) == [("Acta", "only in SOAP")]
@@ -216,7 +231,8 @@ def test_no_usage_is_zero():
 
 
 def test_a_provider_that_sent_no_json_is_shown_beside_the_gateways_error():
-    comparison = compared(translated(b"<html>", status=503).body, b"<html>", status=503)
+    answer = read_xml("answer", [translated(b"<html>", status=503).body])
+    comparison = compare(answer, checked(Input("reply", read_reply(b"<html>", 503))), Choices())
     assert [[each.number for each in said] for said in comparison.exceptions.values()] == [["1010"], [], ["1010"]]
 
 
@@ -225,7 +241,7 @@ def test_items_are_searched_and_paged_with_the_largest_difference_first():
     comparison = compared(bare(*(item(f"T{n}", COUNTS | {"2025-01": 3 + n}) for n in range(5))), reply)
     last = page(comparison, search(comparison, differing=True), 99, size=3)
     assert ([detail.item.item.name for detail in last.details], *last[1:]) == (["T1"], 2, 2, 4)
-    assert [comparison.items[each.number].item.name for each in search(comparison, "12340000")] == ["T0"]
+    assert [each.item.name for each in comparison.items(search(comparison, "12340000"))] == ["T0"]
 
 
 @pytest.mark.parametrize(
@@ -252,9 +268,10 @@ def test_a_total_with_a_hole_is_unknown():
 
 def test_an_unreadable_item_may_be_any_that_the_json_lacks():
     comparison = compared(bare(item(), item("Beta")), report51("garbage", item51()))
-    (beta,) = search(comparison, "Beta")
-    assert (beta.status, {count.json for count in comparison.counts(beta)}) == ("not compared", {"unknown"})
-    assert {total.json for total in comparison.totals["ft_total"]} == {"unknown"}
+    beta = detail_of(comparison, "Beta")
+    assert beta.item.status is ItemStatus.NOT_COMPARED
+    assert {each.cell.second for each in beta.explanations} == {"unknown"}
+    assert {total.second for total in comparison.totals["ft_total"]} == {"unknown"}
     assert comparison.findings == ["With unreadable counts in the JSON: 1 item."]
 
 
@@ -298,7 +315,7 @@ def test_near_equivalents_that_differ_are_said_to_be_defined_differently():
 
 @pytest.mark.parametrize("code", [3050, 3060, 3061, 3062, 3063])
 def test_an_empty_report_that_refuses_a_parameter_is_zero_only_if_asked_plainly(code):
-    empty = report51(exceptions=[exception(code)])
+    empty = report51(exceptions=[exception(code)], Created="2025-06-01T00:00:00Z")
     with pytest.raises(Incomparable, match="refused a parameter"):
         compared(bare(item()), empty)
     assert statuses(compared(bare(item()), empty, asked_plainly=True)) == [("Acta", "only in SOAP")]

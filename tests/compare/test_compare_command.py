@@ -13,11 +13,12 @@ import pytest
 from flask import Flask, render_template_string
 from lxml import html
 
+from comparing import compared
 from replies import COUNTS, exception, item5, item51, report5, report51, row
-from support import TODAY, as_bytes, http, translated
+from support import as_bytes, http, translated
 from sushi_bridge.cli import main
 from sushi_bridge.client.soap import get_report
-from sushi_bridge.compare import Choices, compare, explain, page
+from sushi_bridge.compare import explain, page
 from sushi_bridge.compare.html import HELPERS, LOADER
 from sushi_bridge.mock.examples import Examples
 from sushi_bridge.model.months import MonthRange
@@ -117,22 +118,22 @@ def test_the_page_lists_only_so_many_items_and_draws_no_bar_for_an_unknown_month
     many = [item51(row({"2025-01": 1}), Title=f"T{n}", Item_ID={}) for n in range(300)]
     tree = html.fromstring(run(ACTA, report51(*many, exceptions=[exception(3031)]), "--format", "html")[1])
     assert len(tree.find_class("item")) == 200 and "200 of 301 items" in tree.text_content()
-    assert [len(tree.xpath(f"//svg//*[@class='{name}']")) for name in ("soap", "json", "unknown")] == [3, 1, 2]
+    assert [len(tree.xpath(f"//svg//*[@class='{name}']")) for name in ("first", "second", "unknown")] == [3, 1, 2]
 
 
 def test_another_application_can_use_the_macros():
-    comparison = compare(translated(ACTA).body, as_bytes(CHANGED), Choices(today=TODAY))
+    comparison = compared(translated(ACTA).body, CHANGED)
     app = Flask(__name__)
     app.jinja_loader = LOADER
     app.jinja_env.globals.update(HELPERS)
     with app.app_context():
         shown = render_template_string(
             '{% import "compare/result.html" as result %}{% import "compare/items.html" as items %}'
-            "{{ result.body(comparison, page, link) }}{{ items.explanation(comparison.items[0], found) }}",
+            "{{ result.body(comparison, page, link) }}{{ items.explanation(comparison, page.details[0].item, found) }}",
             comparison=comparison,
-            page=page(comparison, comparison.items),
+            page=page(comparison, [0]),
             link=lambda item, count: f"/{item.number}/{count.month}",
-            found=explain(comparison, comparison.items[0], "2025-02", "ft_total"),
+            found=explain(comparison, 0, "2025-02", "ft_total"),
         )
     assert 'href="/0/2025-02"' in shown and "left out: TDM" in shown.partition("Left out of it")[2]
 

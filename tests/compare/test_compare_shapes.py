@@ -5,10 +5,21 @@ import re
 
 import pytest
 
-from comparing import ACTA, bare, compared, differences, generated, item, performance, statuses
+from comparing import (
+    ACTA,
+    bare,
+    compared,
+    differences,
+    first_item,
+    generated,
+    item,
+    performance,
+    statuses,
+)
 from replies import COUNTS, item51, report51, row
 from support import SOAP_12, as_bytes, soap
-from sushi_bridge.compare import Incomparable, explain
+from sushi_bridge.compare import Incomparable, Setting, explain
+from sushi_bridge.compare.counts import ItemStatus
 
 
 def old_namespace(request):
@@ -39,7 +50,7 @@ def test_every_generation_of_response_is_read(gateway, provider, request_body):
     provider.reply(body, path=f"/r51/reports/{json.loads(body)['Report_Header']['Report_ID'].lower()}")
     response = gateway.post(request_body).content
     same = compared(response, body)
-    assert same.agrees and same.statuses["agrees"] > 0
+    assert same.agrees and same.statuses[ItemStatus.AGREES] > 0
     assert compared(re.sub(rb"(<Count>|type=\"\w+\">)", rb"\g<1>9", response, count=1), body).differing == 1
 
 
@@ -82,8 +93,8 @@ def test_jr5_is_compared_in_the_vendors_year_ranges_and_period():
     reply = report51(item51(*(row(YOP=year) for year in ("2020", "2000", "2009", "1950", "0001"))))
     comparison = compared(bare(item(counts={}, more=cells), name="JR5"), reply)
     assert differences(comparison) == [("Acta", "2025-01 to 2025-03", "ft_total", "to 1999", 14, 15)]
-    found = explain(comparison, comparison.items[0], "2025-01 to 2025-03", "ft_total", "2000-2009")
-    assert (len(found.made_of), found.cell.json) == (6, 30)
+    found = explain(comparison, first_item(comparison).number, "2025-01 to 2025-03", "ft_total", "2000-2009")
+    assert (len(found.made_of["JSON"]), found.cell.second) == (6, 30)
 
 
 def test_a_total_beside_the_months_is_not_counted_twice():
@@ -98,16 +109,20 @@ def test_a_consortium_report_is_compared_for_one_member(mock_gateway):
     own = len(member.findall("{*}ReportItems"))
     for header, choice in (({"Institution_Name": name.upper()}, ""), ({"Customer_ID": member_id}, ""), ({}, member_id)):
         comparison = compared(response.body, report51(item51(), **header), member=choice)
-        assert (comparison.soap_customer, comparison.statuses["only in SOAP"]) == (name, own)
-    with pytest.raises(Incomparable, match=f"--member.*{member_id}"):
+        assert (comparison.both[0].institution.name, comparison.statuses[ItemStatus.FIRST_ONLY]) == (name, own)
+    with pytest.raises(Incomparable, match=member_id) as refused:
         compared(response.body, ACTA)
+    assert refused.value.setting is Setting.MEMBER
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (as_bytes(ACTA), bare(item()), "comes first"),
-        (bare(item()), bare(item()), "XML page, not JSON"),
+        (b"Dear librarian,\nhere is your report.", ACTA, "old cannot be read: expected a COUNTER report"),
+        (bare(item()), as_bytes(ACTA)[:-9], "new cannot be read. The reply is cut off"),
+        (bare(item()), bare(item(), name="JR2"), "old is JR1 and new is JR2"),
+        (ACTA, report51(item51(), Report_ID="DR"), "old is TR and new is DR"),
+        (ACTA, report51(filters={"Begin_Date": "2024-01-01", "End_Date": "2024-02-29"}), "No month is in both"),
         (b"\n", ACTA, "is empty"),
         (bare(item())[:-9], ACTA, "not well-formed"),
         (bare(item(more="<a>" * 300 + "</a>" * 300)), ACTA, "not well-formed"),
@@ -116,16 +131,17 @@ def test_a_consortium_report_is_compared_for_one_member(mock_gateway):
         (bare(item(counts={"2025-01": "1,200"})), ACTA, "whole Count"),
         (bare(item(counts={"2025-01": "9" * 5000})), ACTA, "whole Count"),
         (bare(item(counts={"2005-01": 1, "2025-01": 1})), ACTA, "the limit is 120"),
-        (bare(item(), name=""), ACTA, "--report"),
+        (bare(item(), name=""), ACTA, "Name it with REPORT"),
         (b"<Reports>%b%b</Reports>" % (bare(item()), bare(item(), name="JR2")), ACTA, "JR1, JR2"),
         (bare(item(), name="JR3"), ACTA, "page type"),
-        (bare(item(), name="JR1a"), ACTA, "--archive-until"),
+        (bare(item(), name="JR1a"), ACTA, "Give it with ARCHIVE_UNTIL"),
         (bare(item(), name="DB1"), ACTA, "made from DR, but this report is TR"),
         (bare(item(counts={"2020-01": 1})), ACTA, "only for other months"),
-        (bare(item()), report51(item51(row(Access_Method=None))), "--assume"),
+        (bare(item()), report51(item51(row(Access_Method=None))), "such as Access_Method=Regular, with ASSUMPTION"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_compared_is_refused_with_its_cause(old, new, cause):
-    with pytest.raises(Incomparable, match=cause):
+    with pytest.raises(Incomparable) as refused:
         compared(old, new)
+    assert cause in refused.value.explained({setting: setting.name for setting in Setting})

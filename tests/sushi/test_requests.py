@@ -119,7 +119,7 @@ UNREADABLE = {
     "empty": (b"", "empty"),
     "text": (b"hello", "not well-formed"),
     "cut": (soap()[:300], "not well-formed"),
-    "undecodable": (soap(customer="X").replace(b">X<", b">\xff<"), "ENCODING"),
+    "undecodable": (soap(customer="X").replace(b">X<", b">\xff<"), "not in the encoding"),
     "no envelope": (b"<ReportRequest/>", "Envelope"),
     "no request": (soap().replace(b"ReportRequest", b"Other"), "no ReportRequest"),
     "doctype": (b'<!DOCTYPE e [<!ENTITY a "b">]>' + soap(), "DOCTYPE"),

@@ -5,7 +5,9 @@ import re
 
 from browsing import fill, reach, shown, submit, use
 from replies import COUNTS, exception, item51, report51, row
+from sheets import line, sheet, workbook
 from support import Response, as_bytes, soap, translated
+from sushi_bridge.model.times import DAY
 
 MARKUP = '<b id="x">bold</b><script>document.title="run"</script>'
 FORMULA = "=HYPERLINK(1)"
@@ -54,7 +56,8 @@ def test_others_text_stays_text_on_every_page_and_in_the_export(tab, gateway, pr
     tab.goto("compare")
     (tmp_path / "old.xml").write_bytes(translated(report51(item51(row({"2025-01": 1, "2025-03": 1})))).body)
     (tmp_path / "new.json").write_bytes(as_bytes(marked))
-    for files, problem in ((["new.json", "old.xml"], True), (["old.xml", "new.json"], False)):
+    (tmp_path / "note.txt").write_text("Dear librarian")
+    for files, problem in ((["note.txt", "old.xml"], True), (["old.xml", "new.json"], False)):
         for field, name in zip(tab.locator("[type=file]").all(), files, strict=True):
             field.set_input_files(tmp_path / name)
         tab.locator("[type=file]").last.focus()
@@ -78,7 +81,7 @@ def test_others_text_stays_text_on_every_page_and_in_the_export(tab, gateway, pr
 
 
 def test_only_a_login_may_upload_a_large_file(gateway):
-    files = {"soap": translated(GOOD).body, "json": as_bytes(GOOD) + b" " * 9 * 2**20}
+    files = {"first": translated(GOOD).body, "second": as_bytes(GOOD) + b" " * 9 * 2**20}
     with gateway.console(gateway.token) as client:
         assert "agree on 3 counts" in client.post("compare", data={"csrf": client.csrf()}, files=files).text
     with gateway.connect() as connection:
@@ -120,3 +123,62 @@ def test_an_empty_reply_to_the_plain_request_is_compared_as_no_usage(gateway, pr
             "Both sides say that there was no usage"
             in client.post("compare", data={"id": exchange, "csrf": client.csrf()}).text
         )
+
+
+def upload(tab, tmp_path, **files):
+    """By the fields' names, each with its file's name and content."""
+    for field, (name, content) in files.items():
+        (tmp_path / name).write_bytes(as_bytes(content))
+        tab.locator(f"[name={field}]").set_input_files(tmp_path / name)
+    tab.locator("[name=second]").focus()
+    use(tab, "Compare")
+
+
+def test_the_page_answers_in_a_sentence_warns_of_another_institution_and_finds_titles(tab, tmp_path):
+    titles = ["Économie Rurale", "Law & Society"]
+    lines = [line(title) for title in titles] + [line(titles[0], (10, 10, 8), ("Journal", "TDM"))]
+    old = translated(report51(*(item51(Title=title, Item_ID={}) for title in titles), Institution_Name="Ourtown"))
+    tab.goto("compare")
+    upload(tab, tmp_path, first=("tr", workbook(sheet(*lines, Institution_Name="Elsewhere"))), second=("a", old.body))
+    assert "The publisher's 58 Total_Item_Requests are the 30 that JR1 counts and 28 of text mining." in shown(tab)
+    assert re.search('two institutions.*"Ourtown".*"Elsewhere"', tab.get_by_role("alert").inner_text())
+    for typed, title in zip(["Economie Rurale", "Law and Society"], titles, strict=True):
+        fill(tab, "Title or identifier", typed)
+        submit(tab)
+        assert tab.locator(".item bdi").all_inner_texts() == [title]
+
+
+def test_errors_name_fields_of_the_page_and_the_form_keeps_its_files_and_entries(tab, tmp_path):
+    tab.goto("compare")
+    tab.locator("summary").press("Enter")
+    fill(tab, "End", "02/2025")
+    upload(tab, tmp_path, first=("erm.xml", b"<<"), second=("tr.json", report51(item51(row(Access_Method=None)))))
+    problems = [tab.get_by_role("alert").inner_text()]
+    assert tab.get_by_label("End").input_value() == "02/2025"
+    tab.get_by_label("End").fill("2025-02")
+    upload(tab, tmp_path)
+    problems.append(tab.get_by_role("alert").inner_text())
+    upload(tab, tmp_path, first=("jr1.xml", translated(GOOD).body))
+    problems.append(tab.get_by_role("alert").inner_text())
+    assert 'The field "End" needs a month' in problems[0] and "erm.xml cannot be read" in problems[1]
+    assert 'Access_Method=Regular, with the fields under "Assume for all rows"' in problems[2]
+    assert not re.search("--|ERR_", "".join(problems))
+    assert "jr1.xml is kept" in shown(tab) and "tr.json is kept" in shown(tab)
+    tab.get_by_label("Access_Method").select_option("Regular")
+    upload(tab, tmp_path)
+    assert "agree on 2 counts" in shown(tab)
+
+
+def test_a_restated_month_and_a_copy_that_is_held_back_can_be_compared(tab, gateway, provider):
+    provider.reply(GOOD)
+    gateway.ask()
+    gateway.core.clock.advance(3 * DAY)
+    provider.replace(report51(item51(row({"2025-01": 2, "2025-03": 7}))))
+    gateway.ask()
+    for month, sentence in (("2025-01", "3 ft_total, which is 1 more than the 2"), ("2025-02", "5 more than the 0")):
+        tab.goto("compare")
+        with tab.expect_navigation():
+            tab.locator("tr", has_text=month).get_by_role("button", name="JR1", exact=True).press("Enter")
+        assert "The old copy has" in shown(tab) and sentence in shown(tab)
+    use(tab, "2025-02")
+    assert "In the old copy" in shown(tab) and "left out: TDM" in shown(tab)

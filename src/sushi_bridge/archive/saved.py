@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import IO
+from typing import IO, NamedTuple
 
 from sushi_bridge.archive.intake import Extract, Repairs, take_in
 from sushi_bridge.counter.body import WINDOW_BYTES
 from sushi_bridge.counter.reply import stream_reply
 from sushi_bridge.model import blocks
 from sushi_bridge.model.delivery import Delivery, Scope
-from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer, Reply
 from sushi_bridge.spreadsheets.cells import Format, SheetError, format_of
 from sushi_bridge.spreadsheets.release5 import read_release_5
-from sushi_bridge.spreadsheets.table import find_table
+from sushi_bridge.spreadsheets.table import Table, find_table
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.answers import JudgedMonth, make_answer
 from sushi_bridge.translation.catalogue import find_recipe
@@ -25,17 +25,18 @@ from sushi_bridge.translation.months import Evidence, judge_months
 from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.selection import Untold
+from sushi_bridge.translation.tally import ReadBlocks
 
 _COMMON_VALUES = {"Data_Type": "Journal", "Access_Type": "Controlled", "Access_Method": "Regular"}
 
 
-def read_saved(file: IO[bytes]) -> Reply:
+def read_saved(file: IO[bytes], table: Table | None = None) -> Reply:
     """A Release 5 or 5.1 report as JSON, TSV, CSV or XLSX. For any other file, the reply has a `problem`.
 
-    The file must be seekable, and is not needed afterwards.
+    The file must be seekable, and is not needed afterwards. `table` is its table, if that has been found already.
     """
     try:
-        reply = _read(file)
+        reply = read_release_5(table) if table else _read(file)
     except SheetError as error:
         return Reply(problem=f"{error}.")
     if reply.header and not reply.header.created:
@@ -93,7 +94,19 @@ def saved_recipe(request: ReportRequest, archive_until: int, own: Sequence[Recip
     return find_recipe(request, own, archive_until, archive_hint="give --archive-until")
 
 
-def translate_saved(
+class JudgedReply(NamedTuple):
+    plan: Plan
+    months: dict[Month, JudgedMonth]
+    read_blocks: ReadBlocks
+
+
+def translate_saved(request: ReportRequest, recipe: Recipe, reply: Reply, scope: Scope, today: date) -> Answer:
+    """Raises Refusal, which is Untold where the rows do not tell what to count."""
+    judged = judge_saved(request, recipe, reply, scope, today)
+    return make_answer(request, recipe, judged.months, judged.read_blocks, today)
+
+
+def judge_saved(
     request: ReportRequest,
     recipe: Recipe,
     reply: Reply,
@@ -103,8 +116,8 @@ def translate_saved(
     *,
     asked_plainly: bool = False,
     repairs: Repairs | None = None,
-) -> Answer:
-    """Raises Refusal, which is Untold where the rows do not tell what to count."""
+) -> JudgedReply:
+    """All that an answer is made from. Raises Refusal."""
     header = exceptions.usable_header(reply)
     stand_ins = {view for part in recipe.parts for view in part.views}
     if header.report_id[:2] not in ("", recipe.source) and header.report_id not in stand_ins:
@@ -120,4 +133,4 @@ def translate_saved(
         return map(blocks.decode, extract.blocks)
 
     judged = {month: JudgedMonth(plan, verdict) for month, verdict in judge_months(evidence).items()}
-    return make_answer(request, recipe, judged, read_blocks, today)
+    return JudgedReply(plan, judged, read_blocks)

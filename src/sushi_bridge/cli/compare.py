@@ -1,8 +1,10 @@
+"""What only URLs, the archive or HTML need is imported late, since it loads slower than small files compare."""
+
 import gc
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -11,24 +13,30 @@ import click
 
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.options import check_url, is_url
-from sushi_bridge.compare import Choices, Comparison, Incomparable, compare, search
-from sushi_bridge.compare.comparison import read_soap
-from sushi_bridge.compare.counts import ComparedItem
+from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setting, compare, read_input, search
 from sushi_bridge.compare.exports import as_json, as_tsv
-from sushi_bridge.compare.subject import MAX_JSON_BYTES, Subject, find_subject
-from sushi_bridge.compare.text import Line, as_text
+from sushi_bridge.compare.inputs import read_xml
+from sushi_bridge.compare.subject import find_subject, legacy_report
+from sushi_bridge.compare.text import TonedLine, as_text
+from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import Filters
+from sushi_bridge.model.request import Filters, secrets_in
 from sushi_bridge.model.text import mask
-from sushi_bridge.sushi.results import Result, in_chunks
 
 _COLOURS = {"heading": "1", "faint": "2", "good": "32", "bad": "31", "doubt": "33"}
+_OPTION_FOR = {
+    Setting.REPORT: "--report",
+    Setting.DATES: "--begin and --end",
+    Setting.MEMBER: "--member",
+    Setting.ARCHIVE_UNTIL: "--archive-until",
+    Setting.ASSUMPTION: "--assume",
+}
 
 
 @dataclass(frozen=True)
-class _Arguments:
-    soap_side: str
-    json_side: str
+class _CompareArguments:
+    first: str
+    second: str
     form: str | None
     out: Path | None
     item: str | None
@@ -47,18 +55,22 @@ class _Arguments:
     platform: str
     allow_http: bool
     timeout: float
+    config_path: Path | None
+    provider: str
+    account: str
+    month: Month | None
 
 
 @click.command(epilog="It exits with 0 if the two agree, 1 if they do not, and 2 if an input is unusable.")
-@click.argument("soap_side", metavar="SOAP_FILE")
-@click.argument("json_side", metavar="JSON_FILE")
+@click.argument("first", default="")
+@click.argument("second", default="")
 @click.option("--format", "form", type=click.Choice(["text", "json", "html", "tsv"]), help="Else by OUT's ending.")
 @options.output
 @click.option("--item", metavar="TEXT", help="Explain the items with this in a name or an identifier.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Items to list. Else 20, or 200 in HTML.")
 @click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto", show_default=True)
-@click.option("--report", default="", help="Such as JR1. Else what the SOAP side says.")
-@click.option("--release", default="", help="Of the SOAP side. Else what it says, or 4.")
+@click.option("--report", default="", help="Such as JR1. Else what the legacy report says.")
+@click.option("--release", default="", help="Of the legacy report. Else what it says, or 4.")
 @click.option("--begin", default="", metavar="YYYY-MM")
 @click.option("--end", default="", metavar="YYYY-MM")
 @click.option("--member", default="", metavar="ID", help="The customer to take from a consortium report.")
@@ -70,75 +82,106 @@ class _Arguments:
 @click.option("--platform", default="", help="For URLs.")
 @click.option("--allow-http", is_flag=True, help="Send credentials to the COUNTER API unencrypted.")
 @options.timeout
+@click.option("--config", "config_path", type=options.FILE, metavar="FILE", help="For a restated month.")
+@click.option("--provider", default="", metavar="NAME", help="For a restated month.")
+@click.option("--account", default="", metavar="ID", help="For a restated month.")
+@click.option("--month", type=options.month, metavar="YYYY-MM", help="For a restated month.")
 def run(**arguments: Any) -> int:
-    given = _Arguments(**arguments)
-    gc.disable()  # millions of objects live until the end, and none is in a cycle
+    """Show where two reports differ, and why.
+
+    FIRST and SECOND are COUNTER reports of any release, as XML, JSON, TSV, CSV or XLSX. FIRST may be the URL of a SUSHI
+    SOAP service, and SECOND that of a COUNTER API. With --config, --account and --month in their place, two copies of a
+    restated month in the archive are compared.
+    """
+    given = _CompareArguments(**arguments)
+    form = output.format_of(given.form, given.out, ["json", "html", "tsv"], "text")
+    gc.disable()  # Many objects live until the end, and none is in a cycle.
     try:
         comparison = _compare(given)
     except Incomparable as error:
-        raise Unusable(output.printable(str(error))) from None
+        raise Unusable(output.printable(mask(error.explained(_OPTION_FOR), _secrets(given)))) from None
     finally:
         gc.enable()
-    items = None if given.item is None else search(comparison, given.item)
-    if items == []:
-        raise Unusable(output.printable(f'--item: no name or identifier on either side holds "{given.item}"'))
-    form = output.format_of(given.form, given.out, ["json", "html", "tsv"], "text")
-    output.write(_written(comparison, items, form, given), given.out)
+    pairs = None
+    if given.item is not None:
+        pairs = search(comparison, given.item)
+        if not pairs:
+            raise Unusable(output.printable(f'--item: no name or identifier on either side holds "{given.item}"'))
+    output.write(_written(comparison, pairs, form, given), given.out)
     if form != "text" or given.out:
-        print(output.printable(" ".join([comparison.verdict, *comparison.findings])), file=sys.stderr)
+        summary = [comparison.verdict, *comparison.warnings, *comparison.findings]
+        print(output.printable(" ".join(summary)), file=sys.stderr)
     return 0 if comparison.agrees else 1
 
 
-def _compare(given: _Arguments) -> Comparison:
-    for name in (given.soap_side, given.json_side):
+def _compare(given: _CompareArguments) -> Comparison:
+    choices = Choices(
+        report=given.report,
+        release=given.release,
+        begin=given.begin,
+        end=given.end,
+        member=given.member,
+        archive_until=given.archive_until or 0,
+        assumed=given.assumed,
+        secrets=_secrets(given),
+    )
+    if given.config_path or given.provider or given.account or given.month:
+        return _compare_copies(given, choices)
+    if not given.second:
+        raise Unusable("expected two reports to compare, or --config, --account and --month for a restated month")
+    for name in (given.first, given.second):
         if not is_url(name):
             output.keep_input(Path(name), given.out)
-    credentials = _credentials(given)
-    choices = Choices(
-        *(given.report, given.release, given.begin, given.end, given.member, given.archive_until or 0),
-        filters=given.assumed,
-        secrets=[given.requestor_id, *(credentials.get(name, "") for name in ("api_key", "requestor_id"))],
-    )
-    if is_url(given.json_side):
-        result = _soap(given, choices)
-        json, choices = _json_from_api(given, credentials, find_subject(result, choices), choices)
-    else:
-        json = _json_file(Path(given.json_side))  # first, or a mistyped name would cost a long read
-        result = _soap(given, choices)
+            with output.naming(Path(name)):
+                Path(name).stat()  # Otherwise a mistyped second name would cost a long read of the first file.
+    first = _from_service(given) if is_url(given.first) else _from_file(given.first)
+    second = _from_api(given, first, choices) if is_url(given.second) else _from_file(given.second)
     with progress.waiting("Comparing"):
-        return compare(result, json, choices)
+        return compare(first, second, choices)
 
 
-def _soap(given: _Arguments, choices: Choices) -> Result:
-    if is_url(given.soap_side):
-        from sushi_bridge.cli.fetch import call, request_of  # zeep loads slower than a small file compares
-
-        if not (given.report and given.begin and given.end and given.customer_id):
-            raise Unusable("a SOAP URL needs --report, --begin, --end and --customer-id")
-        request = request_of(given.report, given.release, given.begin, given.end, given.customer_id, given.requestor_id)
-        status, chunks = call(given.soap_side, replace(request, release=request.release or "4"), "1.1", given.timeout)
-        try:
-            return read_soap(chunks, choices)
-        except Incomparable as error:
-            raise Incomparable(f"{error} It came with HTTP {status}.") from None
-    path = Path(given.soap_side)
-    with output.naming(path), path.open("rb") as file:
-        return read_soap(progress.of_bytes(in_chunks(file), "Reading SOAP", path.stat().st_size), choices)
+def _from_file(name: str) -> Input:
+    with output.opened(Path(name)) as file:
+        return read_input(name, file)
 
 
-def _json_file(path: Path) -> bytes:
-    with output.naming(path):
-        if path.stat().st_size > MAX_JSON_BYTES:
-            raise Unusable(f"{path}: larger than the limit of {MAX_JSON_BYTES // 2**20} MiB")
-        return path.read_bytes()
+def _from_service(given: _CompareArguments) -> Input:
+    from sushi_bridge.cli.fetch import call, request_of
+
+    if not (given.report and given.begin and given.end and given.customer_id):
+        raise Unusable("a SOAP URL needs --report, --begin, --end and --customer-id")
+    release = given.release or "4"
+    request = request_of(given.report, release, given.begin, given.end, given.customer_id, given.requestor_id)
+    status, chunks = call(given.first, request, "1.1", given.timeout)
+    try:
+        return read_xml("The service's response", chunks)
+    except Incomparable as error:
+        raise Incomparable(f"{error.problem} It came with HTTP {status}.") from None
 
 
-def _credentials(given: _Arguments) -> dict[str, str]:
+def _from_api(given: _CompareArguments, first: Input, choices: Choices) -> Input:
+    from sushi_bridge.compare.provider import ask
+
+    url, credentials = given.second.partition("?")[0], _credentials(given)
+    check_url(url, "JSON URL", allow_http=given.allow_http)
+    if "customer_id" not in credentials:
+        raise Unusable("a COUNTER API URL needs --customer-id")
+    subject = find_subject([first, first], [legacy_report(first, choices), None], choices)
+    try:
+        with progress.waiting("Asking the COUNTER API"):
+            return ask(url, credentials, subject, given.timeout, allow_http=given.allow_http)
+    except Refusal as refusal:
+        raise Incomparable(refusal.notice.data) from None
+
+
+def _credentials(given: _CompareArguments) -> dict[str, str]:
     """Options come before what a pasted URL holds, but each of two URLs may know the customer by its own ID."""
-    pasted = dict(parse_qsl(given.json_side.partition("?")[2]))
-    own_id = pasted.get("customer_id") if is_url(given.soap_side) else ""
+    pasted = dict(parse_qsl(given.second.partition("?")[2]))
+    customer_id = given.customer_id
+    if is_url(given.first):
+        customer_id = pasted.get("customer_id", customer_id)
     typed = {
-        "customer_id": given.member or own_id or given.customer_id,
+        "customer_id": given.member or customer_id,
         "requestor_id": given.requestor_id,
         "api_key": given.api_key or os.environ.get("SUSHI_BRIDGE_API_KEY", ""),
         "platform": given.platform,
@@ -146,41 +189,55 @@ def _credentials(given: _Arguments) -> dict[str, str]:
     return {name: found for name, value in typed.items() if (found := value or pasted.get(name))}
 
 
-def _json_from_api(
-    given: _Arguments, credentials: dict[str, str], subject: Subject, choices: Choices
-) -> tuple[bytes | bytearray, Choices]:
-    """The body, and the choices with how it came."""
-    from sushi_bridge.compare.provider import ask
+def _secrets(given: _CompareArguments) -> list[str]:
+    return secrets_in(_credentials(given))
 
-    url = given.json_side.partition("?")[0]
-    check_url(url, "JSON URL", allow_http=given.allow_http)
-    if "customer_id" not in credentials:
-        raise Unusable("a COUNTER API URL needs --customer-id")
-    try:
-        with progress.waiting("Asking the COUNTER API"):
-            sent = ask(url, credentials, subject, given.timeout, allow_http=given.allow_http)
-    except Refusal as refusal:
-        raise Unusable(output.printable(mask(refusal.notice.data, choices.secrets))) from None
-    return sent.body, replace(choices, status=sent.reply.status, asked_plainly=not sent.query.filters)
+
+def _compare_copies(given: _CompareArguments, choices: Choices) -> Comparison:
+    from sushi_bridge.archive.storage import Damaged
+    from sushi_bridge.cli.choosing import Wanted
+    from sushi_bridge.cli.running import load, opened_archive
+    from sushi_bridge.compare.restatements import changed_months, compare_copies
+
+    if given.first or given.begin or given.end or not (given.config_path and given.account and given.month):
+        raise Unusable("a restated month needs --config, --account and --month, and no file, --begin or --end")
+    settings = load(given.config_path)()
+    with opened_archive(settings) as archive:
+        keys = archive.database.keys
+        with archive.database.reading() as connection:
+            choice = Wanted(given.provider, given.account, given.month, given.month).choice(connection, keys, settings)
+            changed = changed_months(connection, keys, settings, choice)
+        changed = [each for each in changed if each.account.label == given.account]
+        if not changed:
+            raise Incomparable(f"{given.month} has not been restated for {given.account}, and no copy is held back.")
+        if len(providers := sorted({each.account.provider for each in changed})) > 1:
+            raise Unusable(f"expected --provider with one of {', '.join(providers)}")
+        try:
+            return compare_copies(archive, settings, changed[0], choices)
+        except Damaged as damaged:
+            raise Unusable(damaged) from None
 
 
 def _written(
-    comparison: Comparison, items: Sequence[ComparedItem] | None, form: str, given: _Arguments
+    comparison: Comparison, pairs: Sequence[int] | None, form: str, given: _CompareArguments
 ) -> Iterable[bytes]:
-    limit = {"limit": given.limit} if given.limit else {}
     if form == "json":
-        return as_json(comparison, items)
+        return as_json(comparison, pairs)
     if form == "tsv":
-        return output.for_spreadsheet(as_tsv(comparison, items), given.out)
+        return output.for_spreadsheet(as_tsv(comparison, pairs), given.out)
     if form == "html":
         from sushi_bridge.compare.html import as_html
 
-        return map(str.encode, as_html(comparison, items, **limit))
-    by_default = not given.out and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return _lines(as_text(comparison, items, **limit), {"always": True, "never": False}.get(given.color, by_default))
+        return map(str.encode, as_html(comparison, pairs, given.limit or 200))
+    is_coloured = given.color == "always"
+    if given.color == "auto":
+        is_coloured = not given.out and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return _lines(as_text(comparison, pairs, given.limit or 20), is_coloured=is_coloured)
 
 
-def _lines(lines: Iterable[Line], coloured: bool) -> Iterator[bytes]:
+def _lines(lines: Iterable[TonedLine], *, is_coloured: bool) -> Iterator[bytes]:
     for tone, line in lines:
         text = output.printable(line).rstrip()
-        yield (f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m\n" if coloured and tone and text else f"{text}\n").encode()
+        if is_coloured and tone and text:
+            text = f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m"
+        yield f"{text}\n".encode()

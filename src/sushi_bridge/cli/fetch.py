@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import tee
 from pathlib import Path
 
 import click
@@ -14,11 +13,11 @@ from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.saving import save_report
 from sushi_bridge.client import tables
 from sushi_bridge.client.reports import as_answer
-from sushi_bridge.client.series import series_of
 from sushi_bridge.client.soap import Unreachable, open_report
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean, mask
+from sushi_bridge.spool import Spool
 from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.spreadsheets.layouts import LAYOUTS
 from sushi_bridge.spreadsheets.writer import check_layout
@@ -113,10 +112,9 @@ def fetch(
 ) -> int:
     sheet_request = _for_sheet(request, _SHEETS[form]) if form in _SHEETS else None
     status, chunks = call(url, request, soap, timeout)
-    months = request.months()
-    kept: Iterable[bytes] = ()
+    kept = Spool()
     if form == "xml":
-        chunks, kept = tee(chunks)
+        chunks = _keeping(chunks, kept)
     try:
         result = read_result(chunks, with_counts=form != "xml")
     except Unreadable as error:
@@ -126,15 +124,32 @@ def fetch(
         output.tell(*exception[:3], mask(exception.data, [request.requestor_id]))
     if not result.items and not result.exceptions:
         print("The response holds neither a report with items nor an Exception.", file=sys.stderr)
+    if result.failed:
+        if form == "xml":
+            output.write_failure(kept, path)
+        return 1
+
     if form == "xml":
-        (output.write_failure if result.failed else output.write)(kept, path)
-    elif sheet_request and not result.failed:
+        output.write(kept, path)
+    elif sheet_request:
         answer = as_answer(result, sheet_request, by_year=LAYOUTS[sheet_request.report].by_year)
         save_report(answer.without([request.requestor_id]), _SHEETS[form], path, datetime.now(UTC))
-    elif form == "tsv" and not result.failed:
-        output.write(output.for_spreadsheet([tables.tsv(series_of(result.received), months)], path), path)
-    elif not result.failed:
-        output.write(
-            (f"{output.printable(row)}\n".encode() for row in tables.table(series_of(result.received), months)), path
-        )
-    return int(result.failed)
+    elif form == "tsv":
+        output.write(output.for_spreadsheet(tables.tsv(result.received, request.months()), path), path)
+    else:
+        output.write(map(_printable_lines, tables.table(result.received, request.months())), path)
+    return 0
+
+
+def _keeping(chunks: Iterable[bytes], spool: Spool) -> Iterator[bytes]:
+    """A response is written only once it has been read to its end, and waits on disk until then."""
+    for chunk in chunks:
+        try:
+            spool.append(chunk)
+        except OSError as error:
+            raise Unusable(f"cannot keep the response in a temporary file: {error.strerror}") from None
+        yield chunk
+
+
+def _printable_lines(lines: Iterable[str]) -> bytes:
+    return "".join([f"{output.printable(line)}\n" for line in lines]).encode()

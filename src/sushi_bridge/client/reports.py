@@ -1,27 +1,63 @@
-"""A service's response as a report that can be written as a spreadsheet."""
+"""A service's response in the project's own terms, so that it can be compared or written as a spreadsheet."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date
+from functools import lru_cache
 from itertools import compress
+from operator import itemgetter
 
 from sushi_bridge.counter.mend import Names, identified
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import INCOMPLETE, Notice
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import BLANK, Answer, Customer, Item, Lines, Report, as_texts
+from sushi_bridge.model.usage import BLANK, Answer, Customer, ItemText, Lines, Report, as_texts
 from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
 from sushi_bridge.sushi.received import ReceivedItem, Slot
 from sushi_bridge.sushi.results import Result
 from sushi_bridge.translation.months import Evidence
 
 _ITEMS_ON_PAGE = 500
+_ID_TYPES = ("Print_ISSN", "Online_ISSN", "ISBN", "DOI", "Proprietary")  # in the order of Item's fields
 
 
-def item_of(received: ReceivedItem, names: Names) -> Item:
-    types = ["ISBN" if kind.upper().endswith("ISBN") else kind for kind in received.id_types]
-    identifiers = zip(types, received.id_values, strict=True)
-    return identified(received.name, received.publisher, received.platform, identifiers, names)
+def item_texts(items: Iterable[ReceivedItem]) -> list[ItemText]:
+    """The items as they would be read from JSON, so that equal items have equal texts."""
+    texts, names = [], Names("")
+    for item in items:
+        pick = _identifier_fields(item.id_types)
+        if pick and item.name:
+            print_issn, online_issn, isbn, doi, proprietary = pick([*item.joined_ids.split("\t"), ""])
+            texts.append(
+                f"{item.name}\t{item.publisher}\t{item.platform}\t{print_issn.upper()}\t{online_issn.upper()}\t"
+                f"{isbn}\t{doi}\t{proprietary}\t"
+            )
+        else:
+            identifiers = [(_plain_type(kind), value) for kind, value in item.identifiers]
+            texts += as_texts([identified(item.name, item.publisher, item.platform, identifiers, names)])
+    return texts
+
+
+@lru_cache(maxsize=256)
+def _identifier_fields(id_types: tuple[str, ...]) -> Callable[[Sequence[str]], tuple[str, ...]] | None:
+    """Picks the five fields from an item's values, which end in an empty one. None unless the types are plain."""
+    types = list(map(_plain_type, id_types))
+    if len(set(types)) < len(types) or not set(types) <= set(_ID_TYPES):
+        return None
+    return itemgetter(*(types.index(kind) if kind in types else -1 for kind in _ID_TYPES))
+
+
+def _plain_type(id_type: str) -> str:
+    """Release 5 does not tell a print ISBN from an online one."""
+    if id_type.upper().endswith("ISBN"):
+        return "ISBN"
+    return id_type
+
+
+def distinct_slots(items: Iterable[ReceivedItem]) -> set[Slot]:
+    # Items share their tuples of slots, and hashing each tuple anew would take long.
+    return set[Slot]().union(*{id(item.slots): item.slots for item in items}.values())
 
 
 def doubted_months(result: Result, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
@@ -35,8 +71,9 @@ def doubted_months(result: Result, items: Iterable[ReceivedItem], asked: MonthRa
         with_usage.update(compress(item.slots, item.counts))
     used, shown = _months_in(with_usage, asked), _months_in(listed, asked)
     # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
-    begins, ends = (min(shown), max(shown).last_day) if shown else (None, None)
-    evidence = Evidence(asked, date.max, used, codes, begins, ends)
+    evidence = Evidence(asked, date.max, used, codes)
+    if shown:
+        evidence = replace(evidence, begins=min(shown), ends=max(shown).last_day)
     if evidence.unexplained:
         return set(asked) - used
     return (evidence.said_not_ready | evidence.said_gone) - used
@@ -44,7 +81,7 @@ def doubted_months(result: Result, items: Iterable[ReceivedItem], asked: MonthRa
 
 def _months_in(slots: Iterable[Slot], asked: MonthRange) -> set[Month]:
     inside = (slot for slot in slots if slot.first in asked and slot.last in asked)
-    return {month for slot in inside for month in MonthRange(slot.first, slot.last)}
+    return {month for slot in inside for month in slot.period}
 
 
 def as_answer(result: Result, request: ReportRequest, *, by_year: bool) -> Answer:
@@ -69,7 +106,7 @@ class _Pages:
     ) -> None:
         self._items = items
         self._by_year = by_year
-        slots = {slot for own in {item.slots for item in items} for slot in own}
+        slots = distinct_slots(items)
         monthly = [slot for slot in slots if slot.first == slot.last]
         known = _months_in(slots if by_year else monthly, asked)
         if by_year and not is_partial and not any(each.numbered for each in result.exceptions):
@@ -81,16 +118,16 @@ class _Pages:
         self._empty_line = [0 if by_year or (cell in listed and not is_partial) else BLANK for cell in self._cells]
 
     def __iter__(self) -> Iterator[Lines]:
-        names = Names("")
         for start in range(0, len(self._items), _ITEMS_ON_PAGE):
             items, years, lines = [], [], []
-            for received in self._items[start : start + _ITEMS_ON_PAGE]:
+            page = self._items[start : start + _ITEMS_ON_PAGE]
+            for received, text in zip(page, item_texts(page), strict=True):
                 for year, line in self._lines(received).items():
-                    items.append(item_of(received, names))
+                    items.append(text)
                     years.append(year)
                     lines.append(line)
             if lines:
-                yield Lines(as_texts(items), [""] * len(items), years, list(zip(*lines, strict=True)))
+                yield Lines(items, [""] * len(items), years, list(zip(*lines, strict=True)))
 
     def _lines(self, item: ReceivedItem) -> dict[str, list[int]]:
         """By year of publication."""
@@ -108,7 +145,7 @@ class _Pages:
 
     def _add_span(self, line: list[int], slot: Slot, count: int) -> None:
         """A count over several months is their total. Where they do not add up to it, their zeros are unknown."""
-        span = [(month, slot.metric.lower()) for month in MonthRange(slot.first, slot.last)]
+        span = [(month, slot.metric.lower()) for month in slot.period]
         cells = [self._cells[cell] for cell in span if cell in self._cells]
         listed = sum(max(line[cell], 0) for cell in cells)
         if self._by_year and len(cells) == len(span) and not listed:

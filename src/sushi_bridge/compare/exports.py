@@ -6,69 +6,126 @@ import msgspec
 
 from sushi_bridge.client.tables import tsv_rows
 from sushi_bridge.compare.comparison import Comparison
-from sushi_bridge.compare.counts import ComparedItem, Status
-from sushi_bridge.compare.details import Detail, page
+from sushi_bridge.compare.counts import ComparedCount, ComparedItem, ItemStatus, Uncompared
+from sushi_bridge.compare.details import Detail, Rows, details, search
+from sushi_bridge.compare.ledger import Accounting, Share, SourceRow
 
-_COLUMNS = ("Item", "Publisher", "Platform", "Identifiers", "Status", "Month", "Metric", "Year", "SOAP", "JSON")
+Fields = dict[str, object]
+
+_ITEMS_AT_ONCE = 500
 
 
-def as_tsv(comparison: Comparison, items: Sequence[ComparedItem] | None = None) -> Iterator[str]:
+def as_tsv(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterator[str]:
     """Months and metrics that were not compared come first, or a failure would be an empty table like agreement."""
-    yield tsv_rows([(*_COLUMNS, "Difference")])
-    start = ("(all items)", "", "", "", Status.NOT_COMPARED)
-    yield tsv_rows((*start, each.name, "", "", each.soap, each.json, "") for each in comparison.uncompared_months)
-    yield tsv_rows((*start, "", each.name, "", each.soap, each.json, "") for each in comparison.uncompared_metrics)
-    for each in comparison.items if items is None else items:
-        if each.differing:
-            names = (each.item.name, each.item.publisher, each.item.platform, "; ".join(each.identifiers), each.status)
-            yield tsv_rows((*names, *count, count.difference or 0) for _, count in comparison.differences([each]))
+    labels = [each.name.exported for each in comparison.both]
+    item_columns = ["Item", "Publisher", "Platform", "Identifiers", "Status"]
+    yield tsv_rows([[*item_columns, "Month", "Metric", comparison.part_heading, *labels, "Difference"]])
+    start = ["(all items)", "", "", "", ItemStatus.NOT_COMPARED.in_words(labels)]
+    yield tsv_rows([*start, each.name, "", "", each.first, each.second, ""] for each in comparison.uncompared_months)
+    yield tsv_rows([*start, "", each.name, "", each.first, each.second, ""] for each in comparison.uncompared_metrics)
+    for each, counts in comparison.differing_counts(search(comparison) if pairs is None else pairs):
+        item = each.item
+        names = [item.name, item.publisher, item.platform, "; ".join(each.identifiers), each.status.in_words(labels)]
+        yield tsv_rows([*names, *count, count.difference or 0] for count in counts)
 
 
-def as_json(comparison: Comparison, items: Sequence[ComparedItem] | None = None) -> Iterator[bytes]:
-    """With `items`, only their differences are listed, and the rows behind all their counts are added."""
-    listed = comparison.items if items is None else items
-    summary = {
-        "agrees": comparison.agrees,
-        "verdict": comparison.verdict,
-        "findings": comparison.findings,
-        "notes": comparison.notes,
-        "report": comparison.recipe.name,
-        "months": comparison.months,
-        "counts": {"compared": comparison.tables.compared, "differing": comparison.differing},
-        "items": {status.value: comparison.statuses[status] for status in Status},
-        "totals": [total for totals in comparison.totals.values() for total in totals],
-        "not_compared": {"months": comparison.uncompared_months, "metrics": comparison.uncompared_metrics},
-        "exceptions": dict(zip(("soap", "json", "translated"), comparison.exceptions.values(), strict=True)),
-        "accounting": vars(comparison.accounting),
-    }
-    yield msgspec.json.format(msgspec.json.encode(_plain(summary))).removesuffix(b"\n}")
-    one_sided = (each for each in listed if each.status in (Status.SOAP_ONLY, Status.JSON_ONLY))
-    yield from _list("one_side_only", (_named(each) | {"total": each.gap} for each in one_sided))
-    differences = comparison.differences(listed)
-    yield from _list("differences", (_named(each) | count._asdict() for each, count in differences))
-    if items is not None:
-        yield from _list("explained", map(_explained, page(comparison, items, size=len(items) or 1).details))
+def as_json(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterator[bytes]:
+    """With `pairs`, only their differences are listed, and the rows behind all their counts are added."""
+    fields = _JsonFields(comparison)
+    yield msgspec.json.format(msgspec.json.encode(fields.summary())).removesuffix(b"\n}")
+    listed = search(comparison) if pairs is None else pairs
+    one_sided = (ItemStatus.FIRST_ONLY, ItemStatus.SECOND_ONLY)
+    alone = comparison.items([pair for pair in listed if comparison.differences.status[pair] in one_sided])
+    yield from _list("one_side_only", (fields.item(each) | {"total": each.gap} for each in alone))
+    yield from _list("differences", fields.differences(listed))
+    if pairs is not None:
+        batches = (pairs[start : start + _ITEMS_AT_ONCE] for start in range(0, len(pairs), _ITEMS_AT_ONCE))
+        yield from _list("explained", (fields.detail(each) for batch in batches for each in details(comparison, batch)))
     yield b"\n}\n"
-
-
-def _named(each: ComparedItem) -> dict[str, object]:
-    return {"item": each.item.name, "identifiers": each.identifiers, "status": each.status}
-
-
-def _explained(detail: Detail) -> object:
-    return _named(detail.item) | {"matched_by": detail.item.pair.matched_by, "counts": _plain(detail.explanations)}
 
 
 def _list(name: str, values: Iterable[object]) -> Iterator[bytes]:
     yield b',\n  "%b": [' % name.encode()
-    for number, value in enumerate(values):
-        yield b"%b\n    %b" % (b"," if number else b"", msgspec.json.encode(value))
+    separator = b"\n    "
+    for value in values:
+        yield separator + msgspec.json.encode(value)
+        separator = b",\n    "
     yield b"\n  ]"
 
 
-def _plain(value: object) -> object:
-    """msgspec would write a named tuple as a list."""
-    value = value._asdict() if hasattr(value, "_asdict") else value
-    if isinstance(value, dict):
-        return {name: _plain(field) for name, field in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+class _JsonFields:
+    """The names of the sides are keys: "soap" and "json", "first" and "second", or "old" and "new"."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        self._labels = [each.name.exported for each in comparison.both]
+        self._keys = [label.lower() for label in self._labels]
+        self._count_keys = ["month", "metric", comparison.part_heading.lower(), *self._keys]
+
+    def summary(self) -> Fields:
+        comparison = self._comparison
+        exceptions, accounting = {}, {}
+        for key, each in zip(self._keys, comparison.both, strict=True):
+            prefix = "" if comparison.is_translation else f"{key}_"
+            exceptions[key] = [said._asdict() for said in each.exceptions]
+            if each.ledger:
+                exceptions[f"{prefix}translated"] = [said._asdict() for said in each.notices or ()]
+                accounting[f"{prefix}accounting"] = _accounting(each.ledger.accounting)
+        return {
+            "agrees": comparison.agrees,
+            "verdict": comparison.verdict,
+            "answers": comparison.answers,
+            "findings": comparison.findings,
+            "warnings": comparison.warnings,
+            "notes": comparison.notes,
+            "report": comparison.recipe.name,
+            "months": comparison.months,
+            "counts": {"compared": comparison.compared, "differing": comparison.differing},
+            "items": {status.in_words(self._labels): comparison.statuses[status] for status in ItemStatus},
+            "totals": [self._count(total) for totals in comparison.totals.values() for total in totals],
+            "not_compared": {
+                "months": list(map(self._uncompared, comparison.uncompared_months)),
+                "metrics": list(map(self._uncompared, comparison.uncompared_metrics)),
+            },
+            "exceptions": exceptions,
+            **accounting,
+        }
+
+    def item(self, each: ComparedItem) -> Fields:
+        return {"item": each.item.name, "identifiers": each.identifiers, "status": each.status.in_words(self._labels)}
+
+    def differences(self, pairs: Sequence[int]) -> Iterator[Fields]:
+        for each, counts in self._comparison.differing_counts(pairs):
+            item = self.item(each)
+            yield from (item | self._count(count) for count in counts)
+
+    def detail(self, detail: Detail) -> Fields:
+        counts = [
+            {
+                "cell": self._count(each.cell),
+                "made_of": self._rows(each.made_of),
+                "left_out": self._rows(each.left_out),
+                "others": self._rows(each.others),
+            }
+            for each in detail.explanations
+        ]
+        return self.item(detail.item) | {"matched_by": detail.item.matched_by, "counts": counts}
+
+    def _count(self, count: ComparedCount) -> Fields:
+        return dict(zip(self._count_keys, count, strict=True))
+
+    def _uncompared(self, each: Uncompared) -> Fields:
+        return dict(zip(["name", *self._keys, "reason"], each, strict=True))
+
+    def _rows(self, rows: Rows) -> list[Fields]:
+        if len(rows) == 1:
+            return [_with_fate(row) for own in rows.values() for row in own]
+        return [{"side": label.lower()} | _with_fate(row) for label, own in rows.items() for row in own]
+
+
+def _with_fate(row: SourceRow | Share) -> Fields:
+    return row._asdict() | {"fate": row.fate._asdict()}
+
+
+def _accounting(accounting: Accounting) -> Fields:
+    return vars(accounting) | {"parts": list(map(_with_fate, accounting.parts))}

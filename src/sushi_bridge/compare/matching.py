@@ -2,117 +2,166 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
-from sushi_bridge.model.usage import Item
-from sushi_bridge.sushi.payload import ID_TYPES
+import numpy as np
+
+from sushi_bridge.compare.sides import Side
+from sushi_bridge.model.usage import Item, ItemText, as_item, names_in
 from sushi_bridge.translation.rows import comparable
 
 _KINDS = ("issn", "isbn", "doi", "proprietary")
 _PLACEHOLDER = re.compile(r"0*|n/?a|none|null|unknown|\W*")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_WORD = re.compile(r"[\w+#]+")
+# Unicode does not take these letters apart into a plain letter and an accent.
+_PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "\u0131": "i"})
+
+Pool = dict[int, None]
+"""The numbers of the items that have no partner yet, in order."""
 
 
-class Pair(NamedTuple):
-    soap: Sequence[Item]
-    json: Sequence[Item]
-    matched_by: str = ""
-
-
-def identifiers(item: Item) -> list[tuple[str, str]]:
-    fields = [*((field, getattr(item, field)) for field in ID_TYPES), *item.more_ids]
-    return [(field, value) for field, value in fields if value]
+def plain(text: str) -> str:
+    """One spelling of a name, whatever its letter case, accents and punctuation, and with "and" for "&"."""
+    text = text.casefold().replace("&amp;", "&").replace("&", " and ")
+    if not text.isascii():
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text)).translate(_PLAIN_LETTERS)
+    return " ".join(_WORD.findall(text)) or text
 
 
 def _ids(item: Item, kind: str) -> list[str]:
     """Print and online ISSNs are one kind, since vendors mix them up."""
-    values = dict.fromkeys(comparable(value) for field, value in identifiers(item) if field.endswith(kind))
+    values = dict.fromkeys(comparable(value) for field, value in item.identifiers if field.endswith(kind))
     return [value for value in values if not _PLACEHOLDER.fullmatch(value)]
 
 
 def _ids_with_name(item: Item, kind: str) -> list[str]:
-    name = _plain(item.name)
-    return [f"{value}\n{name}" for value in _ids(item, kind)]  # half the memory of a tuple and its parts
+    return [f"{value}\n{plain(item.name)}" for value in _ids(item, kind)]
 
 
-def _plain(text: str) -> str:
-    return " ".join(re.findall(r"[\w+#]+", unicodedata.normalize("NFKC", text).casefold())) or text
-
-
-class Rule(NamedTuple):
+class MatchingRule(NamedTuple):
     matched_by: str
     keys: Callable[[Item], Iterable[Hashable]]
     sums: bool  # whether several items of a side may share the key, and are then summed
 
 
 _RULES = (
-    *(Rule("identifier", partial(_ids_with_name, kind=kind), True) for kind in _KINDS),
-    *(Rule("identifier", partial(_ids, kind=kind), False) for kind in _KINDS),
-    Rule("name", lambda i: [(i.name, i.publisher, i.platform)], True),
-    Rule("name", lambda i: [(_plain(i.name), _plain(i.publisher))], False),
-    Rule("name", lambda i: [_plain(i.name)], False),
+    *(MatchingRule("identifier", partial(_ids_with_name, kind=kind), sums=True) for kind in _KINDS),
+    *(MatchingRule("identifier", partial(_ids, kind=kind), sums=False) for kind in _KINDS),
+    MatchingRule("name", lambda item: [(item.name, item.publisher, item.platform)], sums=True),
+    MatchingRule("name", lambda item: [(plain(item.name), plain(item.publisher))], sums=False),
+    MatchingRule("name", lambda item: [plain(item.name)], sums=False),
 )
 _PLATFORM_RULES = (
-    Rule("platform", lambda i: [_plain(i.platform)], True),
-    Rule("being the only platform", lambda i: [""], False),
+    MatchingRule("platform", lambda item: [plain(item.platform)], sums=True),
+    MatchingRule("being the only platform", lambda item: [""], sums=False),
 )
 
 
-def match(
-    soap: Collection[Item], carried: Collection[Item], left_out: Collection[Item], *, by_platform: bool
-) -> Iterator[Pair]:
-    """Every item of both sides is in exactly one pair. JSON items with usage for the report are tried first."""
-    old, pools = dict.fromkeys(soap), [dict.fromkeys(carried), dict.fromkeys(left_out)]
-    for new in pools:
-        for item in [item for item in old if item in new]:
-            del old[item], new[item]
-            same = (item,)
-            yield Pair(same, same, "identifier" if identifiers(item) else "name")
-    for rule in _RULES + (_PLATFORM_RULES if by_platform else ()):
-        for new in pools:
-            yield from _apply(rule, old, new) if old and new else ()
-    yield from (Pair((item,), ()) for item in old)
-    yield from (Pair((), (item,)) for new in pools for item in new)
+class Pairs:
+    """Every item of both sides is in exactly one pair. A pair may have several items of a side, or none."""
+
+    def __init__(self, first: Side, second: Side, *, by_platform: bool) -> None:
+        self._texts = (first.items, second.items)
+        self.of_items = [np.full(len(texts), -1) for texts in self._texts]  # for each side, each item's pair
+        self.matched_by: list[str] = []  # For each pair. It is empty where the two items are equal or one is alone.
+        self._pair_equal(*self._texts)
+        self._pair_equal(*map(self._without_origin, (0, 1)))
+
+        pools = [self._pools(0, first), self._pools(1, second)]
+        for rule in (_RULES + _PLATFORM_RULES) if by_platform else _RULES:
+            for first_pool, second_pool in product(*pools):
+                if first_pool and second_pool:
+                    self._apply(rule, first_pool, second_pool)
+        for own in self.of_items:
+            alone = np.flatnonzero(own < 0)
+            own[alone] = np.arange(len(alone)) + len(self)
+            self.matched_by += [""] * len(alone)
+
+    def __len__(self) -> int:
+        return len(self.matched_by)
+
+    def _pair_equal(self, first_keys: Sequence[str], second_keys: Sequence[str]) -> None:
+        """Each item has a key of its own, or an empty one. This is quick, and leaves few items for the rules."""
+        numbers = {key: number for number, key in enumerate(second_keys) if key}
+        partners = np.array([numbers.get(key, -1) for key in first_keys], np.int64)
+        found = np.flatnonzero(partners >= 0)
+        self.of_items[0][found] = self.of_items[1][partners[found]] = np.arange(len(found)) + len(self)
+        self.matched_by += [""] * len(found)
+
+    def _without_origin(self, side: int) -> list[str]:
+        """The name and the identifiers of each item that has both, no partner, and no namesake."""
+        if any((own >= 0).all() for own in self.of_items):
+            return []
+        texts = self._texts[side]
+        namesakes = Counter(names_in(texts))
+        keys = [""] * len(texts)
+        for number in np.flatnonzero(self.of_items[side] < 0).tolist():
+            name, _, _, identifiers = texts[number].split("\t", 3)
+            if namesakes[name] == 1 and identifiers.strip():
+                keys[number] = f"{name}\t{identifiers}"
+        return keys
+
+    def _pools(self, number: int, side: Side) -> list[Pool]:
+        """Items with usage for the report are tried before those whose rows are all left out."""
+        is_single = self.of_items[number] < 0
+        comes_first = (side.has_usage > 0) | side.is_legacy
+        return [dict.fromkeys(np.flatnonzero(is_single & own).tolist()) for own in (comes_first, ~comes_first)]
+
+    def _apply(self, rule: MatchingRule, first_pool: Pool, second_pool: Pool) -> None:
+        first_groups = _grouped(first_pool, self._texts[0], rule.keys)
+        if not first_groups:
+            return
+        for key, second_group in _grouped(second_pool, self._texts[1], rule.keys).items():
+            first = [number for number in first_groups.get(key, ()) if number in first_pool]
+            second = [number for number in second_group if number in second_pool]
+            if not (first and second) or (len(first) + len(second) > 2 and not rule.sums):
+                continue
+            if rule.matched_by == "name" and _contradict([*self.items(0, first), *self.items(1, second)]):
+                continue
+            for pair in self._by_origin(first, second):
+                for own, pool, numbers in zip(self.of_items, (first_pool, second_pool), pair, strict=True):
+                    for number in numbers:
+                        own[number] = len(self)
+                        del pool[number]
+                self.matched_by.append(rule.matched_by)
+
+    def items(self, side: int, numbers: Iterable[int]) -> list[Item]:
+        return [as_item(self._texts[side][number]) for number in numbers]
+
+    def _by_origin(self, first: list[int], second: list[int]) -> Iterator[tuple[list[int], list[int]]]:
+        """A title that both sides list under the same publishers and platforms is compared under each."""
+        if len(first) > 1:
+            first_groups = _grouped(first, self._texts[0], _origin)
+            second_groups = _grouped(second, self._texts[1], _origin)
+            if first_groups.keys() == second_groups.keys():
+                yield from ((numbers, second_groups[key]) for key, numbers in first_groups.items())
+                return
+        yield first, second
 
 
-def _apply(rule: Rule, old: dict[Item, None], new: dict[Item, None]) -> Iterator[Pair]:
-    groups = _grouped(old, rule.keys)
-    for item in new:
-        for key in filter(groups.__contains__, rule.keys(item)):
-            groups[key].append(item)
-    for group in groups.values():
-        soap, json = [item for item in group if item in old], [item for item in group if item in new]
-        if not (soap and json) or (len(soap) + len(json) > 2 and not rule.sums):
-            continue
-        if rule.matched_by == "name" and _contradict([*soap, *json]):
-            continue
-        for side, items in ((old, soap), (new, json)):
-            for item in items:
-                del side[item]
-        yield from _by_origin(Pair(tuple(soap), tuple(json), rule.matched_by))
+def _origin(item: Item) -> list[tuple[str, str]]:
+    return [(item.publisher, item.platform)]
 
 
-def _grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Hashable]]) -> dict[Hashable, list[Item]]:
-    groups = defaultdict[Hashable, list[Item]](list)
-    for item in items:
-        for key in keys(item):
-            groups[key].append(item)
+def _grouped(
+    numbers: Iterable[int], texts: Sequence[ItemText], keys: Callable[[Item], Iterable[Hashable]]
+) -> dict[Hashable, list[int]]:
+    groups = defaultdict[Hashable, list[int]](list)
+    for number in numbers:
+        for key in keys(as_item(texts[number])):
+            groups[key].append(number)
     return groups
 
 
-def _by_origin(pair: Pair) -> list[Pair]:
-    """A title that both sides list under the same publishers and platforms is compared under each."""
-    if len(pair.soap) == 1:
-        return [pair]
-    soap, json = (_grouped(side, lambda item: [(item.publisher, item.platform)]) for side in (pair.soap, pair.json))
-    return [Pair(soap[key], json[key], pair.matched_by) for key in soap] if soap.keys() == json.keys() else [pair]
-
-
-def _contradict(items: Sequence[Item]) -> bool:
+def _contradict(items: Collection[Item]) -> bool:
     """Two titles that only share a name stay apart. ISBNs prove nothing, as each format has its own."""
-    return any(
-        len({comparable(value) for item in items if (value := getattr(item, field))}) > 1
-        for field in ("print_issn", "online_issn", "doi")
-    )
+    for field in ("print_issn", "online_issn", "doi"):
+        values = {comparable(value) for item in items if (value := getattr(item, field))}
+        if len(values) > 1:
+            return True
+    return False

@@ -18,7 +18,7 @@ from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import Option
 from sushi_bridge.model.text import fold
 from sushi_bridge.sushi.contract.describing import description
-from sushi_bridge.sushi.contract.validation import in_words, validate
+from sushi_bridge.sushi.contract.validation import validate
 from sushi_bridge.sushi.namespaces import SOAP_11
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
@@ -45,7 +45,7 @@ def soap_service(provider: MockProvider) -> Blueprint:
         try:
             call = _read(incoming)
         except Unreadable as error:
-            reason = in_words(error)
+            reason = str(error)
             incoming.problems.append(reason)
             fault, status = write_fault(reason, error.soap), fault_status(error.soap)
             return Response(fault, status, content_type=Dialect(error.soap).content_type)

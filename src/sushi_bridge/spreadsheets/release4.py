@@ -1,7 +1,6 @@
 """Reading a Release 4 spreadsheet into the form that a SOAP response is read into."""
 
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
@@ -13,7 +12,7 @@ from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.spreadsheets.dates import period_meant
 from sushi_bridge.spreadsheets.layouts import IN_PRESS, LAYOUTS
 from sushi_bridge.spreadsheets.table import TOTAL, Table, key_of
-from sushi_bridge.sushi.received import Owner, ReceivedItem, Slot
+from sushi_bridge.sushi.received import Owner, ReceivedItem, Slot, received_item
 from sushi_bridge.sushi.results import Result
 
 _REPORT_NAME = re.compile(r"(?i)\b[a-z]+ report \d(?: ?goa|a)?\b")
@@ -101,20 +100,15 @@ def _items(
     for row in table.rows():
         if table.is_total(row, name, [platform]):
             continue
-        identifiers = [(kind, text) for column, kind in id_columns.items() if (text := table.text(row, column))]
-        if not table.text(row, name) and not identifiers:
+        ids = []
+        for column, kind in id_columns.items():
+            if value := table.text(row, column):
+                ids += [kind, value]
+        names = [table.text(row, column) for column in (name, publisher, platform)]
+        if not names[0] and not ids:
             raise table.error(name, "the row has counts, but no name and no identifier")
-        metric = plain_metric if category is None else _metric(table, row, category)
-        yield ReceivedItem(
-            owner,
-            table.text(row, name),
-            sys.intern(table.text(row, publisher)),
-            sys.intern(table.text(row, platform)),
-            tuple(kind for kind, _ in identifiers),
-            tuple(text for _, text in identifiers),
-            slots_of(metric),
-            table.counts(row, columns, total),
-        )
+        slots = slots_of(plain_metric if category is None else _metric(table, row, category))
+        yield received_item(owner, names, ids, slots, table.counts(row, columns, total))
 
 
 def _metric(table: Table, row: Sequence[str], column: int) -> str:

@@ -13,6 +13,22 @@ Element = etree._Element
 
 _STATES_ENCODING = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\s*<\?xml[^>]*\sencoding")
 _SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True}
+_CAUSES = {
+    "ERR_NAME_REQUIRED": "a name is missing, as after an & or < that is not escaped",
+    "ERR_ENTITYREF_SEMICOL_MISSING": "an & is not written as &amp;",
+    "ERR_UNDECLARED_ENTITY": "there is an entity that XML does not have",
+    "ERR_TAG_NAME_MISMATCH": "an end tag does not match its start tag",
+    "ERR_TAG_NOT_FINISHED": "an element is not closed",
+    "ERR_GT_REQUIRED": "a tag lacks its >",
+    "ERR_DOCUMENT_EMPTY": "it does not start with an element",
+    "ERR_DOCUMENT_END": "something follows the last end tag",
+    "ERR_ATTRIBUTE_NOT_STARTED": "an attribute's value has no quotes",
+    "ERR_INVALID_CHAR": "there is a character that XML forbids",
+    "ERR_INVALID_ENCODING": "its bytes are not in the encoding that it states",
+    "ERR_RESERVED_XML_NAME": "the XML declaration is not at the very start",
+    "ERR_RESOURCE_LIMIT": "it is nested too deeply, or a text is too long",
+    "NS_ERR_UNDEFINED_NAMESPACE": "a namespace prefix is not declared",
+}
 
 
 class Unreadable(Exception):
@@ -27,9 +43,10 @@ class Malformed(Unreadable):
     """Without libxml2's own message, which quotes the text, and that may be a password."""
 
     def __init__(self, error: etree.XMLSyntaxError, log: etree._ListErrorLog) -> None:
-        self.cause = next((each.type_name for each in log.filter_from_errors()), "it ends too soon")
+        self.cause = next((each.type_name for each in log.filter_from_errors()), "ERR_TAG_NOT_FINISHED")
         self.line, column = error.position
-        super().__init__(f"The message is not well-formed XML: {self.cause} at line {self.line}, column {column}.")
+        words = _CAUSES.get(self.cause) or self.cause.removeprefix("ERR_").replace("_", " ").lower()
+        super().__init__(f"The message is not well-formed XML: {words} at line {self.line}, column {column}.")
 
 
 def parse(body: bytes, charset: str = "") -> Element:
@@ -54,6 +71,13 @@ def pull_parser(names: Iterable[str]) -> "etree.XMLPullParser[Element]":
     return etree.XMLPullParser(tag=[f"{{*}}{name}" for name in names], **_SAFELY)
 
 
+def feed(parser: "etree.XMLPullParser[Element]", data: bytes) -> None:
+    """At an unknown entity such as &nbsp;, lxml raises nothing and takes the next data for a new document."""
+    parser.feed(data)
+    for entry in parser.feed_error_log.filter_from_fatals():
+        raise etree.XMLSyntaxError(entry.type_name, entry.type, entry.line, entry.column)
+
+
 def refuse_doctype(element: Element) -> None:
     if element.getroottree().docinfo.doctype:
         raise Unreadable("SOAP forbids a DOCTYPE.")
@@ -69,7 +93,8 @@ def namespace(element: Element) -> str:
 
 def find(parent: Element | None, *path: str) -> Element | None:
     for name in path:
-        parent = None if parent is None else next(parent.iterchildren(f"{{*}}{name}"), None)
+        if parent is not None:
+            parent = next(parent.iterchildren(f"{{*}}{name}"), None)
     return parent
 
 
@@ -77,9 +102,14 @@ def text(parent: Element | None, *path: str) -> str:
     element = find(parent, *path)
     if element is None:
         return ""
-    return clean("".join(element.itertext()) if len(element) else element.text or "")
+    if len(element):
+        return clean("".join(element.itertext()))
+    return clean(element.text or "")
 
 
 def attribute(element: Element | None, name: str) -> str:
-    attributes = [] if element is None else element.items()
-    return next((clean(value) for key, value in attributes if key.rpartition("}")[2] == name), "")
+    if element is not None:
+        for key, value in element.items():
+            if key.rpartition("}")[2] == name:
+                return clean(value)
+    return ""

@@ -1,19 +1,29 @@
-"""Reading one item of any service's report, in the vocabulary of Releases 3 and 4 or in that of 2004."""
+"""Reading the items of any service's report, in the vocabulary of Releases 3 and 4 or in that of 2004.
 
+Most reports repeat the same markup for each item, with only the names and the counts changed. Once the XML parser has
+read one such item, `RepeatedItems` reads the others from their bytes, which is about five times as fast.
+"""
+
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sushi_bridge.model.months import Month, read_day
+from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.text import clean
 from sushi_bridge.sushi.parsing import Element, Unreadable, attribute, local_name, text
 
 _PARTS = tuple(f"{{*}}{name}" for name in ("ItemPerformance", "Begin", "End", "Category", "MetricType", "Count"))
 _METRICS_2004 = {"requests": "ft_total", "searches": "search_reg", "turnaways": "count", "sessions": "count"}
 _DIGITS = 16
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_REFERENCE = re.compile(r"(&[^&;\t]*;?)")
+_CHARACTER_NUMBER = re.compile(r"&#(?:([0-9]{1,7})|x([0-9a-fA-F]{1,5}));")
+_REMEMBERED_BYTES = 2**23  # of the markup around counts
 
 
 class Slot(NamedTuple):
@@ -23,6 +33,10 @@ class Slot(NamedTuple):
     last: Month
     metric: str
     year: str
+
+    @property
+    def period(self) -> MonthRange:
+        return MonthRange(self.first, self.last)
 
 
 class Owner(NamedTuple):
@@ -34,48 +48,69 @@ class Owner(NamedTuple):
 
 
 class ReceivedItem(Struct, gc=False):
+    """Items with the same types of identifier, or the same slots, share one tuple of them."""
+
     owner: Owner
     name: str
     publisher: str
     platform: str
     id_types: tuple[str, ...]
-    id_values: tuple[str, ...]
-    slots: tuple[Slot, ...]
+    joined_ids: str  # The values have tabs between them, which takes a third of a tuple's memory.
+    slots: tuple[Slot, ...]  # Each occurs once.
     counts: Sequence[int]
 
-
-Cell = tuple[Slot, int]
-
-
-def read_item(item: Element, owner: Owner) -> ReceivedItem:
-    ids = [(text(each, "Type"), text(each, "Value")) for each in item.iterchildren("{*}ItemIdentifier")]
-    names = [text(item, part) for part in ("ItemName", "ItemPublisher", "ItemPlatform")]
-    return _item(owner, names, ids, _cells(item))
+    @property
+    def identifiers(self) -> Iterator[tuple[str, str]]:
+        """As (type, value) pairs."""
+        return zip(self.id_types, self.joined_ids.split("\t"), strict=False)
 
 
-def read_item_2004(item: Element, owner: Owner) -> ReceivedItem:
-    ids = [(kind, value) for kind in ("Print_ISSN", "Online_ISSN") if (value := attribute(item, kind.lower()))]
-    name, publisher, platform = (attribute(item, part) for part in ("name", "publisher", "platform"))
-    return _item(owner, [name or platform, publisher, platform], ids, _cells_2004(item))
-
-
-def _item(owner: Owner, names: list[str], ids: list[tuple[str, str]], cells: Iterable[Cell]) -> ReceivedItem:
+def received_item(
+    owner: Owner, names: Sequence[str], ids: Sequence[str], slots: tuple[Slot, ...], counts: Sequence[int]
+) -> ReceivedItem:
+    """`names` are the item's, its publisher's and its platform's. In `ids`, each type is followed by its value."""
     name, publisher, platform = names
-    types, values = zip(*ids, strict=True) if ids else ((), ())
-    slots, counts = tuple(zip(*cells, strict=True)) or ((), ())
-    packed = bytes(counts) if max(counts, default=0) < 256 else counts  # most items: an eighth of the memory for each
+    if max(counts, default=0) < 256:
+        counts = bytes(counts)  # This takes an eighth of the memory.
+    id_types = _shared(tuple(ids[::2]))
     return ReceivedItem(
-        owner, name, sys.intern(publisher), sys.intern(platform), _shared(types), values, _shared(slots), packed
+        owner, name, sys.intern(publisher), sys.intern(platform), id_types, "\t".join(ids[1::2]), slots, counts
     )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _shared(value: tuple[Any, ...]) -> tuple[Any, ...]:
-    """One copy of what most items of a report have in common."""
+    """One copy of what many items of a report have in common."""
     return value
 
 
-def _cells(item: Element) -> Iterator[Cell]:
+def read_item(item: Element, owner: Owner) -> ReceivedItem:
+    ids = [text(each, part) for each in item.iterchildren("{*}ItemIdentifier") for part in ("Type", "Value")]
+    names = [text(item, part) for part in ("ItemName", "ItemPublisher", "ItemPlatform")]
+    return received_item(owner, names, ids, *_slots_and_counts(_cells(item)))
+
+
+def read_item_2004(item: Element, owner: Owner) -> ReceivedItem:
+    ids = []
+    for kind in ("Print_ISSN", "Online_ISSN"):
+        if value := attribute(item, kind.lower()):
+            ids += [kind, value]
+    name, publisher, platform = (attribute(item, part) for part in ("name", "publisher", "platform"))
+    return received_item(owner, [name or platform, publisher, platform], ids, *_slots_and_counts(_cells_2004(item)))
+
+
+def _slots_and_counts(cells: Iterable[tuple[Slot, int]]) -> tuple[tuple[Slot, ...], list[int]]:
+    """A slot that the item lists twice has the sum of its counts."""
+    listed = list(cells)
+    counts = dict(listed)
+    if len(counts) < len(listed):
+        counts = Counter[Slot]()
+        for slot, count in listed:
+            counts[slot] += count
+    return _shared(tuple(counts)), list(counts.values())
+
+
+def _cells(item: Element) -> Iterator[tuple[Slot, int]]:
     """One flat pass in the schema's order is several times as fast as finding children."""
     begin = end = category = metric = year = ""
     for node in item.iter(*_PARTS):
@@ -93,7 +128,7 @@ def _cells(item: Element) -> Iterator[Cell]:
             category = node.text or ""
         else:
             begin = end = category = ""
-            year = _year(node) if node.keys() else ""
+            year = _year(node)
 
 
 @lru_cache(maxsize=64)
@@ -101,14 +136,14 @@ def _part(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-def _cells_2004(item: Element) -> Iterator[Cell]:
+def _cells_2004(item: Element) -> Iterator[tuple[Slot, int]]:
     for node in item.iterchildren(*(f"{{*}}{name}" for name in _METRICS_2004)):
         category = local_name(node)
         metric = node.get("type") or _METRICS_2004[category]
         yield _cell(node, _slot(node.get("start", ""), node.get("end", ""), category, metric, ""))
 
 
-def _cell(node: Element, slot: Slot | None) -> Cell:
+def _cell(node: Element, slot: Slot | None) -> tuple[Slot, int]:
     digits = (node.text or "").strip().removeprefix("+")
     if not (slot and digits.isdecimal() and len(digits) <= _DIGITS) or len(node):
         raise Unreadable(f"Line {node.sourceline}: expected a date, a MetricType and a whole Count.")
@@ -116,19 +151,151 @@ def _cell(node: Element, slot: Slot | None) -> Cell:
 
 
 def _year(performance: Element) -> str:
-    year, first, last = (clean(performance.get(name, "")) for name in ("PubYr", "PubYrFrom", "PubYrTo"))
+    if not performance.keys():
+        return ""
+    return _years(performance.get("PubYr", ""), performance.get("PubYrFrom", ""), performance.get("PubYrTo", ""))
+
+
+@lru_cache(maxsize=1024)
+def _years(*attributes: str) -> str:
+    year, first, last = map(clean, attributes)
+    if first and last and first != last:
+        return f"{first}-{last}"
     if first and last:
-        return first if first == last else f"{first}-{last}"
-    return year or (first and f"from {first}") or (last and f"to {last}")
+        return first
+    if year or not (first or last):
+        return year
+    if first:
+        return f"from {first}"
+    return f"to {last}"
 
 
 @lru_cache(maxsize=2**14)
 def _slot(begin: str, end: str, category: str, metric: str, year: str) -> Slot | None:
-    first, last_day, metric = Month.read(begin), read_day(end or begin, month_end=True), clean(metric)
+    first, metric = Month.read(begin), clean(metric)
     if not (first and metric):
         return None
-    last = max(first, Month.of(last_day)) if last_day else first
-    if last_day and last_day.day == 1 and last == first.plus(1):  # a month that ends as the next begins
-        last = first
-    # Before Release 4, sessions were counted under the same MetricTypes as searches.
-    return Slot(first, last, f"{metric} (sessions)" if clean(category).lower() == "sessions" else metric, year)
+    last = first
+    if last_day := read_day(end or begin, month_end=True):
+        ends_as_next_begins = last_day.day == 1 and Month.of(last_day) == first.plus(1)
+        if not ends_as_next_begins:
+            last = max(first, Month.of(last_day))
+    if clean(category).lower() == "sessions":
+        metric += " (sessions)"  # Before Release 4, sessions were counted under the same MetricTypes as searches.
+    return Slot(first, last, metric, year)
+
+
+class RepeatedItems:
+    """Reads ReportItems elements in UTF-8 whose markup around the counts the XML parser has read before.
+
+    Each is given from the end of the item before it up to its own end tag. Whatever is at all unusual is left to the
+    parser, which therefore reports every error.
+    """
+
+    def __init__(self, prefix: bytes) -> None:
+        """`prefix` is that of the items' namespace, with its colon."""
+        self._head = _head_pattern(prefix.decode())
+        self._after_digits = b"</" + prefix
+        self._count = lru_cache(maxsize=2**14)(self._read_count)
+        self._known: dict[tuple[bytes, ...], tuple[tuple[Slot, ...], int]] = {}  # the slots, and the line breaks
+        self._known_bytes = 0
+        self._last_markup: list[bytes] = []
+        self._last_slots: tuple[Slot, ...] = ()
+        self._last_line_breaks = 0
+        self._line_breaks = 0  # in the items that the parser has not seen
+
+    def take_line_breaks(self) -> bytes:
+        """Fed to the parser in place of the items, they keep the line numbers in its errors right."""
+        count, self._line_breaks = self._line_breaks, 0
+        return b"\n" * count
+
+    def learn(self, source: bytes, parsed: ReceivedItem) -> None:
+        """Remembers the markup of an item, if reading its bytes gives what the parser has given."""
+        head = self._head.match(source)
+        if not head or self._known_bytes > _REMEMBERED_BYTES or b"<!" in source:
+            return
+        markup = tuple(source[head.end() :].split(b"Count>")[::2])
+        if markup in self._known:
+            return
+        self._known[markup] = (parsed.slots, source.count(b"\n", head.end()))
+        self._known_bytes += len(source)
+        line_breaks = self._line_breaks
+        if self.read(source, parsed.owner) != parsed:
+            del self._known[markup]
+            self._last_markup = []
+        self._line_breaks = line_breaks
+
+    def read(self, source: bytes, owner: Owner) -> ReceivedItem | None:
+        """None where the parser must read the item. This runs for every item of a large report."""
+        head = self._head.match(source)
+        if not head:
+            return None
+        parts = source[head.end() :].split(b"Count>")
+        markup = parts[::2]
+        if markup != self._last_markup:
+            known = self._known.get(tuple(markup))
+            if not known:
+                return None
+            self._last_markup = markup
+            self._last_slots, self._last_line_breaks = known
+        try:
+            counts = list(map(self._count, parts[1::2]))
+            *ids, platform, publisher, name = _texts(head)
+        except ValueError:
+            return None
+        if len(counts) != len(self._last_slots):
+            return None
+        self._line_breaks += self._last_line_breaks + source.count(b"\n", 0, head.end())
+        return received_item(owner, (name, publisher, platform), ids, self._last_slots, counts)
+
+    def _read_count(self, source: bytes) -> int:
+        digits = source.removesuffix(self._after_digits)
+        if not digits.isdigit() or digits == source or len(digits) > _DIGITS:
+            raise ValueError
+        return int(digits)
+
+
+def _head_pattern(prefix: str) -> re.Pattern[bytes]:
+    """All that comes before an item's counts. The groups are up to six identifiers and then the three names."""
+    space, words = r"[ \t\r\n]*+", r"([^<>\t]*+)"
+
+    def element(name: str, content: str) -> str:
+        tag = re.escape(prefix + name)
+        return f"<{tag}>{content}</{tag}>{space}"
+
+    identifier = element("ItemIdentifier", space + element("Type", words) + element("Value", words))
+    no_publisher = f"<{re.escape(prefix)}ItemPublisher ?/>{space}"
+    parts = [
+        f"{space}<{re.escape(prefix)}ReportItems>{space}",
+        f"(?:{identifier}|)" * 6,
+        element("ItemPlatform", words),
+        f"(?:{element('ItemPublisher', words)}|(?:{no_publisher})?())",
+        element("ItemName", words),
+        element("ItemDataType", "[A-Za-z]*+"),
+    ]
+    return re.compile("".join(parts).encode())
+
+
+def _texts(head: re.Match[bytes]) -> list[str]:
+    """Raises ValueError for any text but the plainest."""
+    joined = b"\t".join([group for group in head.groups() if group is not None]).decode()
+    if "&" in joined:
+        parts = _REFERENCE.split(joined)
+        parts[1::2] = map(_character, parts[1::2])
+        joined = "".join(parts)
+    texts = joined.split("\t")
+    if not "".join(texts).isprintable():
+        raise ValueError
+    return list(map(str.strip, texts))
+
+
+@lru_cache(maxsize=1024)
+def _character(reference: str) -> str:
+    """What a reference such as &amp; or &#58; stands for. Raises ValueError."""
+    if number := _CHARACTER_NUMBER.fullmatch(reference):
+        character = chr(int(number[1])) if number[1] else chr(int(number[2], 16))
+        if character.isprintable():
+            return character
+    elif reference.endswith(";") and reference[1:-1] in _ENTITIES:
+        return _ENTITIES[reference[1:-1]]
+    raise ValueError

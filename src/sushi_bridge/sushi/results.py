@@ -1,5 +1,6 @@
 """Reading any service's ReportResponse, or a bare COUNTER report, one item at a time."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -17,6 +18,7 @@ from sushi_bridge.sushi.parsing import (
     Malformed,
     Unreadable,
     attribute,
+    feed,
     find,
     local_name,
     namespace,
@@ -24,7 +26,7 @@ from sushi_bridge.sushi.parsing import (
     refuse_doctype,
     text,
 )
-from sushi_bridge.sushi.received import Owner, ReceivedItem, read_item, read_item_2004
+from sushi_bridge.sushi.received import Owner, ReceivedItem, RepeatedItems, read_item, read_item_2004
 from sushi_bridge.sushi.requests import plain_release, read_request
 
 CHUNK_BYTES = 2**16
@@ -33,6 +35,9 @@ _KINDS_2004 = {"journal_report": "JR", "database_report": "DB"}
 _ITEMS = ("ReportItems", "journal", "database", "totals")
 _NAMES = (*_ITEMS, *_KINDS_2004, "Exception", "Fault", "Report", "ReportResponse")
 _BEFORE_TEXT = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and space, in UTF-8 or UTF-16
+_OTHER_ENCODING = re.compile(rb"""[^<]*<\?xml[^>]*encoding\s*=\s*["'](?!utf-?8["'])""", re.IGNORECASE)
+_END_OF_ITEM = re.compile(rb"</((?:[A-Za-z][\w.-]*:)?)ReportItems>")
+_LONGEST_REPEATED_BYTES = 2**20
 
 
 class ReceivedException(NamedTuple):
@@ -45,13 +50,15 @@ class ReceivedException(NamedTuple):
     def numbered(self) -> ProviderException | None:
         """None where its Number is no number."""
         digits = self.number.removeprefix("+")
-        return (
-            ProviderException(int(digits), self.message, self.data) if digits.isdecimal() and len(digits) < 10 else None
-        )
+        if not digits.isdecimal() or len(digits) >= 10:
+            return None
+        return ProviderException(int(digits), self.message, self.data)
 
 
 @dataclass
 class Result:
+    """A legacy report that has been read, from XML or from a spreadsheet."""
+
     exceptions: list[ReceivedException] = field(default_factory=list)
     received: list[ReceivedItem] = field(default_factory=list)
     items: int = 0
@@ -64,31 +71,116 @@ class Result:
 
 
 def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> Result:
-    """`body` may come in chunks, and is then never held whole. `bare` allows a report with no response around it."""
-    result = Result()
-    owner = cache(_owner)
-    for element in _elements(body):
+    """Raises Unreadable. `body` may come in chunks, and is then never held whole.
+
+    Without counts, the items are only counted. `bare` allows a report with no response around it.
+    """
+    if isinstance(body, bytes):
+        body = in_chunks(BytesIO(body))
+    result = _ResultReader(with_counts=with_counts).read(iter(body))
+    if bare and not (result.echo or result.reports or result.items):
+        raise Unreadable("The response holds no ReportResponse and no COUNTER report.")
+    if not bare and not result.echo:
+        raise Unreadable("The response holds no ReportResponse.")
+    return result
+
+
+class _ResultReader:
+    def __init__(self, *, with_counts: bool) -> None:
+        self._with_counts = with_counts
+        self._result = Result()
+        self._parser = pull_parser(_NAMES)
+        self._owner_of = cache(_owner)
+        self._last_item: ReceivedItem | None = None  # in what the parser was last fed
+
+    def read(self, chunks: Iterator[bytes]) -> Result:
+        first = next(filter(None, map(bytes.lstrip, chunks)), b"")
+        if not first:
+            raise Unreadable("The response is empty.")
+        if first.lstrip(_BEFORE_TEXT).startswith((b"{", b"[")):
+            raise Unreadable("The response is JSON, not XML.")
+        is_utf8 = b">" in first and not _OTHER_ENCODING.match(first)
+        chunks = chain([first], chunks)
+        try:
+            for chunk in chunks:
+                if is_utf8 and (end_tag := _END_OF_ITEM.search(chunk)):
+                    self._read_items(chain([chunk], chunks), end_tag[0], RepeatedItems(end_tag[1]))
+                else:
+                    self._feed(chunk)
+            self._parser.close()
+            self._take_elements()
+        except etree.XMLSyntaxError as error:
+            raise Malformed(error, self._parser.feed_error_log) from None
+        return self._result
+
+    def _read_items(self, chunks: Iterable[bytes], end_tag: bytes, repeated: RepeatedItems) -> None:
+        """Reads the rest of the message. The parser does not see the items that `repeated` can read."""
+        rest, self._last_item = b"", None
+        for chunk in chunks:
+            *sources, rest = (rest + chunk).split(end_tag)
+            for source in sources:
+                if self._last_item and (item := repeated.read(source, self._last_item.owner)):
+                    self._add(item)
+                else:
+                    self._parse_item(source, end_tag, repeated)
+            if len(rest) > _LONGEST_REPEATED_BYTES:
+                self._feed(repeated.take_line_breaks() + rest)
+                rest, self._last_item = b"", None
+        self._feed(repeated.take_line_breaks() + rest)
+
+    def _parse_item(self, source: bytes, end_tag: bytes, repeated: RepeatedItems) -> None:
+        """The end tag is fed alone, because only the parser can tell whether it stands in a comment."""
+        previous = self._last_item
+        others = self._feed(repeated.take_line_breaks() + source)
+        self._feed(end_tag)
+        if previous and self._last_item and not others and self._last_item.owner is previous.owner:
+            repeated.learn(source, self._last_item)
+
+    def _feed(self, data: bytes) -> int:
+        """Gives the number of elements of interest that the data ends."""
+        feed(self._parser, data)
+        self._last_item = None
+        return self._take_elements()
+
+    def _take_elements(self) -> int:
+        ended = [element for _, element in self._parser.read_events()]
+        if ended and not self._result.items:
+            refuse_doctype(ended[0])
+        for element in ended:
+            self._take(element)
+        return len(ended)
+
+    def _take(self, element: Element) -> None:
         name = local_name(element)
-        if name == "totals" and not _is_db3(element):  # elsewhere it repeats the counts of the items
-            continue
+        if name == "totals" and not _is_db3(element):
+            return  # In any other report it repeats the counts of the items.
         if name in _ITEMS:
-            result.items += 1
-            if with_counts:
-                read = read_item if name == "ReportItems" else read_item_2004
-                result.received.append(read(element, owner(element.getparent())))
-            _discard(element)
+            self._take_item(element)
         elif name == "Exception":
-            result.exceptions.append(read_exception(element))
+            self._result.exceptions.append(read_exception(element))
         elif name == "Fault":
             raise Unreadable(f"SOAP Fault: {fault_reason(element)}")
         elif name == "ReportResponse":
             is_old = any(namespace(each) in VERSIONED_SUSHI for each in (element, *element))
-            result.echo = read_request(element, before_sushi_16=is_old)
+            self._result.echo = read_request(element, before_sushi_16=is_old)
         else:
-            result.reports += _names(element)
-    if not (result.echo or (bare and (result.reports or result.items))):
-        raise Unreadable(f"The response holds no ReportResponse{' and no COUNTER report' if bare else ''}.")
-    return result
+            self._result.reports += _names(element)
+
+    def _take_item(self, element: Element) -> None:
+        read = read_item if local_name(element) == "ReportItems" else read_item_2004
+        try:
+            self._last_item = read(element, self._owner_of(element.getparent()))
+            self._add(self._last_item)
+        except Unreadable:
+            if self._with_counts:
+                raise
+            self._result.items += 1
+        _discard(element)
+
+    def _add(self, item: ReceivedItem) -> None:
+        self._result.items += 1
+        if self._with_counts:
+            self._result.received.append(item)
 
 
 def read_exception(exception: Element) -> ReceivedException:
@@ -101,31 +193,6 @@ def fault_reason(fault: Element) -> str:
 
 def in_chunks(file: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(file.read, CHUNK_BYTES), b"")
-
-
-def _elements(body: bytes | Iterable[bytes]) -> Iterator[Element]:
-    chunks = in_chunks(BytesIO(body)) if isinstance(body, bytes) else iter(body)
-    first = next(filter(None, map(bytes.lstrip, chunks)), b"")
-    if not first:
-        raise Unreadable("The response is empty.")
-    if first.lstrip(_BEFORE_TEXT).startswith((b"{", b"[")):
-        raise Unreadable("The response is JSON, not XML.")
-    parser = pull_parser(_NAMES)
-    try:
-        for chunk in chain([first], chunks):
-            parser.feed(chunk)
-            yield from _ended(parser)
-        parser.close()
-        yield from _ended(parser)
-    except etree.XMLSyntaxError as error:
-        raise Malformed(error, parser.feed_error_log) from None
-
-
-def _ended(parser: "etree.XMLPullParser[Element]") -> list[Element]:
-    ended = [element for _, element in parser.read_events()]
-    if ended:
-        refuse_doctype(ended[0])
-    return ended
 
 
 def _discard(item: Element) -> None:
@@ -149,7 +216,9 @@ def _is_db3(element: Element) -> bool:
 
 
 def _owner(parent: Element | None) -> Owner:
-    report = None if parent is None else parent.getparent()
+    report = None
+    if parent is not None:
+        report = parent.getparent()
     if (header := find(report, "header", "customer")) is not None:
         return Owner("", text(header, "cust_ref"), text(header, "cust_name"))
     return Owner(attribute(report, "Name"), text(parent, "ID"), text(parent, "Name"))

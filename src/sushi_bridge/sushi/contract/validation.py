@@ -17,6 +17,7 @@ from sushi_bridge.sushi.parsing import (
     Malformed,
     Unreadable,
     attribute,
+    feed,
     find,
     local_name,
     namespace,
@@ -32,21 +33,6 @@ PART_BYTES = 8 * 2**20  # of one item, and of what stands between two
 _ITEMS = {"ReportItems": "Customer", "journal": "journal_data", "database": "database_data", "totals": "database_data"}
 _PARENTS = _ITEMS | {"Customer": "Report"}
 _MESSAGES = ("ReportRequest", "ReportResponse", "Reports")
-_CAUSES = {
-    "ERR_NAME_REQUIRED": "a name is missing, as after an & or < that is not escaped",
-    "ERR_ENTITYREF_SEMICOL_MISSING": "an & is not written as &amp;",
-    "ERR_UNDECLARED_ENTITY": "there is an entity that XML does not have",
-    "ERR_TAG_NAME_MISMATCH": "an end tag does not match its start tag",
-    "ERR_TAG_NOT_FINISHED": "an element is not closed",
-    "ERR_GT_REQUIRED": "a tag lacks its >",
-    "ERR_DOCUMENT_EMPTY": "it does not start with an element",
-    "ERR_DOCUMENT_END": "something follows the last end tag",
-    "ERR_ATTRIBUTE_NOT_STARTED": "an attribute's value has no quotes",
-    "ERR_INVALID_CHAR": "there is a character that XML forbids",
-    "ERR_INVALID_ENCODING": "its bytes are not in the encoding that it states",
-    "ERR_RESERVED_XML_NAME": "the XML declaration is not at the very start",
-    "NS_ERR_UNDEFINED_NAMESPACE": "a namespace prefix is not declared",
-}
 _RPC = {"GetReport": "ReportRequest", "GetReportResponse": "ReportResponse"}
 
 
@@ -77,7 +63,7 @@ def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambd
     held = 0
     try:
         for chunk in chunks:
-            parser.feed(chunk)
+            feed(parser, chunk)
             held += len(chunk)
             for _, element in parser.read_events():
                 if local_name(element) in _ITEMS:
@@ -93,15 +79,7 @@ def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambd
             raise TooLarge(
                 f"The message is nested too deeply, or a text is too long, at line {malformed.line}."
             ) from None
-        raise Unreadable(in_words(malformed)) from None
-
-
-def in_words(error: Unreadable) -> str:
-    """The error's text, with words in place of libxml2's code for the cause."""
-    if not isinstance(error, Malformed):
-        return str(error)
-    words = _CAUSES.get(error.cause) or error.cause.removeprefix("ERR_").replace("_", " ").lower()
-    return str(error).replace(error.cause, words)
+        raise malformed from None
 
 
 class _Validator:

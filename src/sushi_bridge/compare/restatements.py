@@ -1,0 +1,86 @@
+"""Comparing two copies of one month in the archive."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.copies import Status
+from sushi_bridge.archive.saved import JudgedReply
+from sushi_bridge.archive.storage import AccountRef, Archive
+from sushi_bridge.compare.comparison import Comparison, compare
+from sushi_bridge.compare.counts import listed
+from sushi_bridge.compare.inputs import Choices, Incomparable, Input, Setting
+from sushi_bridge.config import Config
+from sushi_bridge.model.months import Month, Verdict
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import name_time
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.store.tables import accounts
+from sushi_bridge.translation.answers import JudgedMonth
+from sushi_bridge.translation.catalogue import find_recipe, recipes_of
+from sushi_bridge.translation.plans import Plan
+from sushi_bridge.translation.recipes import Recipe
+
+
+class ChangedMonth(NamedTuple):
+    account: AccountRef
+    month: Month
+    reports: Sequence[str]  # whose figures have changed, or may have
+
+
+def changed_months(connection: Connection, keys: Keys, config: Config, choice: upkeep.Choice) -> list[ChangedMonth]:
+    """Those of which a copy is held back, and then the restated ones with the newest first."""
+    found: dict[tuple[AccountRef, Month], list[str]] = {}
+    for copy in upkeep.held_back(connection, choice):
+        account = AccountRef(*connection.execute(select(accounts).where(accounts.c.id == copy.account)).one())
+        usual = recipes_of(copy.source, (), 0)[0]
+        found.setdefault((account, Month.stored(copy.month)), []).append(usual.name)
+    for restated in upkeep.restatements(connection, keys, choice):
+        reports = found.setdefault((restated.account, Month.stored(restated.month)), [])
+        reports += [change.report for change in restated.changes]
+    return [ChangedMonth(*key, list(dict.fromkeys(reports))) for key, reports in found.items()]
+
+
+def compare_copies(archive: Archive, config: Config, changed: ChangedMonth, choices: Choices) -> Comparison:
+    """In the chosen report, or else in the first that has changed. Raises Incomparable, StoreError and Damaged."""
+    provider = config.providers.get(changed.account.provider)
+    request = ReportRequest(choices.report or next(iter(changed.reports), "JR1"), choices.release or "4")
+    try:
+        recipe = find_recipe(request, config.reports, provider.archive_until if provider else 0)
+    except Refusal as refusal:
+        raise Incomparable(refusal.notice.data, "Choose another with {}.", Setting.REPORT) from None
+    old, new = _old_and_new(archive, changed, recipe)
+    comparison = compare(old, new, replace(choices, is_one_customer=True))
+    if others := [name for name in changed.reports if name != recipe.name]:
+        comparison.notes.append(f"This month has also changed in {listed(others)}.")
+    return comparison
+
+
+def _old_and_new(archive: Archive, changed: ChangedMonth, recipe: Recipe) -> tuple[Input, Input]:
+    """The current copy and one that is held back, or else the copy that was last replaced and the current one."""
+    with archive.database.reading() as connection:
+        kept = upkeep.copies_of_month(connection, archive, changed.account.id, recipe, changed.month)
+    current, held_back, replaced = [], [], []
+    for each in sorted(kept, key=lambda each: -each.copy.replaced_at):
+        copy = each.copy
+        plan = Plan(recipe, each.delivery) if each.delivery else None
+        if not plan or not plan.is_answer or plan.refusal:
+            continue
+        months = {changed.month: JudgedMonth(plan, Verdict(copy.month_state, copy.reason))}
+        given = Input(f"the copy of {name_time(copy.fetched_at)}", JudgedReply(plan, months, archive.read_blocks))
+        if copy.status == Status.CURRENT:
+            current.append(given)
+        elif copy.status == Status.HELD_BACK:
+            held_back.append(given)
+        elif copy.replaced_at:
+            replaced.append(given)
+    if current and held_back:
+        return current[0], held_back[0]
+    if current and replaced:
+        return replaced[0], current[0]
+    problem = f"The archive does not hold two copies of {changed.month} that give {recipe.name}."
+    raise Incomparable(problem, "Choose another report with {}.", Setting.REPORT)

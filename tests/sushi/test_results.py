@@ -1,0 +1,98 @@
+"""Reading a service's report. Repeated items are read from their bytes, which must give what the XML parser gives."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from comparing import bare, item, performance
+from sushi_bridge.sushi import results
+from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.sushi.results import read_result
+
+TEXTS = ["Acta", " É ", "", "A &amp; B", "a&#58;b&#x41;", "a\nb", "a\tb", "a&#9;b", "a>b", "<![CDATA[<x>]]>", "\xa0a"]
+BAD_TEXTS = ["A & B", "&nbsp;", "&#0;", "&#xD800;", "&amp", "a\x01", "a]]>b", "<b>"]
+COUNTS = ["0", "7", "300", "007", "+3", " 4 ", "٣"]
+BETWEEN = ["", "", "\n", f"<!-- {item('Hidden')} -->", "</Customer><Customer><ID>d</ID>", "<Exception/>"]
+
+
+def vendors_item(name="Acta", publisher="<ItemPublisher>P</ItemPublisher>", counts=("1", "2"), ids=("1234-567X",)):
+    identifiers = "".join(f"<ItemIdentifier><Type>DOI</Type><Value>{each}</Value></ItemIdentifier>" for each in ids)
+    cells = "".join(performance(f"2025-0{month}", ft_total=count) for month, count in enumerate(counts, 1))
+    names = f"<ItemPlatform>Site</ItemPlatform>{publisher}<ItemName>{name}</ItemName>"
+    return f"<ReportItems>{identifiers}{names}<ItemDataType>Journal</ItemDataType>{cells}</ReportItems>"
+
+
+def with_prefix(body):
+    return re.sub(rb"<(/?)(?=[A-Z])", rb"<\1c:", body).replace(b"xmlns=", b"xmlns:c=")
+
+
+def indented(body):
+    return re.sub(rb"(</[\w:]+>)(?=<)", rb"\1\r\n  ", body)
+
+
+def outcome(chunks):
+    try:
+        return read_result(chunks, bare=True)
+    except Unreadable as error:
+        return re.sub(r", column \d+", "", str(error))
+
+
+def by_the_parser_alone(body):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(results.RepeatedItems, "read", lambda *_: None)
+        return outcome(body)
+
+
+items = st.builds(
+    vendors_item,
+    st.sampled_from(TEXTS),
+    st.sampled_from(["", "<ItemPublisher/>", "<ItemPublisher>P &lt; Q</ItemPublisher>"]),
+    st.lists(st.sampled_from(COUNTS), min_size=1, max_size=2),
+    st.lists(st.sampled_from(TEXTS), max_size=7),
+)
+bad_items = st.builds(vendors_item, st.sampled_from(BAD_TEXTS)) | st.builds(
+    vendors_item, counts=st.tuples(st.just("1"), st.sampled_from(["", "-1", "1_0", "9" * 17, "1</Count><Count>2"]))
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(items, st.sampled_from(BETWEEN)), max_size=8),
+    st.none() | bad_items,
+    st.lists(st.sampled_from([with_prefix, indented]), unique=True),
+    st.integers(50, 3000),
+)
+def test_any_report_is_read_as_the_parser_reads_it(listed, bad, styles, size):
+    body = bare(*[vendors_item()] * 3, *map("".join, listed), vendors_item(), bad or "")
+    for style in styles:
+        body = style(body)
+    chunks = [body[start : start + size] for start in range(0, len(body), size)]
+    assert outcome(chunks) == by_the_parser_alone(body)
+
+
+@pytest.mark.parametrize("style", [bytes, with_prefix, indented])
+def test_the_parser_sees_only_the_first_items_of_a_uniform_report(style, monkeypatch):
+    parsed, read_item = [], results.read_item
+    monkeypatch.setattr(results, "read_item", lambda *given: parsed.append(1) or read_item(*given))
+    result = read_result(style(bare(*(vendors_item(f"T &amp; {n}", counts=(n, 1)) for n in range(500)))), bare=True)
+    assert (len(parsed), result.received[499].name, list(result.received[499].counts)) == (2, "T & 499", [499, 1])
+
+
+def test_a_report_in_another_encoding_is_not_read_as_utf_8():
+    tree = etree.fromstring(bare(*[vendors_item("Ã©")] * 4))
+    received = read_result(etree.tostring(tree, encoding="ISO-8859-1"), bare=True).received
+    assert {each.name for each in received} == {"Ã©"}
+
+
+def test_an_entity_of_html_is_named_as_the_cause():
+    body = indented(bare(vendors_item(), vendors_item("a&nbsp;b"), vendors_item()))
+    line = body.count(b"\n", 0, body.index(b"&nbsp;")) + 1
+    assert outcome(body).endswith(f"there is an entity that XML does not have at line {line}.")
+
+
+def test_a_count_that_an_item_lists_twice_is_summed():
+    twice = item(counts={"2025-01": 3}, more=performance("2025-01", ft_total=4))
+    assert list(read_result(bare(twice), bare=True).received[0].counts) == [7]
