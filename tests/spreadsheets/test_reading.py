@@ -20,6 +20,7 @@ from sushi_bridge.spreadsheets.dates import months_meant
 from sushi_bridge.translation.catalogue import RECIPES
 
 CLEAN = sheet(line("Économie, rurale; 1", (1200, 0, 7)), line("1984"), line(kind=("Journal", "TDM")))
+ATTRIBUTES = ["Data_Type", "Access_Type", "Access_Method"]
 CELLS = {
     **{("Économie, rurale; 1", f"2025-0{n}", "ft_total"): count for n, count in enumerate((1200, 0, 7), 1)},
     **{("1984", f"2025-0{n}", "ft_total"): count for n, count in enumerate((3, 5, 7), 1)},
@@ -118,6 +119,9 @@ BAD = {
     "row 20, column H (Metric_Type): expected a metric": [*CLEAN, [], *CLEAN],
     "each hold a report": workbook(CLEAN, CLEAN),
     "the header says that this is DR": changed({(1, 1): "DR"}),
+    'expected filters such as Data_Type=Journal, but Report_Filters has "Journals only"': sheet(
+        Report_Filters="Journals only"
+    ),
     "the rows are for several institutions": sheet([*line(), "a"], [*line(), "b"], headings=[*HEADINGS, "Customer_ID"]),
     "none of its first 100 rows has the headings": b"name,count\nActa,3\n",
     "It may be Release 4": b"Journal,Publisher,Platform,Jan-2025\nActa,Press,Site,3\n",
@@ -168,6 +172,35 @@ def test_the_headers_exceptions_and_filters_count(convert):
 
 def test_a_file_without_a_header_gives_no_zero_for_what_it_may_have_left_out(convert):
     assert [convert(CLEAN[FIRST_ROW - 1 :], report=name).error for name in ("JR2", "BR1")] == [3040, 3040]
+
+
+def test_rows_of_one_access_type_without_a_header_may_be_a_filtered_download(convert):
+    controlled = view("TR", line(kind=("Journal", "Controlled", "Regular")), shown=ATTRIBUTES)
+    assert convert(controlled[FIRST_ROW - 1 :], report="JR1GOA").error == 3040
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Access_Method=Regular, Data_Type=Journal"],
+        ["Access_Method=Regular|Data_Type=Journal"],
+        ["Access Method: Regular; Data Type: Journal"],
+        ["Access_Method=Regular\nData_Type=Journal"],
+        ["", "Data_Type=Journal"],
+    ],
+)
+def test_a_filter_counts_however_it_is_written(convert, cells):
+    rows = [["Report_Filters", *cells] if row[:1] == ["Report_Filters"] else row for row in sheet()]
+    assert (convert(rows).numbers, convert(rows, report="BR1").error) == ([], 3040)
+
+
+@pytest.mark.parametrize("filters", ["Data_Type=Journal; Data_Type=Book", "Data_Type=Journal; Book"])
+def test_a_filter_with_two_values_does_not_make_all_rows_one_of_them(convert, filters):
+    assert convert(view("TR", line(kind=["Regular"]), shown=["Access_Method"], Report_Filters=filters)).error == 3000
+
+
+def test_a_header_that_has_lost_its_row_of_metrics_gives_no_zero_for_other_metrics(convert):
+    assert convert([row for row in sheet() if row[:1] != ["Metric_Types"]], report="JR2").error == 3040
 
 
 def test_a_default_download_is_answered_with_the_download_to_make(convert):

@@ -6,7 +6,7 @@ its JSON twin pass through the same rules.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 from operator import itemgetter
@@ -40,6 +40,11 @@ _SINGLE_VALUES = words("reportname reportid release institutionname customerid c
 _LISTS = words("institutionid metrictypes reportfilters exceptions reportingperiod")
 _BOOKS = words("Book Reference_Work")
 _ITEMS_IN_WINDOW = 500
+_NOTHING = ("", "none", "na", "all")
+# A colon may also stand within a value, so it ends only the name of a filter that the Code has.
+_CODE_FILTERS = "|".join(name.replace("_", "[_ ]?") for name in (*ATTRIBUTES, "Metric_Type", "Platform", "Database"))
+_FILTER_NAME = re.compile(rf"(?i)\b((?:{_CODE_FILTERS})(?=\s*[=:])|\w+(?=\s*=))\s*[=:]")
+_LIKE_A_LIST = re.compile(r"\w\s*=|^\d{4}:|^[A-Z][a-z]+_[A-Z]")  # filters, exceptions or metrics
 
 
 def read_release_5(table: Table) -> Reply:
@@ -61,10 +66,10 @@ def read_release_5(table: Table) -> Reply:
         last_day=min(last_day or months.last.last_day, months.last.last_day),
         lacks_sections=table.column("sectiontype") is None,
     )
-    if "_" not in report_id and "reportfilters" not in labels:
-        header = replace(header, filters={**_filters_of_rows(reader), **header.filters})
-    said = labels.get("exceptions", "")
-    exceptions = [] if key_of(said) in ("", "none", "na") else list(find_exceptions({"exceptions": said}))
+    is_view = "_" in report_id  # The Code fixes a Standard View's filters.
+    if not is_view:
+        header = replace(header, filters={**_filters_of_rows(reader, labels), **header.filters})
+    exceptions = list(find_exceptions({"exceptions": _stated(labels, "exceptions")}))
     return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, "5.1", header))
 
 
@@ -75,13 +80,26 @@ def _labels(table: Table) -> dict[str, str]:
         texts = list(map(clean, row))
         for column, label in enumerate(map(key_of, texts)):
             if label in _LISTS or label in _SINGLE_VALUES:
-                # Moving the table's columns can put a value before its label.
-                before = list(filter(None, texts[:column]))
-                values = before[-1:] or list(takewhile(bool, texts[column + 1 :]))
-                # With a semicolon as the separator, a list may span several cells.
-                labels[label] = "; ".join(values if label in _LISTS else values[:1])
+                labels[label] = _value_beside(texts, column, is_list=label in _LISTS)
                 break
     return labels
+
+
+def _value_beside(row: Sequence[str], label_column: int, *, is_list: bool) -> str:
+    # Moving the table's columns can put a value before its label.
+    if before := list(filter(None, row[:label_column])):
+        return before[-1]
+    after = row[label_column + 1 :]
+    adjoining = list(takewhile(bool, after))
+    if not is_list:
+        return "".join(adjoining[:1])
+    # With a semicolon as the separator, a list may span several cells. Beyond an empty cell, it may be only a note.
+    return "; ".join(adjoining or filter(_LIKE_A_LIST.search, after))
+
+
+def _stated(labels: Mapping[str, str], label: str) -> str:
+    text = labels.get(label, "")
+    return "" if key_of(text) in _NOTHING else text
 
 
 def _report_id(labels: Mapping[str, str], source: str) -> str:
@@ -106,11 +124,12 @@ def _release(labels: Mapping[str, str], reader: "_ItemReader") -> Release:
 
 
 def _header(labels: Mapping[str, str], report_id: str, release: Release) -> Header:
-    filters = dict(_pairs(labels.get("reportfilters", ""), "="))
-    filters["Metric_Type"] = labels.get("metrictypes") or filters.get("Metric_Type", "")
+    filters = _filters_in(_stated(labels, "reportfilters"))
+    if metrics := _stated(labels, "metrictypes"):
+        filters["metrictype"] = metrics
     identifiers = defaultdict[str, list[str]](list)
-    for namespace, value in _pairs(labels.get("institutionid", ""), ":="):
-        identifiers[namespace].append(value)
+    for namespace, value in re.findall(r"([^;:=]+)[:=]([^;]*)", labels.get("institutionid", "")):
+        identifiers[namespace.strip()].append(value.strip())
     fields = {
         "reportid": report_id,
         "reportfilters": filters,
@@ -122,20 +141,33 @@ def _header(labels: Mapping[str, str], report_id: str, release: Release) -> Head
     return replace(read_header(fields, release), created=day_meant(labels.get("created", "")))
 
 
-def _pairs(text: str, marks: str) -> Iterator[tuple[str, str]]:
-    for name, value in re.findall(rf"([^;{marks}]+)[{marks}]([^;]*)", text):
-        yield name.strip(), value.strip()
+def _filters_in(text: str) -> dict[str, str]:
+    """A filter that is overlooked would turn what it kept out into zeros, so text that is no filter is refused."""
+    unread, *parts = _FILTER_NAME.split(text)
+    if not parts and key_of(unread):
+        raise SheetError(f'expected filters such as Data_Type=Journal, but Report_Filters has "{text[:60]}"')
+    values = defaultdict[str, list[str]](list)
+    for name, value in zip(parts[::2], parts[1::2], strict=True):
+        values[fold(name)].append(value.strip(" ;,|"))
+    return {name: "|".join(own) for name, own in values.items()}
 
 
-def _filters_of_rows(reader: "_ItemReader") -> Filters:
-    """Without a header, the download may have been limited to what its rows show. The rest is unknown, not zero."""
+def _filters_of_rows(reader: "_ItemReader", labels: Mapping[str, str]) -> Filters:
+    """Where the header does not say, the download may have been limited to what its rows show. The rest is unknown."""
+    if "reportfilters" in labels and "metrictypes" in labels:
+        return {}
     if not reader.seen["Metric_Type"]:
         raise SheetError("the file has no header that names its filters, and no rows")
     filters = {"Metric_Type": frozenset(reader.seen["Metric_Type"])}
-    data_types = frozenset(reader.seen["Data_Type"])
-    if reader.source == "TR" and data_types:
-        has_books = any(fold(each) in map(fold, _BOOKS) for each in data_types)
-        filters["Data_Type"] = data_types | _BOOKS if has_books else data_types
+    if "reportfilters" in labels or reader.source != "TR":
+        return filters
+    data_types, access_types = reader.seen["Data_Type"], reader.seen["Access_Type"]
+    if any(fold(each) in map(fold, _BOOKS) for each in data_types):
+        data_types = data_types | _BOOKS
+    if data_types:
+        filters["Data_Type"] = frozenset(data_types)
+    if len(access_types) == 1:
+        filters["Access_Type"] = frozenset(access_types)
     return filters
 
 
