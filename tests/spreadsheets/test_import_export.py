@@ -1,14 +1,17 @@
 """Files into the archive, out to the ERM by SOAP, and out again as files."""
 
 import json
+import logging
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from replies import COUNTS, exception, item51, report51, row
-from sheets import HEADINGS, line, rows_in, separated, sheet, view, workbook
+from sheets import FIRST_ROW, HEADINGS, line, rows_in, separated, sheet, view, workbook
 from support import Response, as_bytes
 from sushi_bridge.cli import main
+from sushi_bridge.gateway import Gateway
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import tables
 
@@ -21,8 +24,9 @@ NINES = sheet(line(counts=(9, 9, 9)), Created="2025-06-01")
 
 
 @pytest.fixture
-def start(start_toml, tmp_path, capsys, monkeypatch):
+def start(start_toml, tmp_path, capsys, caplog, monkeypatch):
     """A gateway, with the commands on its store and its clock."""
+    caplog.set_level(logging.WARNING, "sushi_bridge")  # `harvest` changes the level, and pytest then restores it.
 
     def started(provider_table=""):
         gateway = start_toml(
@@ -30,6 +34,7 @@ def start(start_toml, tmp_path, capsys, monkeypatch):
         )
         for module in ("importing", "export"):
             monkeypatch.setattr(f"sushi_bridge.cli.{module}.time", SimpleNamespace(time=gateway.core.clock))
+        monkeypatch.setattr("sushi_bridge.cli.harvest.Gateway", partial(Gateway, clock=gateway.core.clock))
 
         def run(*arguments):
             status = main([*map(str, arguments), "--config", str(tmp_path / "gateway.toml")])
@@ -42,7 +47,7 @@ def start(start_toml, tmp_path, capsys, monkeypatch):
                 path.write_bytes(separated(content) if isinstance(content, list) else as_bytes(content))
             return run("import", *paths, "--provider", "p", "--account", account, *more)
 
-        gateway.run, gateway.load = run, load
+        gateway.run, gateway.load, gateway.folder = run, load, tmp_path
         gateway.export = lambda *more: run("export", "--begin", "2025-01", "--end", "2025-03", *more)
         return gateway
 
@@ -194,6 +199,7 @@ def test_the_apis_usage_goes_before_a_file_unless_that_replaces_it(with_api, pro
     with_api.ask()
     assert "Kept, but not used" in with_api.load(NINES)[1] and with_api.ask().by_month == COUNTS
     with_api.load(NINES, more=["--replace"])
+    with_api.core.clock.advance(3 * DAY)
     assert with_api.run("harvest", "--account", "demo", "--begin", "2025-01", "--end", "2025-03")[0] == 0
     assert (with_api.ask().total_by(0), len(provider.asked)) == ({"Acta": 27}, 2)
 
@@ -216,6 +222,132 @@ def test_a_file_with_a_part_of_a_report_does_not_keep_the_api_from_being_asked(w
     provider.replace(report51(item51(row(dict.fromkeys(COUNTS, 9)))))
     with_api.core.clock.advance(3 * DAY)
     assert (with_api.ask().total_by(0), with_api.ask().numbers) == ({"Acta": 27}, [])
+
+
+def harvest(gateway):
+    gateway.core.clock.advance(3 * DAY)
+    gateway.run("harvest", "--account", "demo", "--begin", "2025-01", "--end", "2025-03")
+
+
+def test_a_file_that_replaces_one_report_does_not_hide_what_the_api_later_gives_for_another(with_api, provider):
+    provider.reply(report51(exceptions=[exception(3031)]))
+    assert with_api.ask("BR2").error == 3031
+    with_api.load(JOURNALS, more=["--replace"])
+    provider.replace(report51(item51(), item51(row(Data_Type="Book"), Title="Tome")))
+    harvest(with_api)
+    assert (with_api.ask("BR2").by_month, with_api.ask().total_by(0)) == (COUNTS, {"Acta": 16})
+
+
+def test_a_file_that_loses_one_report_to_a_newer_file_still_gives_the_others(with_api, provider):
+    provider.reply(report51(exceptions=[exception(3032)]))
+    assert with_api.ask("BR2").error == 3032
+    with_api.load(JOURNALS)
+    older = sheet(line(counts=(9, 9, 9)), line("Tome", kind=("Book", "Regular")), Created="2025-05-01")
+    said = with_api.load(older)[1]
+    assert (with_api.ask("BR2").by_month, with_api.ask().total_by(0)) == (COUNTS, {"Acta": 16})
+    assert "JR1: ft_total 27. Not used for 2025-01 to 2025-03" in said
+
+
+def test_an_empty_month_of_the_api_is_no_zero_once_a_file_shows_usage_in_it(with_api, provider):
+    provider.reply(report51(item51(row({"2025-01": 3, "2025-03": 7}))))
+    assert with_api.ask("BR2").error == 3030
+    with_api.load(JOURNALS)
+    assert with_api.ask("BR2").error == 3040
+
+
+@pytest.mark.parametrize("file_comes_first", [True, False])
+def test_a_whole_file_goes_before_a_partial_reply_in_either_order(with_api, provider, file_comes_first):
+    provider.reply(report51(item51(), exceptions=[exception(3040)]))
+    if not file_comes_first:
+        harvest(with_api)
+    with_api.load(NINES)
+    harvest(with_api)
+    assert (with_api.ask().total_by(0), with_api.ask().numbers) == ({"Acta": 27}, [])
+
+
+@pytest.mark.parametrize("limit", ["Access_Type=Open", "YOP=2020-2025"])
+def test_a_file_with_a_small_part_of_a_report_does_not_displace_a_larger_part(gateway, limit):
+    gateway.load(CONTROLLED)
+    said = gateway.load(sheet(line(counts=(1, 1, 1)), Report_Filters=limit, Created="2025-06-01"))[1]
+    assert (gateway.ask().by_month, gateway.ask().numbers) == (COUNTS, [3040]) and "not added together" in said
+    assert gateway.run("archive", "restatements", "--format", "json")[1] == "[]\n"
+
+
+def test_a_newer_file_with_the_same_filters_counts_also_where_its_figures_are_lower(gateway):
+    gateway.load(CONTROLLED)
+    said = gateway.load(view("TR_J1", line(counts=(1, 1, 1), kind=()), Created="2025-06-01"))[1]
+    assert gateway.ask().total_by(0) == {"Acta": 3} and "2025-01 to 2025-03 had ft_total 15 before" in said
+
+
+def test_a_file_without_a_date_does_not_pass_for_the_newest(gateway):
+    gateway.load(NINES)
+    assert "Kept, but not used" in gateway.load(sheet(Created=""))[1] and gateway.ask().total_by(0) == {"Acta": 27}
+
+
+def test_those_who_were_given_a_files_figures_are_named_when_the_api_restates_them(with_api, provider):
+    with_api.load(sheet())
+    with_api.export("--account", "demo", "--format", "tsv", "-o", with_api.folder / "out")
+    for counts in (COUNTS, dict.fromkeys(COUNTS, 9)):
+        provider.replace(report51(item51(row(counts))))
+        harvest(with_api)
+    assert with_api.run("archive", "restatements")[1].count("export (JR1)") == 3
+
+
+def on_platform(name, counts=(1, 1, 1)):
+    return ["Other", "Press", name, *line(counts=counts)[3:]]
+
+
+def test_a_file_of_another_platform_does_not_take_the_first_ones_place_unless_told(gateway):
+    other = sheet(on_platform("Annex"), Created="2025-06-01")
+    assert gateway.load(sheet(), other, more=["--replace"])[0] == 2 and contents(gateway) == [[], [], []]
+    gateway.load(sheet())
+    status, said = gateway.load(other)
+    assert status == 2 and '"Annex"' in said and '"Site"' in said and gateway.ask().by_month == COUNTS
+    assert gateway.load(other, more=["--replace"])[0] == 0 and gateway.ask().total_by(0) == {"Other": 3}
+
+
+def test_a_file_that_is_filtered_to_one_platform_never_replaces_the_usage_of_several(with_api, provider):
+    provider.reply(report51(item51(), item51(Title="Other", Platform="Annex")))
+    with_api.ask()
+    status, said = with_api.load(sheet(Report_Filters="Platform=Site"), more=["--replace"])
+    assert status == 2 and '"Annex"' in said and with_api.ask().total_by(0) == {"Acta": 15, "Other": 15}
+
+
+def test_an_assumption_does_not_narrow_the_files_that_need_none(gateway):
+    typed = sheet(line("Tome", kind=("Book", "Regular")))
+    databases = view("DR_D1", line(kind=()), line(kind=(), metric="Searches_Regular"))
+    databases[FIRST_ROW - 1][0] = "Database"
+    assert gateway.load(typed, databases, more=["--assume", "Data_Type=Journal"])[0] == 0
+    assert [gateway.ask(report).numbers for report in ("BR2", "DB1", "MR1")] == [[], [], [3031]]
+
+
+def test_import_names_the_reports_that_a_file_cannot_give(gateway):
+    said = gateway.load(sheet(line(), line("Tome", kind=("Book", "Regular")), Release="5"))[1]
+    assert "It gives no BR2 or TR1, since it does not show Section_Type." in said
+
+
+def test_a_customer_id_that_is_also_the_requestor_id_is_not_another_customers(start):
+    gateway = start('url = "https://p.example"\nrequestor_id = "C-2"')
+    assert gateway.load(report51(item51(), Customer_ID="C-9"), account="a/b")[0] == 2
+    assert gateway.load(report51(item51(), Customer_ID="C-2"), account="a/b")[0] == 0
+
+
+def test_a_damaged_import_that_export_finds_can_be_imported_again(gateway, tmp_path):
+    gateway.load(sheet())
+    with gateway.core.database.writing() as connection:
+        connection.execute(tables.blocks.update().values(data=b"x" * 40))
+    status, said = gateway.export("--account", "demo", "-o", tmp_path / "a.tsv")
+    assert status == 2 and "cannot be decrypted" in said
+    assert "Taken" in gateway.load(sheet())[1] and gateway.ask().by_month == COUNTS
+
+
+def test_export_does_not_let_an_earlier_file_pass_for_a_report_without_usage(gateway, tmp_path):
+    gateway.load(sheet())
+    command = ["--account", "demo", "--report", "JR2", "-o", tmp_path / "a.tsv"]
+    assert gateway.export(*command)[0] == 0
+    (tmp_path / "a.tsv").write_text("last month's")
+    status, said = gateway.export(*command)
+    assert status == 1 and "a.tsv is left as it was" in said
 
 
 def test_commands_that_call_providers_pass_over_one_without_an_api(gateway):
@@ -259,6 +391,7 @@ def test_export_fills_a_folder_and_says_what_is_missing(gateway, tmp_path):
     [
         (["-o", "a.xlsx"], "there are 2 reports"),
         (["--account", "demo", "-o", "a.pdf"], "cannot write PDF"),
+        (["--account", "demo", "-o", "a.txt"], "no program would open xlsx"),
         (["--report", "TR1", "-o", "out"], "but not TR1"),
         (["--account", "who", "-o", "out"], "--account who"),
         (["--end", "2024-01", "-o", "out"], "is before"),
@@ -278,6 +411,19 @@ def test_import_on_either_database_survives_a_kill(site):
     site.run_until_killed("INSERT INTO copies", 2, *command)
     assert site.run("archive", "--format", "json").stdout == "[]\n"
     assert site.run(*command).stdout.count("Taken") == 2
+
+
+def test_imports_keep_their_order_through_a_backup(site, tmp_path):
+    site.configure("https://p.example", "[providers.p.accounts.demo]")
+    account = ["--provider", "p", "--account", "demo"]
+    for name, rows, more in (("a", sheet(), ["--replace"]), ("b", NINES, [])):
+        (tmp_path / name).write_bytes(separated(rows))
+        site.run("import", tmp_path / name, *account, *more)
+    site.run("backup", "-o", tmp_path / "backup")
+    site.run("archive", "delete", *account, "--yes")
+    assert site.run("restore", tmp_path / "backup").returncode == 0
+    assert "Imported before" in site.run("import", tmp_path / "b", *account).stdout
+    assert site.serve().ask().by_month == COUNTS
 
 
 def test_the_console_imports_and_downloads(gateway, tab, tmp_path):

@@ -26,6 +26,7 @@ from sushi_bridge.store.keys import Keys
 KEY = "the key of these tests, which is long enough"
 KEYS = Keys(KEY)
 LATEST = migrations.REVISIONS[-1]
+RESET = ("heartbeats", "console_logins", "channels")  # A restore ends what was running in these tables.
 VALUES = {
     str: ["", "Économie 漢字 \U0001f4da", 'it\'s \\ "quoted"\r\n', "007"],
     int: [0, -1, 2**31 - 1],
@@ -136,8 +137,7 @@ def test_a_restored_store_is_the_same_as_the_upgraded_original(new_store, kind, 
     assert target.run("restore", file)[0] == 0
     with source.connected() as connection:
         migrations.upgrade(connection)
-    ended = ("heartbeats", "console_logins")
-    assert target.rows(without=ended) == source.rows(without=ended)
+    assert target.rows(without=RESET) == source.rows(without=RESET)
 
 
 def test_no_table_has_a_sequence_which_a_restore_would_leave_behind():
@@ -185,7 +185,7 @@ def test_both_work_beside_a_running_gateway(site, provider, new_store, monkeypat
 
 def test_a_backup_is_of_one_moment_and_holds_up_no_write(new_store, kind):
     source, target = new_store(kind).make().fill(), new_store()
-    before = source.rows(without=("heartbeats", "console_logins"))
+    before = source.rows(without=RESET)
     names = [name for name in before if name not in ("keys", "alembic_version")]
     with closing(Database(source.state, source.url)) as database:
         chunks = backups.dump(database, KEYS, 0)
@@ -196,7 +196,7 @@ def test_a_backup_is_of_one_moment_and_holds_up_no_write(new_store, kind):
         source.out.write_bytes(b"".join([*start, *chunks]))
     target.give_key()
     assert target.run("restore", source.out)[0] == 0
-    assert target.rows(without=("heartbeats", "console_logins")) == before
+    assert target.rows(without=RESET) == before
 
 
 def test_large_rows_do_not_pile_up_in_memory(new_store, kind):

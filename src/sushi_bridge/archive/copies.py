@@ -1,32 +1,36 @@
 """Which copy of a month counts, and when its provider is asked again. No I/O.
 
 A copy is one month of one delivery. A month usually has one current copy. It has several where they answer different
-reports, as imported Standard Views do.
+reports, as imported Standard Views do. So the choice is made for each report, by `best_of`.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+import msgspec
+from cryptography.exceptions import InvalidTag
 from msgspec import Struct
 
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.times import DAY, HOUR, day_of
+from sushi_bridge.store.keys import Keys
 from sushi_bridge.translation.answers import JudgedMonth
 from sushi_bridge.translation.months import must_be_kept
 from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
 
 FRESH_SECONDS = 2 * DAY
-_CLOCK_SLACK = HOUR / 12  # Gateways that share a store may differ by this much.
+CLOCK_SLACK = HOUR / 12  # Gateways that share a store may differ by this much.
 
 
 class Status(StrEnum):
     CURRENT = "current"
     HELD_BACK = "held back"  # It has less than the current copy. The operator is told, and can accept it.
-    SPARE = "spare"  # It is no news, and serves only a report that the current copy cannot give.
+    SPARE = "spare"  # Another copy goes before it. It serves only a report that no such copy gives.
     REPLACED = "replaced"  # The provider has restated it.
     DAMAGED = "damaged"
 
@@ -39,9 +43,22 @@ class Origin(StrEnum):
 
 SERVED = (Status.CURRENT, Status.HELD_BACK, Status.SPARE)
 _DOUBTS_FIRST = (
-    *(MonthState.NOT_READY, MonthState.GONE, MonthState.LEFT_OUT),
-    *(MonthState.PARTIAL, MonthState.USAGE, MonthState.NO_USAGE),
+    MonthState.NOT_READY,
+    MonthState.GONE,
+    MonthState.LEFT_OUT,
+    MonthState.PARTIAL,
+    MonthState.USAGE,
+    MonthState.NO_USAGE,
 )
+
+
+class Change(Struct, frozen=True):
+    """Of a restatement. The totals are equal where usage has only moved between items or years."""
+
+    report: str
+    metric: str
+    old: int
+    new: int
 
 
 class Copy(Struct, frozen=True):
@@ -55,7 +72,7 @@ class Copy(Struct, frozen=True):
     reason: str
     release: str
     fetched_at: float
-    checked_at: float  # when the provider was last asked for this month, whatever it sent
+    checked_at: float  # when the provider was last asked for this month, whatever it sent; or when it was imported
     fresh_until: float
     is_settled: bool  # Once it is older than providers must keep, it is not asked for again.
     is_withheld: bool = False  # The provider has refused the request's own credentials.
@@ -78,6 +95,14 @@ class Copy(Struct, frozen=True):
             return Verdict(MonthState.LEFT_OUT, "empty now, though the provider has sent usage for it before")
         return Verdict(self.month_state, self.reason)
 
+    def opened_changes(self, keys: Keys) -> list[Change]:
+        if not self.changes:
+            return []
+        try:
+            return msgspec.msgpack.decode(keys.open(self.changes, self.id), type=list[Change])
+        except InvalidTag:
+            return []
+
     def is_fresh(self, now: float) -> bool:
         if self.is_settled and self.month_state.is_known and not must_be_kept(Month.stored(self.month), day_of(now)):
             return True
@@ -86,10 +111,12 @@ class Copy(Struct, frozen=True):
 
 def is_within(checked_at: float, now: float, fresh_until: float) -> bool:
     """What was checked in the future was checked under a wrong clock."""
-    return checked_at - _CLOCK_SLACK <= now < fresh_until
+    return checked_at - CLOCK_SLACK <= now < fresh_until
 
 
 class Held(NamedTuple):
+    """A copy, as one report reads it."""
+
     copy: Copy
     plan: Plan
     of_api: Copy | None = None  # Behind an imported copy, this is the API's, which says when the API was last asked.
@@ -99,20 +126,57 @@ class Held(NamedTuple):
         """The API is asked in spite of an imported copy only where it may have more of this report."""
         if not self.copy.is_imported:
             return self.copy.is_fresh(now)
-        is_enough = self.copy.status == Status.CURRENT and self.state is not MonthState.PARTIAL
-        return is_enough or bool(self.of_api and self.of_api.is_fresh(now))
+        if self.state in (MonthState.USAGE, MonthState.NO_USAGE):
+            return True
+        return bool(self.of_api and self.of_api.is_fresh(now))
 
     @property
     def checked_at(self) -> float:
-        return (self.of_api or self.copy).checked_at
+        """When the provider last spoke of this month."""
+        if self.of_api:
+            return self.of_api.checked_at
+        if self.copy.is_imported:
+            return self.copy.fetched_at
+        return self.copy.checked_at
+
+    @property
+    def month(self) -> Month:
+        return Month.stored(self.copy.month)
 
     @property
     def state(self) -> MonthState:
         """For this report, which may lack something in a month that is otherwise whole."""
         state = self.copy.verdict.state
-        if state.is_known and (self.plan.refusal or self.plan.gaps([Month.stored(self.copy.month)])):
+        if state.is_known and not self.is_whole:
             return MonthState.PARTIAL
         return state
+
+    @property
+    def is_whole(self) -> bool:
+        is_partial = self.copy.month_state is MonthState.PARTIAL
+        return not (is_partial or self.plan.refusal or self.plan.gaps([self.month]))
+
+    @property
+    def filters(self) -> frozenset[str]:
+        """Those that have kept out usage which the report needs, as TR_J1's keep open access out of JR1."""
+        return frozenset(name for reading in self.plan.readings for name in reading.narrower_filters)
+
+    @property
+    def total(self) -> int:
+        return sum(self.plan.figures(self.month).totals.values())
+
+    def changes_from(self, old: "Held") -> list[Change]:
+        """Empty unless this copy has other figures than the old one gave."""
+        if old.plan.refusal or not (old.copy.month_state.is_known and self.copy.month_state.is_known):
+            return []
+        before, after = old.plan.figures(self.month), self.plan.figures(self.month)
+        moved = {route.metric for route, _ in before.checksums.items() ^ after.checksums.items()}
+        changes = []
+        for metric in self.plan.recipe.metrics:
+            old_total, new_total = before.totals.get(metric, 0), after.totals.get(metric, 0)
+            if metric in moved or old_total != new_total:
+                changes.append(Change(self.plan.recipe.name, metric, old_total, new_total))
+        return changes
 
 
 @dataclass(frozen=True)
@@ -148,45 +212,91 @@ class Holding:
 
     def lacking(self, now: float) -> list[Month]:
         """The stale months for which no copy can stand in."""
-        not_ready = MonthState.NOT_READY
-        return [m for m in self.stale(now) if m not in self.chosen or self.chosen[m].copy.month_state is not_ready]
+        ready = {month for month, held in self.chosen.items() if held.copy.month_state is not MonthState.NOT_READY}
+        return [month for month in self.stale(now) if month not in ready]
 
 
 def choose(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]) -> dict[Month, Held]:
     """The copy that gives this report for each month."""
     plans = {key: Plan(recipe, delivery) for key, delivery in deliveries.items()}
     answering = {key for key, plan in plans.items() if plan.is_answer}
-    candidates = [Held(copy, plans[copy.delivery]) for copy in found if copy.delivery in answering]
-    chosen = {Month.stored(held.copy.month): held for held in sorted(candidates, key=_rank)}
-    if not any(copy.is_imported for copy in found):
-        return chosen
-    of_api = {each.copy.month: each.copy for each in sorted(candidates, key=_rank) if not each.copy.is_imported}
-    if len(recipe.parts) > 1:
+    candidates = defaultdict[Month, list[Held]](list)
+    for copy in found:
+        if copy.delivery in answering:
+            candidates[Month.stored(copy.month)].append(Held(copy, plans[copy.delivery]))
+    chosen = {month: best_of(own) for month, own in candidates.items()}
+    if len(recipe.parts) > 1 and any(copy.is_imported for copy in found):
         chosen |= _part_by_part(recipe, found, deliveries)
     for month, held in chosen.items():
         if held.copy.is_imported:
-            chosen[month] = held._replace(of_api=of_api.get(held.copy.month))
+            of_api = [each.copy for each in candidates[month] if not each.copy.is_imported]
+            chosen[month] = held._replace(of_api=max(of_api, key=lambda copy: copy.checked_at, default=None))
     return chosen
 
 
-def _rank(held: Held) -> tuple[object, ...]:
-    """The highest counts."""
-    copy, state = held.copy, held.copy.month_state
-    is_whole = not (copy.is_imported and held.plan.is_narrow)
-    # With usage, the API goes before a file. Without usage, a file's zero goes before whatever the API says.
-    has_precedence = copy.is_imported != state.has_usage
+def best_of(candidates: Sequence[Held]) -> Held:
+    """Of one month's copies for one report.
+
+    The API's best copy meets the files. Among copies with the same filters, precedence decides. Copies with different
+    filters hold different parts of the report, so the fullest of those winners counts.
+    """
+    if len(candidates) == 1:
+        return candidates[0]
+    contenders = [each for each in candidates if each.copy.is_imported]
+    if replies := [each for each in candidates if not each.copy.is_imported]:
+        contenders.append(max(replies, key=_rank_of_reply))
+    if len(contenders) == 1:
+        return contenders[0]
+    winners = {each.filters: each for each in sorted(contenders, key=_precedence)}
+    return max(winners.values(), key=_fullness)
+
+
+# In each of these three ranks the highest counts, and an earlier line goes before all later ones.
+def _rank_of_reply(held: Held) -> tuple[object, ...]:
+    copy = held.copy
     return (
         not held.plan.refusal,
         copy.status == Status.CURRENT,
-        is_whole and copy.origin == Origin.REPLACING,
-        is_whole and state.has_usage,
-        state.has_usage,
-        state is MonthState.USAGE,
-        is_whole,
-        has_precedence,
+        copy.month_state.has_usage,
+        copy.month_state is MonthState.USAGE,
         copy.release,
         copy.fetched_at,
     )
+
+
+def _precedence(held: Held) -> tuple[object, ...]:
+    copy, has_usage = held.copy, held.copy.month_state.has_usage
+    lacks_counts = copy.month_state is MonthState.PARTIAL or any(held.plan.doubted([held.month]))
+    return (
+        not held.plan.refusal,
+        _replacing_since(copy),
+        has_usage,
+        not lacks_counts,
+        lacks_counts and held.total,
+        has_usage and not copy.is_imported,
+        copy.is_imported,  # A file's zero goes before whatever the API says of an empty month.
+        copy.release,
+        copy.fetched_at,
+        copy.checked_at,
+    )
+
+
+def _fullness(held: Held) -> tuple[object, ...]:
+    copy, has_usage = held.copy, held.copy.month_state.has_usage
+    is_unfiltered = not held.filters
+    return (
+        not held.plan.refusal,
+        is_unfiltered and copy.origin == Origin.REPLACING,
+        has_usage,
+        is_unfiltered,
+        _replacing_since(copy),
+        held.total,
+    )
+
+
+def _replacing_since(copy: Copy) -> float:
+    """The last file that was imported with --replace counts."""
+    return copy.checked_at if copy.origin == Origin.REPLACING else 0
 
 
 def _part_by_part(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]) -> dict[Month, Held]:
@@ -205,108 +315,3 @@ def _part_by_part(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str
         lead, *others = sorted(own, key=lambda copy: (_DOUBTS_FIRST.index(copy.verdict.state), copy.is_imported))
         chosen[month] = Held(lead, plans[keys], other_parts=others)
     return chosen
-
-
-class Version(NamedTuple):
-    """A copy, with the plan of each report that it answers."""
-
-    copy: Copy
-    plans: Mapping[str, Plan]
-
-
-def status_beside(new: Version, old: Version, now: float, *, is_undecided: bool) -> Status:
-    """What a new copy becomes beside the month's current one. As CURRENT, it goes before that one."""
-    if status := _status_by_origin(new, old):
-        return status
-    new_state, old_state = new.copy.month_state, old.copy.month_state
-    is_older = new.copy.fetched_at < old.copy.fetched_at <= now + _CLOCK_SLACK
-    if not old_state.has_usage:
-        loses_a_zero = old_state is MonthState.NO_USAGE and (new_state is MonthState.GONE or is_undecided)
-        return Status.SPARE if not new_state.has_usage and (loses_a_zero or is_older) else Status.CURRENT
-    if new_state in (MonthState.GONE, MonthState.NOT_READY):
-        return Status.SPARE
-    if not new_state.has_usage or any(_has_less(new, old, name) for name in shared_reports(new, old)):
-        return Status.SPARE if is_older else Status.HELD_BACK
-    if new.copy.release != old.copy.release:
-        return Status.CURRENT if new.copy.release > old.copy.release else Status.SPARE
-    return Status.SPARE if is_older else Status.CURRENT
-
-
-def _status_by_origin(new: Version, old: Version) -> Status | None:
-    """None where both came the same way, and the newer and fuller one is to count."""
-    if new.copy.origin == Origin.REPLACING:
-        return Status.CURRENT
-    if old.copy.origin == Origin.REPLACING:
-        return Status.SPARE
-    had_usage = old.copy.month_state.has_usage
-    if new.copy.is_imported and old.copy.is_imported:
-        only_adds_reports = not answers_all(old, new) and not changes(new, old)
-        return Status.CURRENT if only_adds_reports else None
-    if new.copy.is_imported:
-        return Status.SPARE if had_usage else Status.CURRENT
-    if old.copy.is_imported:
-        has_less = had_usage and any(_has_less(new, old, name) for name in shared_reports(new, old))
-        return Status.CURRENT if new.copy.month_state.has_usage and not has_less else Status.SPARE
-    return None
-
-
-def answers_all(new: Version, old: Version) -> bool:
-    """Whether the new copy gives every report that the old one gives."""
-    shared = shared_reports(new, old)
-    return all(name in shared or (name in new.plans and not new.plans[name].is_narrow) for name in old.plans)
-
-
-def makes_needless(new: Version, old: Version, now: float) -> bool:
-    """Of an old copy that is not current. It may hold a report's only usage, or a restatement's record."""
-    if old.copy.changes or old.copy.is_imported:
-        return False
-    return not old.copy.month_state.has_usage or status_beside(new, old, now, is_undecided=False) is Status.CURRENT
-
-
-def shared_reports(one: Version, other: Version) -> list[str]:
-    """A file that holds only a part of a report, as TR_J1 does of JR1, is no rival of a copy that holds all of it."""
-    shared = [name for name in one.plans if name in other.plans]
-    if one.copy.is_imported or other.copy.is_imported:
-        return [name for name in shared if one.plans[name].is_narrow == other.plans[name].is_narrow]
-    return shared
-
-
-def _has_less(new: Version, old: Version, report: str) -> bool:
-    """A partial copy replaces only another partial one, and only if it has at least as much usage."""
-    if _is_whole(new, report):
-        return False
-    month = Month.stored(new.copy.month)
-    new_total, old_total = (sum(each.plans[report].figures(month).totals.values()) for each in (new, old))
-    return _is_whole(old, report) or new_total < old_total
-
-
-def _is_whole(version: Version, report: str) -> bool:
-    plan = version.plans[report]
-    is_partial = version.copy.month_state is MonthState.PARTIAL
-    return not (is_partial or plan.refusal or plan.gaps([Month.stored(version.copy.month)]))
-
-
-class Change(Struct, frozen=True):
-    """The totals are equal where usage has only moved between items or years."""
-
-    report: str
-    metric: str
-    old: int
-    new: int
-
-
-def changes(new: Version, old: Version) -> Sequence[Change]:
-    """Empty unless the new copy restates figures that the old one gave."""
-    if not (old.copy.month_state.is_known and new.copy.month_state.is_known):
-        return []
-    month, found = Month.stored(new.copy.month), []
-    for report in shared_reports(new, old):
-        if old.plans[report].refusal:
-            continue
-        before, after = old.plans[report].figures(month), new.plans[report].figures(month)
-        moved = {route.metric for route, _ in before.checksums.items() ^ after.checksums.items()}
-        for metric in new.plans[report].recipe.metrics:
-            totals = before.totals.get(metric, 0), after.totals.get(metric, 0)
-            if metric in moved or totals[0] != totals[1]:
-                found.append(Change(report, metric, *totals))
-    return found

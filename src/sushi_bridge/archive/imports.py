@@ -6,43 +6,42 @@ bad file changes nothing. Each file is a delivery of its own, and copies.py says
 
 import hashlib
 import secrets
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, time
 from typing import IO, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Origin, Status
+from sushi_bridge.archive import import_platforms
+from sushi_bridge.archive.copies import Origin
+from sushi_bridge.archive.import_results import BadFile, Chosen, ImportResult, ReportFile
+from sushi_bridge.archive.intake import Extract
 from sushi_bridge.archive.saved import advice_on, read_saved, take_in_saved
 from sushi_bridge.archive.storage import AccountRef, Archive, Arrival
 from sushi_bridge.config import Config
 from sushi_bridge.model import limits
-from sushi_bridge.model.delivery import Delivery, Scope
-from sushi_bridge.model.months import Month, MonthRange, Verdict, name_months
+from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, Query, secrets_in
 from sushi_bridge.model.text import clean, distinctive, mask
 from sushi_bridge.model.times import day_of, moment_of
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.model.vocabulary import SOURCE_METRICS
-from sushi_bridge.spool import Spool
 from sushi_bridge.spreadsheets.table import key_of
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.catalogue import recipes_of
 from sushi_bridge.translation.months import judge_months
 from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
-from sushi_bridge.translation.selection import Untold, scope_of_saved
+from sushi_bridge.translation.selection import Untold, folded, scope_of_saved
+
+__all__ = ["BadFile", "Hints", "ImportResult", "Importer", "ReportFile"]
 
 _MULTIMEDIA_REPORTS = ("IR", "IR_M1")  # They stand in for DR.
 _NAME_CHARACTERS = 200
-
-
-class BadFile(Exception):
-    """Nothing was imported. The message names the file and the cause."""
 
 
 class Hints(NamedTuple):
@@ -50,48 +49,7 @@ class Hints(NamedTuple):
 
     assume: str
     any_customer: str
-
-
-@dataclass(frozen=True)
-class ReportFile:
-    """A file that has been read."""
-
-    delivery: Delivery
-    blocks: Spool
-    verdicts: dict[Month, Verdict]
-    plans: Sequence[Plan]  # of the reports that it gives
-
-    @property
-    def known(self) -> dict[Month, Verdict]:
-        return {month: verdict for month, verdict in self.verdicts.items() if verdict.state.is_known}
-
-
-@dataclass(frozen=True)
-class ImportResult:
-    file: ReportFile
-    fates: dict[str, list[Month]]  # its known months, by what became of them
-    is_new: bool
-
-    @property
-    def heading(self) -> str:
-        delivery = self.file.delivery
-        summary = delivery.summaries[0]
-        whose = summary.institution or "an institution that it does not name"
-        return f"{delivery.file_name}: {summary.scope.report_id} of Release {delivery.release}, for {whose}"
-
-    def details(self) -> Iterator[str]:
-        file, known = self.file, list(self.file.known)
-        for fate, months in self.fates.items():
-            yield f"{fate}: {name_months(months)}."
-        unknown = {month: verdict for month, verdict in file.verdicts.items() if month not in known}
-        for words in exceptions.describe_months(unknown):
-            yield f"Not taken. {words}"
-        yield from map(str, file.delivery.exceptions)
-        for plan in file.plans:
-            figures = [plan.figures(month).totals for month in known]
-            metrics = [metric for metric in plan.recipe.metrics if metric in plan.metrics]
-            totals = ", ".join(f"{metric} {sum(each.get(metric, 0) for each in figures):,}" for metric in metrics)
-            yield " ".join([f"{plan.recipe.name}: {totals}.", *plan.gaps(known)])
+    replace: str = "let it replace the months that are held"
 
 
 class Importer:
@@ -125,29 +83,29 @@ class Importer:
             raise BadFile(f"{name}: {mask(refusal.notice.data, self._secrets)}") from None
 
     def _taken_in(self, name: str, reply: Reply, assumed: Filters) -> ReportFile:
-        header, today = exceptions.usable_header(reply), day_of(self._now)
+        header = exceptions.usable_header(reply)
         months = _months_of(header)
         views = frozenset([header.report_id]).intersection(_MULTIMEDIA_REPORTS)
         source = "DR" if views else header.report_id[:2]
         if source not in SOURCE_METRICS:
             raise Refusal(3000, f"No legacy report is made from {header.report_id or 'a report with no Report_ID'}.")
-        extract, evidence = take_in_saved(reply, _scope(reply, assumed), months, today, secrets=self._secrets)
-        digest = hashlib.sha256(msgspec.json.encode([extract.summary, months, header.created], order="sorted"))
-        for block in extract.blocks:
-            digest.update(block)
-        made_at = moment_of(datetime.combine(header.created, time())) if header.created else self._now
+        recipes = self._recipes(source)
+        assumed = _applicable(assumed, source, recipes)
+        scope = scope_of_saved(reply, assumed)
+        extract, evidence = take_in_saved(reply, scope, months, day_of(self._now), secrets=self._secrets)
+        summary = _limited_to(assumed, extract.summary)
         delivery = Delivery(
             secrets.token_hex(16),
             Query(source, months),
             reply.release,
-            min(made_at, self._now),
-            [extract.summary],
+            min(_made_at(header, months), self._now),
+            [summary],
             views,
             evidence.unexplained,
             file_name=name,
-            digest=digest.hexdigest(),
+            digest=_digest(extract, months),
         )
-        file = ReportFile(delivery, extract.blocks, judge_months(evidence), _plans(delivery, self._recipes(source)))
+        file = ReportFile(delivery, extract.blocks, judge_months(evidence), *_plans(delivery, recipes))
         if not file.known:
             raise Refusal(3031, " ".join(["It shows no month's usage.", *exceptions.describe_months(file.verdicts)]))
         return file
@@ -160,17 +118,20 @@ class Importer:
         with self._archive.database.reading() as connection:
             deliveries = self._archive.deliveries_of(connection, self._account)
         held = [summary for delivery in deliveries for summary in delivery.summaries]
-        ids = self._own_ids.union(*(each.customer_ids for each in held))
+        # A file's IDs are masked where they are secrets too, as a customer ID that is also the requestor ID is.
+        ids = {mask(each, self._secrets) for each in self._own_ids}
+        ids.update(*(each.customer_ids for each in held))
         names = {each.institution for each in held if each.institution}
-        summaries = [(file.delivery.file_name, file.delivery.summaries[0]) for file in files]
         # Files with an ID come first, because they vouch for the institution's name.
-        for file_name, summary in sorted(summaries, key=lambda pair: not pair[1].customer_ids):
+        for file in sorted(files, key=lambda file: not file.summary.customer_ids):
+            file_name, summary = file.delivery.file_name, file.summary
             if summary.customer_ids:
                 if not _share_one(summary.customer_ids, ids):
                     raise self._other_customer(file_name, min(summary.customer_ids, key=len), self._own_ids)
             elif summary.institution and names and not _share_one([summary.institution], names):
                 raise self._other_customer(file_name, summary.institution, names)
-            names.update(filter(None, [summary.institution]))
+            if summary.institution:
+                names.add(summary.institution)
 
     def _other_customer(self, file_name: str, named: str, expected: Collection[str]) -> BadFile:
         ours = " or ".join(f'"{each}"' for each in sorted(expected))
@@ -180,59 +141,71 @@ class Importer:
         )
 
     def store(self, files: Sequence[ReportFile], *, replaces: bool) -> list[ImportResult]:
-        """Raises StoreError."""
-        origin = Origin.REPLACING if replaces else Origin.IMPORT
-        distinct = {file.delivery.digest: file for file in files}.values()
-        oldest_first = sorted(distinct, key=lambda file: file.delivery.fetched_at)
+        """Raises BadFile and StoreError."""
+        distinct = {file.delivery.digest: file for file in files}
+        files = sorted(distinct.values(), key=lambda file: (file.delivery.release, file.delivery.fetched_at))
         with self._archive.database.reading() as connection:
-            arrivals = [self._arrival(connection, file, origin) for file in oldest_first]
-        for arrival in arrivals:
-            if arrival.verdicts:
-                self._archive.write_blocks(arrival, self._now)
-        with self._archive.database.writing() as connection:
-            for arrival in arrivals:
-                if arrival.verdicts:
-                    recipes = self._recipes(arrival.delivery.query.source)
-                    self._archive.make_current(connection, self._account, arrival, recipes, self._now)
-            pairs = zip(oldest_first, arrivals, strict=True)
-            return [self._result(connection, file, arrival.verdicts.keys()) for file, arrival in pairs]
+            before = [self._chosen(connection, file) for file in files]
+            arrivals = [
+                self._arrival(connection, file, chosen, distinct, replaces=replaces)
+                for file, chosen in zip(files, before, strict=True)
+            ]
+        import_platforms.check_together(files)
+        for file, chosen, arrival in zip(files, before, arrivals, strict=True):
+            rivals = import_platforms.rivals_of(file, chosen, arrival.verdicts)
+            import_platforms.check_against_held(self._archive, file, rivals, self._hints.replace, replaces=replaces)
 
-    def _arrival(self, connection: Connection, file: ReportFile, origin: Origin) -> Arrival:
-        """It leaves out the months that an earlier import of the same file has brought."""
+        new = [arrival for arrival in arrivals if arrival.verdicts]
+        for arrival in new:
+            self._archive.write_blocks(arrival, self._now)
+        with self._archive.database.writing() as connection:
+            for arrival in new:
+                recipes = self._recipes(arrival.delivery.query.source)
+                self._archive.make_current(connection, self._account, arrival, recipes, self._now)
+            return [
+                ImportResult(file, arrival.verdicts, chosen, self._chosen(connection, file))
+                for file, chosen, arrival in zip(files, before, arrivals, strict=True)
+            ]
+
+    def _chosen(self, connection: Connection, file: ReportFile) -> Chosen:
+        """For the file's reports and months."""
+        chosen = {}
+        for plan in file.plans:
+            holding = self._archive.look_up(connection, self._account, plan.recipe, file.delivery.months)
+            chosen[plan.recipe.name] = holding.chosen
+        return chosen
+
+    def _arrival(
+        self, connection: Connection, file: ReportFile, chosen: Chosen, digests: Collection[str], *, replaces: bool
+    ) -> Arrival:
+        """It leaves out the months that an earlier import of the same file has brought.
+
+        `digests` are those of all files of this import.
+        """
         earlier = self._archive.imported_copies(connection, self._account, file.delivery.digest)
-        if origin is Origin.REPLACING:
-            earlier = [copy for copy in earlier if copy.origin == origin and copy.status == Status.CURRENT]
+        origin = Origin.IMPORT
+        if replaces:
+            origin = Origin.REPLACING
+            # The file must come again where another has replaced it since.
+            replaced_at = _last_replaced(chosen, digests)
+            earlier = [
+                copy for copy in earlier if copy.origin == origin and copy.checked_at > replaced_at.get(copy.month, 0)
+            ]
         done = {Month.stored(copy.month) for copy in earlier}
         verdicts = {month: verdict for month, verdict in file.known.items() if month not in done}
         return Arrival(file.delivery, [file.blocks], verdicts, origin=origin)
 
-    def _result(self, connection: Connection, file: ReportFile, added: Collection[Month]) -> ImportResult:
-        """A month counts if the ERM now gets any report from this file's copy of it."""
-        delivery = file.delivery
-        holdings = [
-            self._archive.look_up(connection, self._account, plan.recipe, delivery.months) for plan in file.plans
-        ]
-        counting = {
-            month
-            for holding in holdings
-            for month, held in holding.chosen.items()
-            if any(each.digest == delivery.digest for each in held.plan.deliveries)
-        }
-        choice = upkeep.Choice(account_ids=[self._account.id], source=delivery.query.source)
-        restatements = upkeep.restatements(connection, self._archive.database.keys, choice)
-        restated = {Month.stored(each.month) for each in restatements if each.at == self._now}
-        fates: dict[str, list[Month]] = {}
-        for month in file.known:
-            if month not in added:
-                fate = "Imported before, so nothing has changed"
-            elif month not in counting:
-                fate = "Kept, but not used, since the archive has usage that goes before it"
-            elif month in restated:
-                fate = "Taken in place of other figures, which are kept as a restatement"
-            else:
-                fate = "Taken"
-            fates.setdefault(fate, []).append(month)
-        return ImportResult(file, fates, is_new=bool(added))
+
+def _last_replaced(chosen: Chosen, own_digests: Collection[str]) -> dict[str, float]:
+    """For each month, when a file other than these last replaced any of its reports."""
+    last: dict[str, float] = {}
+    for by_month in chosen.values():
+        for held in by_month.values():
+            copy = held.copy
+            is_own = any(each.id == copy.delivery and each.digest in own_digests for each in held.plan.deliveries)
+            if copy.origin == Origin.REPLACING and not is_own:
+                last[copy.month] = max(copy.checked_at, last.get(copy.month, 0))
+    return last
 
 
 def _months_of(header: Header) -> MonthRange:
@@ -244,24 +217,51 @@ def _months_of(header: Header) -> MonthRange:
     return months
 
 
-def _scope(reply: Reply, assumed: Filters) -> Scope:
+def _made_at(header: Header, months: MonthRange) -> float:
+    """A file without a date counts as made on the earliest day possible, so that it does not pass for the newest."""
+    day = header.created or months.last.last_day
+    return moment_of(datetime.combine(day, time()))
+
+
+def _digest(extract: Extract, months: MonthRange) -> str:
+    """Of the content, so it is the same for a TSV and for the workbook that was made of it."""
+    digest = hashlib.sha256(msgspec.json.encode([extract.summary, months, extract.header.created], order="sorted"))
+    for block in extract.blocks:
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _applicable(assumed: Filters, source: str, recipes: Sequence[Recipe]) -> Filters:
+    """Data_Type=Journal is meant for a title report, and must not make zeros of a database report that came with it."""
+    counted = frozenset[str]().union(*(recipe.needs.get("Data_Type", ()) for recipe in recipes))
+    if source == "TR" or folded(assumed.get("Data_Type", frozenset())) <= folded(counted):
+        return assumed
+    return {name: values for name, values in assumed.items() if name != "Data_Type"}
+
+
+def _limited_to(assumed: Filters, summary: Summary) -> Summary:
     """A file whose rows are all taken for journals says nothing of books."""
-    scope = scope_of_saved(reply, assumed)
-    limited = {name: values for name, values in assumed.items() if name == "Data_Type"}
-    return msgspec.structs.replace(scope, filters={**limited, **scope.filters})
+    shows_types = summary.kinds and all(kind.data_type for kind in summary.kinds)
+    if "Data_Type" not in assumed or shows_types:
+        return summary
+    filters = {"Data_Type": assumed["Data_Type"], **summary.scope.filters}
+    return replace(summary, scope=replace(summary.scope, filters=filters))
 
 
-def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> list[Plan]:
-    """A file is refused where its rows show usage, but do not tell which report it belongs in."""
+def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> tuple[list[Plan], Mapping[str, Untold]]:
+    """Those of the reports that the file gives, and why its rows do not tell what belongs in others.
+
+    The file is refused where all its usage is of that second sort.
+    """
     plans = [Plan(recipe, delivery) for recipe in recipes]
     answers = [plan for plan in plans if plan.is_answer]
-    untold = [plan.refusal for plan in plans if isinstance(plan.refusal, Untold)]
+    untold = {plan.recipe.name: plan.refusal for plan in plans if isinstance(plan.refusal, Untold)}
     months = list(delivery.months)
     if untold and not any(plan.has_usage(months) for plan in answers):
-        raise untold[0]
+        raise next(iter(untold.values()))
     if not answers:
         raise Refusal(3000, "It holds none of the metrics that a legacy report is made from.")
-    return answers
+    return answers, untold
 
 
 def _share_one(some: Collection[str], others: Collection[str]) -> bool:

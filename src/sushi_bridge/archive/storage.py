@@ -1,4 +1,4 @@
-"""Writing deliveries to the store, and reading months back."""
+"""The archive's rows in the store: reading months back, writing deliveries, and consortia's lists of members."""
 
 import logging
 import secrets
@@ -12,11 +12,12 @@ from typing import NamedTuple
 import msgspec
 from cryptography.exceptions import InvalidTag
 from isal import isal_zlib
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from sushi_bridge.archive import copies
-from sushi_bridge.archive.copies import SERVED, Copy, Holding, Origin, Status, Version
+from sushi_bridge.archive.copies import SERVED, Copy, Holding, Origin, Status
+from sushi_bridge.archive.placing import Handover, Placement, Version
 from sushi_bridge.model import blocks
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
@@ -44,7 +45,9 @@ class Marks(NamedTuple):
         is_empty = not any(verdict.state.has_usage for verdict in arrival.verdicts.values())
         if is_empty and self.own_secrets:
             return self.own_secrets
-        return self.release_5 if arrival.delivery.release == "5" else ""
+        if arrival.delivery.release == "5" and arrival.origin is Origin.API:
+            return self.release_5
+        return ""
 
 
 class AccountRef(NamedTuple):
@@ -130,7 +133,8 @@ class Archive:
     def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
         found = [copy for copy in _copies_in(connection, account, recipe.source, months) if not copy.is_withheld]
         chosen = copies.choose(recipe, found, self._deliveries(connection, found))
-        return Holding(months, chosen, [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK])
+        held_back = [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK]
+        return Holding(months, chosen, held_back)
 
     def reports_held(
         self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
@@ -152,7 +156,7 @@ class Archive:
         return list(self._deliveries(connection, [Copy(*row) for row in rows]).values())
 
     def imported_copies(self, connection: Connection, account: AccountRef, digest: str) -> list[Copy]:
-        """Those that files with this content have brought, also where they have been replaced since."""
+        """Those that files with this content have brought, also where others go before them."""
         query = _OF_ACCOUNT.where(_copy.origin != Origin.API, _copy.status != Status.DAMAGED)
         found = [Copy(*row) for row in connection.execute(query, {"account": account.id})]
         same = {key for key, each in self._deliveries(connection, found).items() if each.digest == digest}
@@ -183,18 +187,16 @@ class Archive:
 
     def write_blocks(self, arrival: Arrival, now: float) -> None:
         """No request sees them until `make_current`. After a crash, the sweep removes them."""
-        keys, key = self.database.keys, arrival.delivery.id
-        facts = keys.seal(isal_zlib.compress(msgspec.msgpack.encode(arrival.delivery), 1), key)
-        pieces = (spool.compressed(number) for spool in arrival.blocks for number in range(len(spool)))
-        rows = ({"delivery": key, "place": n, "data": keys.seal(piece, f"{key}/{n}")} for n, piece in enumerate(pieces))
-        size = len(facts) + arrival.size
+        key = arrival.delivery.id
+        facts = self._seal(arrival.delivery, key)
         record = {
             "id": key,
             "fetched_at": arrival.delivery.fetched_at,
             "unused_since": now,
-            "size": size,
+            "size": len(facts) + arrival.size,
             "facts": facts,
         }
+        rows = self._block_rows(arrival)
         batch = list(islice(rows, _BLOCKS_IN_TRANSACTION))
         with self.database.writing() as connection:
             connection.execute(_ADD_DELIVERY, record)
@@ -203,6 +205,15 @@ class Archive:
         while batch := list(islice(rows, _BLOCKS_IN_TRANSACTION)):
             with self.database.writing() as connection:
                 connection.execute(_ADD_BLOCK, batch)
+
+    def _block_rows(self, arrival: Arrival) -> Iterator[dict[str, object]]:
+        key = arrival.delivery.id
+        pieces = (spool.compressed(number) for spool in arrival.blocks for number in range(len(spool)))
+        for place, piece in enumerate(pieces):
+            yield {"delivery": key, "place": place, "data": self.database.keys.seal(piece, f"{key}/{place}")}
+
+    def _seal(self, value: object, owner: str) -> bytes:
+        return self.database.keys.seal(isal_zlib.compress(msgspec.msgpack.encode(value), 1), owner)
 
     def make_current(
         self,
@@ -223,21 +234,29 @@ class Archive:
             connection.execute(_RELEASE, {"key": account.id})
         found = _copies_in(connection, account, delivery.query.source, delivery.months)
         held = self._versions(connection, found, recipes)
-        plans = _plans(delivery, recipes) if held else {}
-        mark = account.marks.of(arrival) if account.marks else ""
-        states, saved, removed = {}, list[Copy](), list[Copy]()
+        plans = _plans(delivery, recipes) if held else {}  # Plans serve only to compare copies.
+        states, placements = {}, []
         for month, verdict in arrival.verdicts.items():
-            new = Version(_new_copy(account, arrival, month, retry_at, mark), plans)
-            rivals = [old for old in held[month] if copies.shared_reports(new, old)]
-            states[month] = self._place(new, rivals, now, saved, removed, is_undecided=verdict.is_undecided)
+            new = Version(_new_copy(account, arrival, month, retry_at), plans)
+            placement = Placement(held[month], self.database.keys, now)
+            states[month] = placement.add(new, is_undecided=verdict.is_undecided)
+            placements.append(placement)
+        saved = _save(connection, placements)
         if restated := sorted({copy.month for copy in saved if copy.replaced_at == now}):
             whose = {"provider": account.provider, "account": account.label}
             log.warning({"event": "restatement", **whose, "months": restated})
-        upsert(connection, tables.copies, list(map(asdict, saved)))
-        remove_copies(connection, [copy.id for copy in removed])
         if found or not saved:
             mark_unused(connection, {delivery.id, *(copy.delivery for copy in found)}, now)
         return states
+
+    def accept(self, connection: Connection, held_back: Copy, recipes: Sequence[Recipe], now: float) -> None:
+        """The copies that it replaces are kept, and their figures count as restated."""
+        month = Month.stored(held_back.month)
+        account = AccountRef(held_back.account, "", "", is_configured=False)
+        found = _copies_in(connection, account, held_back.source, MonthRange(month, month))
+        placement = Placement(self._versions(connection, found, recipes)[month], self.database.keys, now)
+        placement.accept(held_back.id)
+        _save(connection, [placement])
 
     def _versions(
         self, connection: Connection, found: Sequence[Copy], recipes: Sequence[Recipe]
@@ -252,54 +271,6 @@ class Archive:
                 versions[Month.stored(copy.month)].append(Version(copy, plans[copy.delivery]))
         return versions
 
-    def _place(
-        self,
-        new: Version,
-        rivals: Sequence[Version],
-        now: float,
-        saved: list[Copy],
-        removed: list[Copy],
-        *,
-        is_undecided: bool,
-    ) -> MonthState:
-        """Adds to `saved` and `removed` what becomes of one month's copies, and gives the month's state."""
-        current = [old for old in rivals if old.copy.status == Status.CURRENT]
-        others = [old for old in rivals if old.copy.status != Status.CURRENT]
-        removed += [old.copy for old in others if copies.answers_all(new, old) and copies.makes_needless(new, old, now)]
-        for old in current:
-            status = copies.status_beside(new, old, now, is_undecided=is_undecided)
-            if status is not Status.CURRENT:
-                saved.append(replace(new.copy, status=status))
-                if not new.copy.is_imported:
-                    saved += [_checked(each.copy, new.copy) for each in current if not each.copy.is_imported]
-                return old.copy.month_state
-        copy = new.copy
-        for old in current:
-            if copies.changes(new, old):
-                saved.append(self._restated(new, old, now))
-            elif copies.answers_all(new, old) and copy is new.copy and not old.copy.changes:
-                copy = replace(copy, id=old.copy.id)  # The record of who was given these figures stays with them.
-            elif copies.answers_all(new, old):
-                removed.append(old.copy)
-        saved.append(copy)
-        return copy.month_state
-
-    def accept(self, connection: Connection, held_back: Copy, recipes: Sequence[Recipe], now: float) -> None:
-        """The copies that it replaces are kept, and their figures count as restated."""
-        month, account = Month.stored(held_back.month), AccountRef(held_back.account, "", "", is_configured=False)
-        found = _copies_in(connection, account, held_back.source, MonthRange(month, month))
-        versions = self._versions(connection, found, recipes)[month]
-        for new in (each for each in versions if each.copy.id == held_back.id):
-            current = [old for old in versions if old.copy.status == Status.CURRENT and copies.shared_reports(new, old)]
-            saved = [replace(new.copy, status=Status.CURRENT), *(self._restated(new, old, now) for old in current)]
-            upsert(connection, tables.copies, list(map(asdict, saved)))
-
-    def _restated(self, new: Version, old: Version, now: float) -> Copy:
-        """The old copy still serves any report that the new one cannot give."""
-        sealed = self.database.keys.seal(msgspec.msgpack.encode(copies.changes(new, old)), old.copy.id)
-        status = Status.REPLACED if copies.answers_all(new, old) else Status.SPARE
-        return replace(old.copy, status=status, replaced_at=now, changes=sealed, fresh_until=0, is_settled=False)
-
     def member_list(self, connection: Connection, account: AccountRef) -> MemberList | None:
         row = connection.execute(select(tables.members).where(tables.members.c.account == account.id)).first()
         if not row:
@@ -312,7 +283,7 @@ class Archive:
 
     def save_members(self, connection: Connection, account: AccountRef, members: Sequence[Member], at: float) -> None:
         key = secrets.token_hex(16)
-        data = self.database.keys.seal(isal_zlib.compress(msgspec.msgpack.encode(members), 1), key)
+        data = self._seal(members, key)
         row = {"account": account.id, "id": key, "fetched_at": at, "fresh_until": at + copies.FRESH_SECONDS}
         upsert(connection, tables.accounts, [account.row])
         upsert(connection, tables.members, [{**row, "data": data}])
@@ -328,7 +299,7 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
     return {plan.recipe.name: plan for plan in plans if plan.is_answer}
 
 
-def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float, mark: str) -> Copy:
+def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float) -> Copy:
     delivery, verdict = arrival.delivery, arrival.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
     return Copy(
@@ -345,17 +316,27 @@ def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: flo
         checked_at=delivery.fetched_at,
         fresh_until=retry_at if is_awaited else delivery.fetched_at + copies.FRESH_SECONDS,
         is_settled=arrival.is_settled and not is_awaited,
-        mark=mark,
+        mark=account.marks.of(arrival) if account.marks else "",
         origin=arrival.origin,
     )
 
 
-def _checked(kept: Copy, new: Copy) -> Copy:
-    """The provider has been asked, so the copy that stays is fresh again."""
-    if new.fetched_at < kept.fetched_at <= kept.checked_at < new.fetched_at + copies.FRESH_SECONDS:
-        return kept
-    fresh_until = new.fetched_at + copies.FRESH_SECONDS
-    return replace(kept, checked_at=new.fetched_at, fresh_until=fresh_until, is_settled=new.is_settled)
+def _save(connection: Connection, placements: Sequence[Placement]) -> list[Copy]:
+    """Gives the copies that are new or have changed."""
+    saved = [copy for each in placements for copy in each.saved]
+    upsert(connection, tables.copies, list(map(asdict, saved)))
+    for placement in placements:
+        for handover in placement.handovers:
+            _pass_on_recipients(connection, handover)
+    remove_copies(connection, [key for each in placements for key in each.removed])
+    return saved
+
+
+def _pass_on_recipients(connection: Connection, handover: Handover) -> None:
+    query = select(tables.recipients.c.client).filter_by(copy=handover.old_id, report=handover.report)
+    clients = connection.scalars(query)
+    rows = [{"copy": handover.new_id, "client": client, "report": handover.report} for client in clients]
+    upsert(connection, tables.recipients, rows)
 
 
 def withhold(connection: Connection, account: AccountRef) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from tempfile import mkstemp
 
 import click
 
@@ -35,13 +34,12 @@ def run(config_path: Path, out: Path) -> int:
         needing_the_store(),
         closing(Database(settings.state_dir, settings.server.database_url)) as database,
         closing(backups.dump(database, keys, time.time())) as chunks,
-        output.naming(out),
     ):
         try:
-            size = _write_privately(progress.of_bytes(chunks, "Backing up"), Path(os.path.realpath(out)))
+            output.replace_file(progress.of_bytes(chunks, "Backing up"), out, is_private=True)
         except backups.OtherKey:
             raise Unusable(f"the store was made with another key than the one in {place}") from None
-    print(f"Wrote {out} ({size:,} bytes).")
+    print(f"Wrote {out} ({out.stat().st_size:,} bytes).")
     print(f"Keep the key too: the backup does not hold it, and cannot be restored without it. It is in {place}.")
     return 0
 
@@ -65,19 +63,3 @@ def _check_target(out: Path, needed: Iterable[Path]) -> None:
             is_same_file = out.exists() and path.exists() and out.samefile(path)
             if is_same_file or os.path.realpath(out) == os.path.realpath(path):
                 raise Unusable(f"{out}: the backup would replace {path}, which the gateway needs")
-
-
-def _write_privately(chunks: Iterable[bytes], target: Path) -> int:
-    """An earlier backup is replaced only once the new one is whole and on the disk. Gives the size."""
-    descriptor, name = mkstemp(prefix=f"{target.name}.", suffix=".part", dir=target.parent)
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(descriptor)
-            size = file.tell()
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    return size

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from sushi_bridge.archive.storage import Archive, Damaged
+from sushi_bridge.archive.storage import Archive, Damaged, set_aside
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, opened_archive
@@ -63,14 +63,9 @@ def run(
     if reports and form != "xml":
         _check_layouts(jobs, form)
     with opened_archive(settings) as archive:
-        if not is_file:
-            return _write_folder(archive, jobs, months, out, form, now)
-        try:
-            answer = held_answer(archive, jobs[0], months, now)
-            is_whole = save_answer(answer, form, out, datetime.fromtimestamp(now, UTC))
-        except Damaged as damaged:
-            raise Unusable(f"{damaged}. Ask the gateway for the report, and it fetches that part again") from None
-        return int(not is_whole and not _has_no_usage(answer))
+        if is_file:
+            return _write_file(archive, jobs[0], months, out, form, now)
+        return _write_folder(archive, jobs, months, out, form, now)
 
 
 def _check_layouts(jobs: Sequence[Job], form: str) -> None:
@@ -85,12 +80,31 @@ def _has_no_usage(answer: Answer) -> bool:
     return not answer.report and answer.notices[0].number == 3030
 
 
+def _write_file(archive: Archive, job: Job, months: MonthRange, path: Path, form: str, now: float) -> int:
+    had_file = output.has_content(path)
+    try:
+        answer = held_answer(archive, job, months, now)
+        is_whole = save_answer(answer, form, path, datetime.fromtimestamp(now, UTC))
+    except Damaged as damaged:
+        raise Unusable(_set_aside(archive, damaged)) from None
+    # After a success, an earlier file would pass for this report.
+    is_done = is_whole or (_has_no_usage(answer) and not had_file)
+    return int(not is_done)
+
+
+def _set_aside(archive: Archive, damaged: Damaged) -> str:
+    """Until it is set aside, a damaged part counts as held and cannot come again. Gives the words for the operator."""
+    with archive.database.writing() as connection:
+        set_aside(connection, damaged.delivery_id)
+    return f"{damaged}, and has been set aside. Harvest or import these months again"
+
+
 def _write_folder(
     archive: Archive, jobs: Sequence[Job], months: MonthRange, folder: Path, form: str, now: float
 ) -> int:
     with output.naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    summary, names = Counter[str](), set[str]()
+    summary, names, file_count = Counter[str](), set[str](), 0
     for job in tqdm(jobs, unit="report", disable=None, leave=False):
         label = job.account(archive.database.keys).label
         try:
@@ -99,13 +113,16 @@ def _write_folder(
             for each in written:
                 name = _unused(files.file_name(job.provider, label, job.recipe.name, each.months, form), names)
                 output.write(each.chunks, folder / name)
+                file_count += 1
             outcome, details = _outcome(answer, written)
-        except (SheetError, Damaged) as error:
+        except SheetError as error:
             outcome, details = _MISSING, f"{error}."
+        except Damaged as damaged:
+            outcome, details = _MISSING, f"{_set_aside(archive, damaged)}."
         summary[outcome] += 1
         if outcome != _COMPLETE:
             tqdm.write(output.printable(f"{job.provider} {label} {job.recipe.name}: {outcome}. {details}"), sys.stdout)
-    print(f"Files written to {folder}: {len(names)}")
+    print(f"Files written to {folder}: {file_count}")
     output.print_counts(summary)
     return int(bool(summary[_INCOMPLETE] or summary[_MISSING]))
 
@@ -130,4 +147,6 @@ def _outcome(answer: Answer, written: Sequence[files.Written]) -> tuple[str, str
     gaps = [notice.data for notice in answer.notices if notice.number in INCOMPLETE]
     if left_out := files.months_left_out(answer, written):
         gaps.append(f"No file has {left_out}.")
-    return _INCOMPLETE if gaps else _COMPLETE, " ".join(gaps)
+    if gaps:
+        return _INCOMPLETE, " ".join(gaps)
+    return _COMPLETE, ""

@@ -11,7 +11,7 @@ from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.request import Filters
 
-_HINTS = Hints(assume=", with --assume", any_customer="add --any-customer")
+_HINTS = Hints(assume=", with --assume", any_customer="add --any-customer", replace="add --replace")
 
 
 @click.command()
@@ -41,9 +41,9 @@ def run(
             files = [_read(importer, path, assumed) for path in paths]
             if not any_customer:
                 importer.check_customers(files)
+            results = importer.store(files, replaces=replaces)
         except BadFile as error:
             raise Unusable(output.printable(f"{error} Nothing was imported.")) from None
-        results = importer.store(files, replaces=replaces)
     for result in results:
         print(output.printable(result.heading))
         for line in result.details():

@@ -2,11 +2,14 @@
 
 import codecs
 import json
+import os
+import secrets
 import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -15,6 +18,7 @@ from sushi_bridge.cli import Unusable, progress
 from sushi_bridge.model.vocabulary import words
 
 _FORMATS = words("xml json html tsv csv xlsx xls xlsm xlsb ods pdf doc docx odt rtf zip gz")
+_BUFFER_BYTES = 2**18
 
 
 def names_a_format(out: Path) -> bool:
@@ -22,7 +26,9 @@ def names_a_format(out: Path) -> bool:
 
 
 def _ending(out: Path | None) -> str:
-    return out.suffix.lower().lstrip(".") if out else ""
+    if not out:
+        return ""
+    return out.suffix.lower().lstrip(".")
 
 
 def format_of(given: str | None, out: Path | None, endings: Sequence[str], otherwise: str) -> str:
@@ -31,9 +37,9 @@ def format_of(given: str | None, out: Path | None, endings: Sequence[str], other
     if ending in _FORMATS and ending not in endings:
         own = ", ".join(f".{each}" for each in endings if each in _FORMATS)
         raise Unusable(f"{out}: this command cannot write {ending.upper()}. The endings of its formats are {own}")
-    if given and (given == "xlsx") != (ending == "xlsx") and ending in _FORMATS:
-        raise Unusable(f"{out}: no program would open {given} under this ending")
     form = given or (ending if ending in endings else otherwise)
+    if out and names_a_format(out) and (form == "xlsx") != (ending == "xlsx"):
+        raise Unusable(f"{out}: no program would open {form} under this ending. Change it, or give another --format")
     if form == "xlsx" and not out and sys.stdout.isatty():
         raise Unusable("a workbook cannot be shown; name a file with -o")
     return form
@@ -77,35 +83,54 @@ def write(chunks: Iterable[bytes], path: Path | None) -> None:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()
-        return
-    # A file is replaced whole or not at all. A device or a pipe cannot be replaced.
-    in_place = path.exists() and not path.is_file()
-    target = path if in_place else path.resolve()
-    draft = target if in_place else target.with_name(f"{target.name}.part")
-    try:
-        with naming(path):
-            with draft.open("wb", buffering=2**18) as file:
-                if target.is_file():
-                    draft.chmod(target.stat().st_mode)
-                file.writelines(chunks)
-            if not in_place:
-                draft.replace(target)
-    finally:
-        if not in_place and draft.is_file():
-            draft.unlink()
+    elif path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
+        with naming(path), path.open("wb", buffering=_BUFFER_BYTES) as file:
+            file.writelines(chunks)
+    else:
+        replace_file(chunks, path)
+
+
+def replace_file(chunks: Iterable[bytes], path: Path, *, is_private: bool = False) -> None:
+    """An earlier file is replaced only once the new one is whole and on the disk. A link keeps pointing to it."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f"{target.name}.{secrets.token_hex(4)}.part")
+    opener = partial(os.open, mode=0o600 if is_private else 0o666)
+    with naming(path), open(draft, "xb", buffering=_BUFFER_BYTES, opener=opener) as file:
+        try:
+            if target.is_file() and not is_private:
+                shutil.copymode(target, draft)
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+            file.close()
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def write_failure(chunks: Iterable[bytes], path: Path | None) -> None:
     """A response without a report never replaces a file, which may hold last month's."""
-    if path and path.is_file() and path.stat().st_size:
-        print(f"{path} is left as it was.", file=sys.stderr)
-    else:
+    if not keeps_earlier_file(path):
         write(chunks, path)
+
+
+def has_content(path: Path | None) -> bool:
+    return bool(path and path.is_file() and path.stat().st_size)
+
+
+def keeps_earlier_file(path: Path | None) -> bool:
+    """Where there is no report to write, this says that the file at its place is not the new one."""
+    if not has_content(path):
+        return False
+    print(f"{path} is left as it was.", file=sys.stderr)
+    return True
 
 
 def printable(text: str) -> str:
     """Other people's text must not steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def print_rows(rows: Sequence[Mapping[str, object]], form: str, if_none: str) -> None:
@@ -115,7 +140,9 @@ def print_rows(rows: Sequence[Mapping[str, object]], form: str, if_none: str) ->
     elif not rows:
         print(if_none, file=sys.stderr)
     else:
-        table = [[name.replace("_", " ").upper() for name in rows[0]], *([*map(str, row.values())] for row in rows)]
+        headings = [name.replace("_", " ").upper() for name in rows[0]]
+        body = [list(map(str, row.values())) for row in rows]
+        table = [headings, *body]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for line in table:
             print(printable("  ".join(map(str.ljust, line, widths)).rstrip()))

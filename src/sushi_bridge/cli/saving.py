@@ -23,6 +23,8 @@ def save_answer(answer: Answer, form: str, path: Path | None, now: datetime) -> 
         return save_report(answer, form, path, now)
     if form == "xml":
         output.write_failure(write_response(answer, Dialect(), now), path)
+    else:
+        output.keeps_earlier_file(path)
     return False
 
 
