@@ -1,6 +1,7 @@
 """`harvest`, `harvests` and `archive`, as real processes."""
 
 import json
+import re
 import subprocess
 import threading
 
@@ -25,8 +26,12 @@ def test_harvest_fetches_ahead_of_the_erm(local_site, mock_url):
     local_site.configure(mock_url, f'reports = ["JR1", "BR2", "CR2"]\n{accounts}')
     done = local_site.run("harvest")
     assert (done.returncode, done.stderr) == (1, "")
-    assert "p exception-1010 JR1: 1010 Service Busy." in done.stdout and "  complete\n" in done.stdout
-    assert done.stdout.count("exception-2010") == 1 and "     1  2010 Requestor is Not" in done.stdout
+    assert "exception-1010 at p, JR1: 1010 Service Busy." in done.stdout and "  complete\n" in done.stdout
+    assert done.stdout.count("exception-2010 at p") == 1 and "     1  2010 Requestor is Not" in done.stdout
+    assert (
+        done.stdout.count("Next step for p, after 1010") == 1
+        and "`[providers.p.accounts.exception-2010]`" in done.stdout
+    )
     before = local_site.harvests()
     assert {each["months"] for each in before} == {"2024-06 to 2025-05"}
     assert [each["report"] for each in before if each["account"] == "exception-2010"] == ["JR1"]
@@ -51,7 +56,7 @@ def test_harvest_takes_an_account_and_months_and_asks_anew(local_site, provider)
     local_site.advance(DAY + 60)
     for calls in (2, 3):
         done = local_site.run(*arguments)
-        assert (done.returncode, len(provider.seen)) == (1, calls) and "p LIB: 2020 APIKey Invalid" in done.stdout
+        assert (done.returncode, len(provider.seen)) == (1, calls) and "LIB at p: 2020 APIKey Invalid" in done.stdout
 
 
 def test_harvest_promises_retries_only_while_a_gateway_runs(local_site, provider):
@@ -111,7 +116,8 @@ def test_harvests_lists_retries_and_forgets(site, provider):
     site.configure(provider.url)
     gateway = site.serve()
     gateway.ask(), gateway.ask(customer="refused")
-    refused, waiting = site.harvests()
+    waiting, refused = site.harvests()
+    assert refused["next_step"].startswith("Compare the customer ID")
     shown = site.run("harvests", "list", "--state", "waiting").stdout
     assert shown.count("\n") == 2 and "1020 Client has made too many requests" in shown and "\x1b" not in shown
     assert "credentials are erased" in site.run("harvests", "retry", refused["id"]).stderr
@@ -119,6 +125,17 @@ def test_harvests_lists_retries_and_forgets(site, provider):
     eventually(lambda: site.last_harvest().state == "done")
     assert site.run("harvests", "forget", waiting["id"][:6]).stdout == "Forgotten: 1\n"
     assert gateway.ask().items and len(provider.asked) == 4
+
+
+def test_every_listing_leads_with_the_erms_id_in_natural_order(local_site, provider):
+    for reply in (GOOD, GOOD, report51(item51(row(dict.fromkeys(COUNTS, 1))))):
+        provider.reply(reply)
+    local_site.configure(provider.url, "[providers.p.accounts]\nmember-10 = {}\nmember-2 = {}")
+    for _ in range(2):
+        local_site.run("harvest", *QUARTER), local_site.advance(2 * DAY)
+    for command in ("harvests", "archive", "archive restatements", "config check --connect"):
+        leading = re.findall(r"(?m)^(?:ok +)?(member-\d+)", local_site.run(*command.split()).stdout)
+        assert list(dict.fromkeys(leading)) == ["member-2", "member-10"], command
 
 
 def test_forget_marks_an_accounts_month_as_stale_and_loses_nothing(site, provider):

@@ -3,7 +3,8 @@
 import re
 
 from browsing import fill, shown, submit, use
-from replies import item51, report51, report_list, row
+from replies import exception, item51, report51, report_list, row
+from sushi_bridge.model.times import DAY
 
 GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
 
@@ -11,15 +12,51 @@ GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
 def test_the_overview_has_the_endpoint_outcomes_and_a_connection_test(tab, gateway, provider):
     assert f"{gateway.url}" in shown(tab) and "no requests" in shown(tab)
     use(tab, "Test the connection")
-    assert "p: 3000" in shown(tab)
+    assert "p: There is no COUNTER API" in tab.locator(".notice.bad").inner_text()
+    provider.reply([{"Service_Active": True}], path="/r51/status")
+    use(tab, "Test the connection")
+    assert "the credentials are untested" in tab.locator(".notice.doubt").inner_text()
     provider.reply(report_list("2021-01", "2025-04"), path="/r51/reports")
     provider.reply(GOOD)
     gateway.ask()
     fill(tab, "Customer ID", "demo")
     submit(tab)
-    assert "accepts the account" in shown(tab) and re.search(r"Release\s+5.1\s+Window\s+2021-01 to 2025-04", shown(tab))
+    assert "demo at p: Release 5.1 accepts the account" in shown(tab)
+    assert re.search(r"Release\s+5.1\s+Window\s+2021-01 to 2025-04", shown(tab))
     use(tab, "report 1")
     assert tab.locator("tbody tr").count() == 1
     use(tab, "Log out")
     tab.goto("harvests")
     assert "Log in" in shown(tab)
+
+
+def test_the_list_says_what_to_do_and_an_entry_is_acknowledged_only_as_it_was_shown(tab, gateway, provider):
+    assert "Nothing needs attention" in shown(tab)
+    provider.reply(GOOD), provider.reply(report51(item51(row({"2025-01": 3, "2025-02": 60, "2025-03": 7}))))
+    provider.reply(exception(2020, "<b>expired</b> " + "x" * 300))
+    gateway.ask(), gateway.core.recorder.flush(), gateway.core.clock.advance(3 * DAY), gateway.ask()
+    for number in (10, 2, 1, 30):
+        gateway.ask(customer=f"member-{number}")
+    tab.goto(f"./?token={gateway.token}")
+    assert tab.locator(".entry h3").all_inner_texts() == ["p refuses credentials", "p has restated figures"]
+    assert re.findall(r"member-(\d+)", shown(tab)) == ["1", "2", "10"] and "<b>expired</b>" in shown(tab)
+    assert "Get the current API key" in shown(tab) and "JR1 ft_total 5 to 60" in shown(tab)
+    tab.set_viewport_size({"width": 360, "height": 700})
+    tab.get_by_text("1 more").click()
+    assert "member-30" in shown(tab) and tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+    gateway.ask(customer="unseen")
+    use(tab, "Acknowledge: p refuses")
+    assert "has changed" in shown(tab) and tab.locator(".entry.refused").count() == 1
+    use(tab, "Acknowledge: p refuses")
+    use(tab, "Acknowledge: p has restated")
+    assert "Nothing needs attention" in shown(tab) and "What you have acknowledged (2)" in shown(tab)
+
+
+def test_a_test_without_a_customer_id_takes_the_first_account(start_toml, provider):
+    provider.reply([{"Service_Active": True}], path="/r51/status"), provider.reply(exception(2020))
+    accounts = "[providers.p.accounts]\nlib-10 = {}\nlib-2 = {}\n[providers.press.accounts.LIB]"
+    gateway = start_toml(f'[providers.p]\nurl = "{provider.url}"\nmin_interval_seconds = 0\napi_key = "k"\n{accounts}')
+    with gateway.console(gateway.token) as console:
+        page = console.post("test", data={"provider": "p", "csrf": console.csrf()}).text
+    assert "lib-2 at p: 2020 APIKey Invalid" in page and "Test the connection to press" not in page

@@ -67,13 +67,16 @@ def test_config_check_tries_each_provider_and_account(local_site, mock_url, prov
     done = local_site.run("config", "check", "--connect")
     assert done.returncode == 1 and "sesame" not in done.stdout + done.stderr
     for line in (
-        "ok      p demo: Release 5.1 accepts the account, and holds 2015-01 to 2025-05.",
-        "FAILED  p exception-2020: 2020 APIKey Invalid.",
-        "ok      bare: Release 5 answers",
+        "ok      demo at p: Release 5.1 accepts the account, and holds 2015-01 to 2025-05.",
+        "FAILED  exception-2020 at p: 2020 APIKey Invalid.",
+        "The API key is set in `[providers.p]`.",
+        "unsure  bare: Release 5 answers",
         "FAILED  down: 1000 Service Not Available. The provider says that its service is not active.",
         "2 of 5 failed.",
     ):
         assert line in done.stdout
+    done = local_site.run("config", "check", "--connect", "--account", "demo")
+    assert done.returncode == 0 and "0 of 2 failed." in done.stdout
 
 
 def test_changes_apply_without_a_restart_and_a_bad_edit_changes_nothing(local_site, provider):

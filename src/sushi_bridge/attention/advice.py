@@ -5,13 +5,15 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sushi_bridge.config import Account, Config
 from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.harvest.probe import NO_API, ProbeResult
 from sushi_bridge.model.request import secrets_in
-from sushi_bridge.model.text import mask
+from sushi_bridge.model.text import mask, natural_order
 from sushi_bridge.store.keys import Keys
 
 
@@ -24,7 +26,7 @@ class Advice(NamedTuple):
 
 _AFTER_A_FIX = "After a fix"
 _AFTER_THE_TIME = "Yes, after the time in Data"
-_WAIT = "Wait, since the gateway asks again by itself."
+_WAIT = "Wait, since a running gateway retries by itself."
 
 PROVIDER_NOTICE = 1  # It stands for every number below 1000 that has no advice of its own.
 ADVICE = {
@@ -168,6 +170,14 @@ def advice_for(
     return " ".join([ADVICE[number].step, *places]).strip()
 
 
+def with_advice(result: ProbeResult, config: Config, provider: str, customer_id: str) -> str:
+    """What a connection test has found, and what to do about it."""
+    if result.number == NO_API:
+        place = place_for(3000, config, provider, customer_id, result.release).exact
+        return f"{result.words} Compare the URL with the one in the COUNTER Registry, and correct it. {place}"
+    return f"{result.words} {advice_for(result.number, config, provider, customer_id, release=result.release)}".strip()
+
+
 def _without_an_api(number: int, provider: str) -> str:
     if number == 2010:
         return f"Add a table for this customer under `[providers.{provider}.accounts]`, and import its usage."
@@ -258,13 +268,31 @@ def _toml_key(name: str) -> str:
     return json.dumps(name, ensure_ascii=False)
 
 
+class NextSteps:
+    """For a command that meets the same Exception for many accounts, and gives its advice once."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._customer_ids = defaultdict[tuple[str, int], set[str]](set)  # by provider and number
+
+    def add(self, provider: str, number: int, customer_id: str) -> None:
+        self._customer_ids[provider, number].add(customer_id)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for (provider, number), customer_ids in self._customer_ids.items():
+            if advice := advice_for(number, self._config, provider, *sorted(customer_ids)):
+                lines.append(f"Next step for {provider}, after {number}: {advice}")
+        return sorted(lines, key=natural_order)
+
+
 class Advisor:
     """A stored label is not always the ID that the ERM sends: it may be masked, or be a consortium member's."""
 
     def __init__(self, config: Config, keys: Keys) -> None:
         self._config = config
         self._keys = keys
-        self._configured: dict[str, dict[str, list[str]]] = {}  # the ERM's IDs, by provider and account ID
+        self._configured: dict[str, dict[str, str]] = {}  # the ERM's IDs, by provider and account ID
 
     def advice(self, number: int, provider: str, account_id: str, label: str) -> str:
         """The last three are those of a Harvest or an AccountRef."""
@@ -272,13 +300,15 @@ class Advisor:
 
     def customer_id(self, provider: str, account_id: str, label: str) -> str:
         """The ID of the configured account whose credentials were used, or "" where they were the request's."""
-        if provider not in self._configured:
-            found: dict[str, list[str]] = {}
-            for each in self._config.accounts.get(provider, ()):
-                found.setdefault(account_of(self._config, self._keys, provider, Requester(each)).id, []).append(each)
-            self._configured[provider] = found
         owner = "/".join(account_id.split("/")[:2])
-        candidates = self._configured[provider].get(owner, [""])
-        if label in candidates:
+        if self._config.account(provider, label) and self._id_of(provider, label) == owner:
             return label
-        return candidates[0]
+        if provider not in self._configured:
+            found: dict[str, str] = {}
+            for each in self._config.accounts.get(provider, ()):
+                found.setdefault(self._id_of(provider, each), each)
+            self._configured[provider] = found
+        return self._configured[provider].get(owner, "")
+
+    def _id_of(self, provider: str, customer_id: str) -> str:
+        return account_of(self._config, self._keys, provider, Requester(customer_id)).id

@@ -42,6 +42,10 @@ class NotSent(Exception):
     """The message says why, and holds no secret."""
 
 
+class PartlySent(NotSent):
+    """The mail server took it for only some of the addresses."""
+
+
 def configured_channels(config: Config) -> list[str]:
     targets = {EMAIL: config.notify.email_to, WEBHOOK: config.notify.webhook_url}
     return [name for name, target in targets.items() if target]
@@ -104,7 +108,7 @@ def _send_email(message: Message, config: Config) -> None:
         if settings.smtp_user:
             server.login(settings.smtp_user, settings.smtp_password)
         if refused := server.send_message(mail):
-            raise smtplib.SMTPRecipientsRefused(refused)
+            raise PartlySent(f"The mail server refused {', '.join(refused)}, and took it for the others.")
 
 
 def _post(message: Message, config: Config) -> None:

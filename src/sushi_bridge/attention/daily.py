@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sushi_bridge.archive.copies import is_within
 from sushi_bridge.attention import channels
-from sushi_bridge.attention.channels import ChannelState, Message, NotSent
+from sushi_bridge.attention.channels import ChannelState, Message, NotSent, PartlySent
 from sushi_bridge.attention.entries import AttentionList, Entry, as_json, as_lines
 from sushi_bridge.attention.findings import Cause
 from sushi_bridge.config import Config
@@ -40,9 +40,9 @@ class DailyMessage:
         self._looked_at, self._looked_with = now, (config, problem)
         attention = AttentionList(self._database, config, now, _without_secrets(problem, config))
         for channel in channels.configured_channels(config):
-            news = attention.news(channel)
-            # A channel's own failure is no reason to write to it.
-            if any(entry.cause is not Cause.UNSENT for entry in news) and (state := self._claim(channel, config, now)):
+            # That an earlier try failed is outdated by the time that a message arrives.
+            news = [entry for entry in attention.news(channel) if entry.cause is not Cause.UNSENT]
+            if news and (state := self._claim(channel, config, now)):
                 self._send_news(attention, news, state, config)
 
     def _is_unchanged(self, config: Config, problem: str) -> bool:
@@ -60,15 +60,17 @@ class DailyMessage:
         return state
 
     def _send_news(self, attention: AttentionList, news: Sequence[Entry], state: ChannelState, config: Config) -> None:
-        older = sum(not entry.keys & _keys_of(news) for entry in attention.entries())
+        told = {key for entry in news for key in entry.keys}
+        older = sum(entry.cause is not Cause.UNSENT and not entry.keys <= told for entry in attention.entries())
+        is_sent, state = True, state._replace(problem="")
         try:
             channels.send(state.name, compose(news, config, older), config)
         except NotSent as error:
             log.error("The daily message could not be sent by %s. %s", state.name, error)
-            state = state._replace(problem=str(error))
-        else:
+            is_sent, state = isinstance(error, PartlySent), state._replace(problem=str(error))
+        if is_sent:
             attention.mark_as_known(news, state.name)
-            state = state._replace(sent_at=state.tried_at, problem="")
+            state = state._replace(sent_at=state.tried_at)
         with self._database.writing() as connection:
             channels.save_state(connection, state)
 
@@ -83,7 +85,7 @@ def send_now(database: Database, config: Config, channel: str, entries: Sequence
 
 
 def compose(entries: Sequence[Entry], config: Config, older: int = 0) -> Message:
-    """`older` counts the entries that are left out because she has been told of them."""
+    """`older` counts the entries of which something is left out, because she has been told of it."""
     subject = "sushi-bridge: nothing needs attention"
     if entries:
         subject = f"sushi-bridge: {entries[0].title}"
@@ -97,10 +99,6 @@ def compose(entries: Sequence[Entry], config: Config, older: int = 0) -> Message
     else:
         lines.append("The whole list is on the console's first page, and `sushi-bridge status` prints it.")
     return Message(subject, "\n".join(lines) + "\n", list(map(as_json, entries)))
-
-
-def _keys_of(entries: Sequence[Entry]) -> set[str]:
-    return {key for entry in entries for key in entry.keys}
 
 
 def _without_secrets(problem: str, config: Config) -> str:

@@ -14,6 +14,7 @@ from sushi_bridge.attention.findings import Cause, Finder, Finding
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.text import clean, natural_order
+from sushi_bridge.store import heartbeats
 from sushi_bridge.store.database import Database, StoreError, upsert
 from sushi_bridge.store.tables import known_findings
 
@@ -44,9 +45,12 @@ class Item(NamedTuple):
     months: str
     detail: str
 
+    @property
+    def subject(self) -> str:
+        return ", ".join(filter(None, [self.account, self.months]))
+
     def __str__(self) -> str:
-        subject = ", ".join(filter(None, [self.account, self.months]))
-        return f"{subject}: {self.detail}" if subject else self.detail
+        return ": ".join(filter(None, [self.subject, self.detail]))
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ class Entry:
 class AttentionList:
     """What needs attention at one moment. A store that cannot be read is itself an entry."""
 
-    def __init__(self, database: Database, config: Config, now: float, config_problem: str = "") -> None:
+    def __init__(self, database: Database, config: Config, now: float, config_problem: str | None = None) -> None:
+        """A gateway passes why its last edit is not in force, or "". A command passes nothing."""
         self._database = database
         self._config = config
         self._findings: list[Finding] = []
@@ -83,17 +88,20 @@ class AttentionList:
         if config_problem:
             self._findings.append(_bad_configuration(f"The last edit is not in force. {config_problem}"))
         try:
-            self._read(now)
+            self._read(now, is_in_gateway=config_problem is not None)
         except StoreError as error:
-            step = "Have whoever runs the gateway check its disk, its database and its key."
-            self._findings.append(Finding(Cause.STORE, Cause.STORE, f"{database.place}: {error}", step))
+            self._findings.append(_bad_store(f"It is {database.place}, and the cause is: {error}."))
+        else:
+            if not database.is_up:
+                self._findings.append(_bad_store("It can be read, but has failed lately. The log has the cause."))
 
-    def _read(self, now: float) -> None:
+    def _read(self, now: float, *, is_in_gateway: bool) -> None:
         with self._database.reading() as connection:
             # These are read first, so that one which is added meanwhile is not taken for outdated.
             for key, way in connection.execute(select(known_findings)):
                 self._known[way].add(key)
-            self._findings += Finder(connection, self._config, self._database.keys, now).find_all()
+            is_served = is_in_gateway or heartbeats.any_gateway_runs(connection, now)
+            self._findings += Finder(connection, self._config, self._database.keys, now).find_all(is_served=is_served)
             self._findings += unsent_messages(connection, self._config, self._database.keys)
         # What she knew of a cause is forgotten with it, so it is news if it comes back.
         ended = set[str]().union(*self._known.values()) - {finding.key for finding in self._findings}
@@ -147,6 +155,11 @@ def _items(findings: Iterable[Finding]) -> list[Item]:
 def _bad_configuration(problem: str) -> Finding:
     step = "Correct the file. `sushi-bridge config check --config FILE` tells you whether it is right."
     return Finding(hashlib.sha256(problem.encode()).hexdigest(), Cause.CONFIGURATION, problem, step)
+
+
+def _bad_store(problem: str) -> Finding:
+    step = "Have whoever runs the gateway check its disk, its database and its key."
+    return Finding(Cause.STORE, Cause.STORE, problem, step)
 
 
 def unreadable_configuration(problem: str) -> Entry:

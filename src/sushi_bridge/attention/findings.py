@@ -24,9 +24,9 @@ from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.months import Month, MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED
 from sushi_bridge.model.times import DAY, day_of, name_time
-from sushi_bridge.store import heartbeats
+from sushi_bridge.store import sweep
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, recipients
+from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, deliveries, recipients
 
 
 class Cause(StrEnum):
@@ -57,6 +57,10 @@ class Finding(NamedTuple):
     customer_id: str = ""  # of the configured account. It may be a secret, so only the advice sees it.
 
 
+_DOWN = (
+    "Test the connection, in the console or with `sushi-bridge config check --config FILE --connect --provider "
+    "{provider}`. If that fails too, send the cause to the provider's support."
+)
 _RELOAD = "Have the ERM harvest these months again, and then acknowledge this entry."
 _NOBODY_HAS_THEM = "If you have exported these months, export them again. Then acknowledge this entry."
 _HELD_BACK = (
@@ -90,7 +94,8 @@ class Finder:
         self._advisor = Advisor(config, keys)
         self._due_month = schedule.due_month(now)
 
-    def find_all(self) -> list[Finding]:
+    def find_all(self, *, is_served: bool) -> list[Finding]:
+        """`is_served` says that a gateway is running."""
         standing = list(filter(self._still_stands, failures.read_all(self._connection)))
         notable = self._notable_copies()
         return [
@@ -99,7 +104,7 @@ class Finder:
             *self._restated(notable),
             *self._held_back(notable),
             *self._not_ready(notable),
-            *self._not_fetched(standing),
+            *self._not_fetched(standing, is_served=is_served),
             *self._full_store(),
         ]
 
@@ -114,25 +119,33 @@ class Finder:
         return self._advisor.customer_id(failure.provider, failure.account_id, failure.account)
 
     def _failures(self, standing: Sequence[Failure]) -> Iterator[Finding]:
-        down = {each.provider for each in standing if not each.account and self._now - each.first_at >= DAY}
-        for failure in standing:
-            if cause := _cause_of(failure, is_down=failure.provider in down):
-                yield self._of_failure(failure, cause)
+        """A setback is listed once it has lasted a day. Where the whole provider is down, that says it all."""
+        down = {each.provider: each for each in standing if not each.account and self._now - each.first_at >= DAY}
+        yield from map(self._down, down.values())
+        for failure in (each for each in standing if each.account):
+            since, what = day_of(failure.first_at), failure.report or failure.source
+            if what == failures.MEMBER_LIST:
+                what = "The list of members"
+            if failure.number in REFUSED_CREDENTIALS:
+                yield self._of_account(failure, Cause.REFUSED, f"Refused since {since}")
+            elif failure.number not in RETRIED:
+                yield self._of_account(failure, Cause.FAILING, f"{what} fails since {since}")
+            elif failure.provider not in down and failure.last_at - failure.first_at >= DAY:
+                # The advice for a busy provider is to wait, and she has done that.
+                yield self._of_account(failure, Cause.FAILING, f"{what} fails since {since}")._replace(number=1000)
 
-    def _of_failure(self, failure: Failure, cause: Cause) -> Finding:
+    def _down(self, failure: Failure) -> Finding:
+        key = self._keys.name(Cause.DOWN, failure.provider, failure.first_at)
+        since, last = name_time(failure.first_at), name_time(failure.last_at)
+        detail = f"No call has succeeded since {since}. The last one, at {last}, ended with {failure.notice}"
+        return Finding(key, Cause.DOWN, detail, _DOWN.format(provider=failure.provider), failure.provider)
+
+    def _of_account(self, failure: Failure, cause: Cause, lead: str) -> Finding:
         account = failure.account
         if failure.member:
             account += f", member {failure.member}"
-        if cause is Cause.REFUSED:
-            what, lead = "", f"Refused since {day_of(failure.first_at)}"
-        elif cause is Cause.DOWN:
-            what = ""
-            lead = f"No call has succeeded since {name_time(failure.first_at)}. At {name_time(failure.last_at)}"
-        else:
-            what = failure.report or failure.source
-            lead = f"{what.replace(failures.MEMBER_LIST, 'The list of members')} fails since {day_of(failure.first_at)}"
         return Finding(
-            self._keys.name(cause, failure.provider, account, what, failure.first_at),
+            self._keys.name(cause, failure.provider, account, lead, failure.first_at),
             cause,
             f"{lead}: {failure.notice}",
             provider=failure.provider,
@@ -222,15 +235,15 @@ class Finder:
             return False
         return not account.is_configured or bool(self._advisor.customer_id(account.provider, account.id, account.label))
 
-    def _not_fetched(self, standing: Sequence[Failure]) -> Iterator[Finding]:
+    def _not_fetched(self, standing: Sequence[Failure], *, is_served: bool) -> Iterator[Finding]:
         """Only `fetch_ahead` says that every month is expected. An account with a failure is listed under that."""
         if not self._config.harvest.fetch_ahead:
             return
         explained = {each.account_id for each in standing}
-        if heartbeats.any_gateway_runs(self._connection, self._now):
-            explained.update(schedule.accounts_under_way(self._connection))
         month = self._due_month
         for provider, settings in self._config.providers.items():
+            if settings.url and is_served:
+                continue  # The gateway is fetching them, and will either get them or meet a failure.
             step = _NOT_FETCHED.format(provider=provider) if settings.url else _NOT_IMPORTED
             jobs = schedule.jobs_for_reports(self._config, provider, Requester(""), schedule.last_months(month))
             sources = {job.recipe.source for job in jobs if not job.recipe.by_member}
@@ -249,21 +262,13 @@ class Finder:
         return set(self._connection.scalars(query))
 
     def _full_store(self) -> Iterator[Finding]:
-        allowed, used = self._config.harvest.max_store_mib, upkeep.size(self._connection).configured / 2**20
+        allowed = self._config.harvest.max_store_mib
+        if sweep.stored_bytes(self._connection, deliveries) <= allowed * 2**20:
+            return  # Telling whose months they are would take a pass over all copies.
+        used = upkeep.size(self._connection).configured / 2**20
         if used > allowed:
             detail = f"The configured accounts' months take {used:,.1f} of {allowed:,} MiB. None of them is removed."
             yield Finding(self._keys.name(Cause.FULL, allowed), Cause.FULL, detail, _FULL)
-
-
-def _cause_of(failure: Failure, *, is_down: bool) -> Cause | None:
-    """None for a setback that may still pass, or that the provider's being down explains."""
-    if not failure.account:
-        return Cause.DOWN if is_down else None
-    if failure.number in REFUSED_CREDENTIALS:
-        return Cause.REFUSED
-    if failure.number in RETRIED and (is_down or failure.last_at - failure.first_at < DAY):
-        return None
-    return Cause.FAILING
 
 
 def _makes_up_for(new: Copy, damaged: Copy) -> bool:

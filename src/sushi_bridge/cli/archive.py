@@ -9,13 +9,14 @@ import click
 from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Change, Status
+from sushi_bridge.archive.copies import Status
 from sushi_bridge.archive.storage import AccountRef, Archive
 from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
+from sushi_bridge.attention.findings import describe_change
 from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.choosing import Wanted, with_choosing_options
+from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
 from sushi_bridge.cli.running import load, opened_archive
-from sushi_bridge.config import Config
+from sushi_bridge.config import Config, Provider
 from sushi_bridge.harvest import queue
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.harvest.old_stores import count_unclaimed
@@ -83,10 +84,10 @@ def run(
             if chosen_set:
                 choice = _narrowed(choice, chosen_set)
             if action == "restatements":
-                restated = list(map(_restatement_fields, upkeep.restatements(connection, database.keys, choice)))
-                output.print_rows(restated, form, "No month has been restated.")
+                restated = sorted(upkeep.restatements(connection, database.keys, choice), key=_by_account)
+                output.print_rows(list(map(_restatement_fields, restated)), form, "No month has been restated.")
                 return 0
-            contents = sorted(upkeep.contents(connection, choice), key=_natural_order)
+            contents = sorted(upkeep.contents(connection, choice), key=lambda entry: (_by_account(entry), entry.source))
             if action == "list":
                 output.print_rows(list(map(_fields, contents)), form, "The archive holds no such months.")
                 _print_remarks(connection, settings)
@@ -115,15 +116,15 @@ def _narrowed(choice: Choice, wanted: str) -> Choice:
     return replace(choice, account_ids=ids)
 
 
-def _natural_order(entry: Contents) -> list[str]:
-    return [entry.account.provider, natural_order(entry.account.label), entry.source]
+def _by_account(entry: Contents | Restatement) -> tuple[str, str]:
+    return listing_order(entry.account.provider, entry.account.label)
 
 
 def _fields(entry: Contents) -> dict[str, str]:
     notes = [f"{words}: {name_months(entry.months[key])}" for key, words in _NOTES.items() if entry.months.get(key)]
     return {
-        "provider": entry.account.provider,
         "account": entry.account.label,
+        "provider": entry.account.provider,
         "set": _set_of(entry.account.id),
         "credentials": "configured" if entry.account.is_configured else "the request's",
         "source": entry.source,
@@ -136,18 +137,13 @@ def _fields(entry: Contents) -> dict[str, str]:
 
 def _restatement_fields(restated: Restatement) -> dict[str, str]:
     return {
-        "provider": restated.account.provider,
         "account": restated.account.label,
+        "provider": restated.account.provider,
         "month": restated.month,
         "noticed": name_time(restated.at),
         "old_figures_given_to": ", ".join(restated.recipients) or "nobody",
-        "changes": "; ".join(map(_describe, restated.changes)) or "left out",
+        "changes": "; ".join(map(describe_change, restated.changes)) or "left out",
     }
-
-
-def _describe(change: Change) -> str:
-    totals = f"{change.old:,} to {change.new:,}" if change.old != change.new else f"{change.old:,}, split differently"
-    return f"{change.report} {change.metric} {totals}"
 
 
 def _print_remarks(connection: Connection, settings: Config) -> None:
@@ -187,8 +183,8 @@ def _accept(archive: Archive, settings: Config, choice: Choice, contents: Sequen
     with archive.database.writing() as connection:
         accepted = upkeep.held_back(connection, choice)
         for copy in accepted:
-            provider = settings.providers.get(copy.account.partition("/")[0])
-            recipes = recipes_of(copy.source, settings.reports, provider.archive_until if provider else 0)
+            provider = settings.providers.get(copy.account.partition("/")[0], Provider())
+            recipes = recipes_of(copy.source, settings.reports, provider.archive_until)
             archive.accept(connection, copy, recipes, time.time())
     print(f"Months accepted: {len({(copy.account, copy.source, copy.month) for copy in accepted})}")
     return 0
@@ -214,24 +210,23 @@ def _move(
     provider: str,
     target: AccountRef | None,
 ) -> int:
-    new_start = target.id if target else f"{provider}/"
-    old_starts = sorted(choice.account_ids or [f"{choice.provider}/"])
-    old_starts = [each for each in old_starts if each != new_start]
+    """An account's ID starts with its provider's name, and a member's with its consortium's ID. The start changes."""
+    new_start, destination = f"{provider}/", provider
+    if target:
+        new_start, destination = target.id, f"{target.label} at {provider}"
+    old_starts = sorted(set(choice.account_ids or [f"{choice.provider}/"]) - {new_start})
     contents = [entry for entry in contents if entry.account.id.startswith(tuple(old_starts))]
     if not old_starts:
         raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
-    if target and len(sets := sorted({_set_of(entry.account.id) for entry in contents})) > 1:
-        output.print_rows(list(map(_fields, contents)), "table", "")
-        raise Unusable(f"move: the sets may be of different customers; expected --set with one of {', '.join(sets)}")
+    if target:
+        _check_one_set(contents)
+    else:
+        _name_lacking_accounts(contents, settings, provider)
     with database.reading() as connection:
         in_common = sum(upkeep.months_in_common(connection, each, new_start) for each in old_starts)
-    question = f"These months will go to {provider}{f' {target.label}' if target else ''}."
+    question = f"These months will go to {destination}."
     if in_common:
         question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
-    accounts = [entry.account for entry in contents if entry.account.id.count("/") == 1]  # Members have a third part.
-    labels = {account.label for account in accounts if account.is_configured}
-    if lacking := sorted(each for each in labels if not target and not settings.account(provider, each)):
-        print(output.printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
     if not confirm(question, contents):
         return 1
     with database.writing() as connection:
@@ -239,6 +234,21 @@ def _move(
             upkeep.move(connection, old_start, new_start, target)
     print(f"Months moved: {_count(contents)}")
     return 0
+
+
+def _check_one_set(contents: Sequence[Contents]) -> None:
+    sets = sorted({_set_of(entry.account.id) for entry in contents})
+    if len(sets) > 1:
+        output.print_rows(list(map(_fields, contents)), "table", "")
+        raise Unusable(f"move: the sets may be of different customers; expected --set with one of {', '.join(sets)}")
+
+
+def _name_lacking_accounts(contents: Sequence[Contents], settings: Config, provider: str) -> None:
+    accounts = [entry.account for entry in contents if entry.account.id.count("/") == 1]  # Members have a third part.
+    labels = {account.label for account in accounts if account.is_configured}
+    lacking = sorted((each for each in labels if not settings.account(provider, each)), key=natural_order)
+    if lacking:
+        print(output.printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
 
 
 def _target(database: Database, settings: Config, wanted: Wanted, provider: str, to_account: str) -> AccountRef | None:
@@ -250,6 +260,8 @@ def _target(database: Database, settings: Config, wanted: Wanted, provider: str,
     if to_account and not wanted.account:
         raise Unusable("move: --to-account needs --account")
     label = to_account or wanted.account
-    if label and not settings.account(provider, label):
+    if not label:
+        return None
+    if not settings.account(provider, label):
         raise Unusable(output.printable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to"))
-    return account_of(settings, database.keys, provider, Requester(label)) if label else None
+    return account_of(settings, database.keys, provider, Requester(label))

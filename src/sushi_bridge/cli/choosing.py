@@ -14,6 +14,7 @@ from sushi_bridge.harvest.jobs import Job, Requester, account_of
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests
 from sushi_bridge.store.keys import Keys
 
@@ -33,22 +34,33 @@ def with_choosing_options(command: Callable[..., int]) -> Callable[..., int]:
     return command
 
 
-def chosen_accounts(settings: Config, providers: Sequence[str], customer_ids: Sequence[str]) -> list[tuple[str, str]]:
-    """The configured accounts that the options name, each with its provider. An empty option names all."""
+def check_providers(settings: Config, providers: Sequence[str]) -> None:
     if unknown := set(providers) - settings.providers.keys():
         raise Unusable(output.printable(f"--provider {min(unknown)}: expected one of {', '.join(settings.providers)}"))
+
+
+def chosen_accounts(settings: Config, providers: Sequence[str], customer_ids: Sequence[str]) -> list[tuple[str, str]]:
+    """The configured accounts that the options name, each with its provider. An empty option names all."""
+    check_providers(settings, providers)
     accounts = [(name, each) for name in providers or settings.accounts for each in settings.accounts[name]]
     if not accounts:
         raise Unusable("there are no accounts; add a [providers.NAME.accounts.CUSTOMER_ID] table for each")
     if unknown := set(customer_ids) - {customer for _, customer in accounts}:
         raise Unusable(output.printable(f"--account {min(unknown)}: expected the ID of a configured account"))
-    return [(name, customer) for name, customer in accounts if not customer_ids or customer in customer_ids]
+    if customer_ids:
+        accounts = [(name, customer) for name, customer in accounts if customer in customer_ids]
+    return sorted(accounts, key=lambda account: listing_order(*account))
+
+
+def listing_order(provider: str, account: str) -> tuple[str, str]:
+    """Every listing is in the order of the IDs that the ERM sends."""
+    return natural_order(account), natural_order(provider)
 
 
 def jobs_of(
     settings: Config, accounts: Sequence[tuple[str, str]], reports: Sequence[str], release: str, months: MonthRange
 ) -> Iterator[Job]:
-    """Without `reports`, each provider's own."""
+    """Where `reports` is empty, each provider's own setting of that name applies."""
     for provider, customer in accounts:
         for report in reports or settings.providers[provider].reports:
             try:
@@ -59,7 +71,7 @@ def jobs_of(
 
 @dataclass(frozen=True)
 class Wanted:
-    """As it was typed. Whatever is left empty narrows nothing."""
+    """The options as they were typed. Whatever is left empty narrows nothing."""
 
     provider: str
     account: str

@@ -2,24 +2,31 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 from tqdm import tqdm
 
-from sushi_bridge.cli import options, output
-from sushi_bridge.cli.running import load
+from sushi_bridge.archive.storage import Archive
+from sushi_bridge.attention.advice import with_advice
+from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.cli.choosing import check_providers, chosen_accounts
+from sushi_bridge.cli.running import load, needing_the_store
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
-from sushi_bridge.harvest.probe import describe_habits, probe
-from sushi_bridge.harvest.session import Providers
+from sushi_bridge.harvest.jobs import Requester
+from sushi_bridge.harvest.probe import Probe, describe_habits
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import provider_status
 from sushi_bridge.store.database import Database, StoreError
 
 _PROVIDERS_AT_ONCE = 16
+_MARKS = {"ok": "ok", "unsure": "unsure", "failed": "FAILED", "note": "note"}
 
 
 @click.group()
@@ -30,28 +37,35 @@ def run() -> None:
 @run.command()
 @options.config
 @click.option("--connect", is_flag=True, help="Also try the store, and each provider and account.")
-def check(config_path: Path, connect: bool) -> int:
+@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Connect only to this one.")
+@click.option("--account", "accounts", multiple=True, metavar="ID", help="Try only this one, as the ERM sends it.")
+def check(config_path: Path, connect: bool, providers: Sequence[str], accounts: Sequence[str]) -> int:
     """Explain the mistakes in a configuration."""
+    if (providers or accounts) and not connect:
+        raise Unusable("--provider and --account belong to --connect")
     settings = load(config_path)()
-    accounts = sum(map(len, settings.accounts.values()))
-    counts = f"Providers: {len(settings.providers)}, accounts: {accounts}, clients: {len(settings.clients)}"
+    customers = _customers_to_try(settings, providers, accounts)
+    account_count = sum(map(len, settings.accounts.values()))
+    counts = f"Providers: {len(settings.providers)}, accounts: {account_count}, clients: {len(settings.clients)}"
     print(f"{config_path} is valid. {counts}.")
     for remark in _remarks(settings, config_path):
         print(output.printable(f"Note: {remark}"))
-    return _connect(settings) if connect else 0
+    if connect:
+        return _connect(settings, customers)
+    return 0
 
 
 def _remarks(settings: Config, path: Path) -> Iterator[str]:
     if not settings.clients:
-        who = (
-            "nobody, since public_url or proxies is set"
-            if settings.server.public_url or settings.proxies
-            else "this machine alone"
-        )
-        yield f"there is no [clients.NAME] table, so the configured keys and accounts serve {who}."
+        served = "this machine alone"
+        if settings.server.public_url or settings.proxies:
+            served = "nobody, since public_url or proxies is set"
+        yield f"there is no [clients.NAME] table, so the configured keys and accounts serve {served}."
     for name, provider in settings.providers.items():
         if not provider.url:
             yield f"provider {name} has no url, so its usage comes only by `import`."
+        elif settings.harvest.fetch_ahead and not settings.accounts[name]:
+            yield f"provider {name} has no accounts, so nothing of it is fetched ahead."
         if settings.clients and not any({name, ANY} & client.allow.keys() for client in settings.clients.values()):
             yield f"no client is allowed provider {name}."
     for file in (path, settings.folder / settings.server.accounts_file):
@@ -59,41 +73,83 @@ def _remarks(settings: Config, path: Path) -> Iterator[str]:
             yield f"every user of this machine can read {file}; if it holds keys, run chmod o-r on it."
 
 
-def _connect(settings: Config) -> int:
-    """Providers side by side, and each one's accounts in turn, at its pace."""
+def _customers_to_try(settings: Config, providers: Sequence[str], accounts: Sequence[str]) -> dict[str, list[str]]:
+    """By provider. One without accounts has an empty customer ID."""
+    check_providers(settings, providers)
+    customers = defaultdict[str, list[str]](list)
+    if accounts:
+        for name, customer_id in chosen_accounts(settings, providers, accounts):
+            customers[name].append(customer_id)
+    else:
+        for name in providers or settings.providers:
+            customers[name] = sorted(settings.accounts[name], key=natural_order) or [""]
+    return {name: own for name, own in customers.items() if settings.providers[name].url}
+
+
+class _Results:
+    """Prints each result above the progress bar, and counts it."""
+
+    def __init__(self, total: int) -> None:
+        self.outcomes: list[str] = []
+        self.progress = tqdm(total=total, disable=None, leave=False)
+
+    def add(self, outcome: str, subject: str, words: str) -> None:
+        self.progress.write(output.printable(f"{_MARKS[outcome]:8}{subject}: {words}"))
+        if outcome != "note":
+            self.outcomes.append(outcome)
+            self.progress.update()
+
+
+def _connect(settings: Config, customers: Mapping[str, Sequence[str]]) -> int:
+    """Providers are tried side by side, and each one's accounts in turn."""
     logging.disable()
-    failures, stopping = [], threading.Event()
-    customers = {name: list(settings.accounts[name]) or [""] for name, each in settings.providers.items() if each.url}
-
-    def tell(name: str, words: str, *, is_ok: bool) -> None:
-        failures.append(not is_ok)
-        progress.write(output.printable(f"{'ok    ' if is_ok else 'FAILED'}  {name}: {words}"))
-        progress.update()
-
-    def try_provider(name: str) -> None:
-        for customer in customers[name]:
-            if not stopping.is_set():
-                result = probe(providers, name, customer)
-                tell(f"{name} {customer}".strip(), result.words, is_ok=bool(result.release))
-        with suppress(StoreError), database.reading() as connection:
-            status = provider_status.load(connection, name, settings.providers[name].url, time.time())
-            for habit in describe_habits(settings.providers[name], status):
-                progress.write(output.printable(f"note    {name}: {habit}"))
-
+    results, stopping = _Results(1 + sum(map(len, customers.values()))), threading.Event()
     with (
-        closing(Database(settings.state_dir, settings.server.database_url)) as database,
-        tqdm(total=1 + sum(map(len, customers.values())), disable=None, leave=False) as progress,
+        needing_the_store(),
+        results.progress,
+        _usable_store(settings, results) as database,
         ThreadPoolExecutor(_PROVIDERS_AT_ONCE) as pool,
     ):
-        try:
-            database.open()
-            tell("the store", "it opens.", is_ok=True)
-        except StoreError as error:
-            tell("the store", str(error), is_ok=False)
-        providers = Providers(database, lambda: settings, time.time)
+
+        def try_provider(name: str) -> None:
+            for customer_id in customers[name]:
+                if stopping.is_set():
+                    return
+                _try_account(database, settings, name, customer_id, results)
+            with database.reading() as connection:
+                status = provider_status.load(connection, name, settings.providers[name].url, time.time())
+            for habit in describe_habits(settings.providers[name], status):
+                results.add("note", name, habit)
+
         try:
             list(pool.map(try_provider, customers))
         finally:
             stopping.set()
-    print(f"{sum(failures)} of {len(failures)} failed.")
-    return int(any(failures))
+    counts = Counter(results.outcomes)
+    print(f"{counts['failed']} of {counts.total()} failed.")
+    if counts["unsure"]:
+        print(f"{counts['unsure']} could not be tested fully.")
+    return int(counts["failed"] > 0)
+
+
+@contextmanager
+def _usable_store(settings: Config, results: _Results) -> Iterator[Database]:
+    """Where the configured store fails, the providers are still tried, with an empty one."""
+    with closing(Database(settings.state_dir, settings.server.database_url)) as database:
+        try:
+            database.open()
+        except StoreError as error:
+            results.add("failed", "the store", str(error))
+        else:
+            results.add("ok", "the store", "it opens.")
+            yield database
+            return
+    with TemporaryDirectory() as folder, closing(Database(Path(folder))) as database:
+        database.open()
+        yield database
+
+
+def _try_account(database: Database, settings: Config, provider: str, customer_id: str, results: _Results) -> None:
+    probe = Probe(Archive(database), settings, time.time, provider, Requester(customer_id))
+    result = probe.run()
+    results.add(result.outcome, probe.subject, with_advice(result, settings, provider, customer_id))

@@ -4,11 +4,13 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 from tqdm import tqdm
 
 from sushi_bridge.archive.copies import Holding
+from sushi_bridge.attention.advice import NextSteps
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, needing_the_store, start_service
@@ -18,30 +20,35 @@ from sushi_bridge.harvest.ahead import ConfigurationChanged, FetchingAhead
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
-from sushi_bridge.model.notices import REFUSED_CREDENTIALS
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
 from sushi_bridge.model.times import day_of, name_time
 from sushi_bridge.store import heartbeats
 from sushi_bridge.store.harvests import Harvest
 
-_GOOD = ("complete", "no usage")
 _LACKS = {
-    MonthState.NOT_READY: "not ready",
-    MonthState.GONE: "no longer held",
-    MonthState.LEFT_OUT: "partial",
-    MonthState.PARTIAL: "partial",
+    MonthState.NOT_READY: ("not ready", 3031),
+    MonthState.GONE: ("no longer held", 3032),
+    MonthState.LEFT_OUT: ("partial", 3040),
+    MonthState.PARTIAL: ("partial", 3040),
 }
 _NO_GATEWAY = "No gateway is running, so nothing is retried until `serve` starts or `harvest` runs again."
 
 
+class _Result(NamedTuple):
+    summary: str  # Results with the same words are counted together.
+    problem: str = ""
+    number: int = 0  # of the Exception whose advice applies
+
+
 @click.command()
 @options.config
-@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Else all.")
+@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Without it, every provider.")
 @click.option("--account", "accounts", multiple=True, metavar="ID", help="As the ERM sends it.")
-@click.option("--report", "reports", multiple=True, help="Else each provider's `reports`.")
+@click.option("--report", "reports", multiple=True, help="Without it, each provider's `reports`.")
 @click.option("--release", type=click.Choice(["4", "3", "2"]), default="4", show_default=True)
 @options.begin
-@click.option("--months", "length", type=click.IntRange(1, limits.MONTHS), help="In place of --begin. Else 12.")
-@click.option("--end", type=options.month, metavar="YYYY-MM", help="Else last month.")
+@click.option("--months", "length", type=click.IntRange(1, limits.MONTHS), help="In place of --begin. Usually 12.")
+@click.option("--end", type=options.month, metavar="YYYY-MM", help="Without it, last month.")
 def run(
     config_path: Path,
     providers: Sequence[str],
@@ -57,33 +64,15 @@ def run(
     live = load(config_path)
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    summary, has_waiting = Counter[str](), False
     # It shares the gateway's queue, so it leaves the harvests of other providers alone.
     own = providers or [name for name, configured in live().accounts.items() if configured]
     with needing_the_store(), live, Gateway(live, takes=own.__contains__) as gateway:
         months = _months(begin, end, length or 12, Month.of(day_of(gateway.clock())))
-        with_api = [each for each in chosen_accounts(live(), providers, accounts) if live().providers[each[0]].url]
+        chosen = chosen_accounts(live(), providers, accounts)
+        with_api = [(provider, customer_id) for provider, customer_id in chosen if live().providers[provider].url]
         if not with_api:
             raise Unusable("there is nothing to harvest, since these accounts' providers have no url; use `import`")
-        jobs = list(jobs_of(live(), with_api, reports, release, months))
-        fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
-        with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
-            try:
-                for job, harvest in fetching:
-                    outcome, detail = _outcome(gateway, job, harvest)
-                    summary[outcome] += 1
-                    has_waiting |= bool(harvest and harvest.state == "waiting")
-                    progress.total = fetching.total
-                    progress.update()
-                    if outcome not in _GOOD:
-                        progress.write(output.printable(f"{_subject(gateway, job, harvest)}: {detail}"))
-            except ConfigurationChanged as changed:
-                output.print_counts(summary)
-                raise Unusable(f"the configuration of {changed} has changed meanwhile; run harvest again") from None
-        output.print_counts(summary)
-        if has_waiting and not _is_served(gateway):
-            print(_NO_GATEWAY)
-    return int(not summary.keys() <= set(_GOOD))
+        return _harvest(gateway, list(jobs_of(live(), with_api, reports, release, months)))
 
 
 def _months(begin: Month | None, end: Month | None, length: int, this_month: Month) -> MonthRange:
@@ -96,41 +85,81 @@ def _months(begin: Month | None, end: Month | None, length: int, this_month: Mon
     return months
 
 
-def _subject(gateway: Gateway, job: Job, harvest: Harvest | None) -> str:
-    """A refusal concerns the whole account."""
-    account = f"{job.provider} {job.account(gateway.database.keys).label}"
-    return account if harvest and harvest.number in REFUSED_CREDENTIALS else f"{account} {job.recipe.name}"
+def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
+    """Prints each problem as it comes, then the counts, and then what to do."""
+    counts, steps = Counter[str](), NextSteps(gateway.config())
+    has_problem = has_waiting = False
+    fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
+    with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
+        try:
+            for job, harvest in fetching:
+                result = _result(gateway, job, harvest)
+                counts[result.summary] += 1
+                if result.problem:
+                    has_problem = True
+                    steps.add(job.provider, result.number, job.requester.customer_id)
+                    progress.write(output.printable(f"{_subject(gateway, job, result)}: {result.problem}"))
+                if harvest and harvest.state == "waiting":
+                    has_waiting = True
+                progress.total = fetching.total
+                progress.update()
+        except ConfigurationChanged as changed:
+            output.print_counts(counts)
+            raise Unusable(f"the configuration of {changed} has changed meanwhile; run harvest again") from None
+    output.print_counts(counts)
+    for line in steps.lines():
+        print(output.printable(line))
+    if has_waiting and not _is_served(gateway):
+        print(_NO_GATEWAY)
+    return int(has_problem)
 
 
-def _outcome(gateway: Gateway, job: Job, harvest: Harvest | None) -> tuple[str, str]:
-    """Words for the summary, and the details."""
-    if harvest and states.notice_for_client(harvest, gateway.clock()):
-        notice, next_step = harvest.notice, ""
-        if notice.number in REFUSED_CREDENTIALS:
-            next_step = " Nothing more is asked for this account."
-        elif harvest.state == "waiting" and _is_served(gateway):
-            next_step = f" The gateway asks again at {name_time(harvest.due_at)}."
-        return f"{notice.number} {notice.message}", f"{notice}{next_step}"
-    holding = gateway.harvester.look_up(job)
-    if refusal := next((held.plan.refusal for held in holding.chosen.values() if held.plan.refusal), None):
-        return f"{refusal.notice.number} {refusal.notice.message}", str(refusal.notice)
+def _subject(gateway: Gateway, job: Job, result: _Result) -> str:
+    account = f"{job.account(gateway.database.keys).label} at {job.provider}"
+    if result.number in REFUSED_CREDENTIALS:  # A refusal concerns the whole account.
+        return account
+    return f"{account}, {job.recipe.name}"
+
+
+def _result(gateway: Gateway, job: Job, harvest: Harvest | None) -> _Result:
+    if not (harvest and states.notice_for_client(harvest, gateway.clock())):
+        return _result_in_archive(gateway.harvester.look_up(job))
+    if harvest.number in REFUSED_CREDENTIALS:
+        return _failure(harvest.notice, "Nothing more is asked for this account.")
+    if harvest.state == "waiting" and _is_served(gateway):
+        return _failure(harvest.notice, f"The gateway asks again at {name_time(harvest.due_at)}.")
+    return _failure(harvest.notice)
+
+
+def _failure(notice: Notice, what_follows: str = "") -> _Result:
+    return _Result(f"{notice.number} {notice.message}", f"{notice} {what_follows}".strip(), notice.number)
+
+
+def _result_in_archive(holding: Holding) -> _Result:
+    for held in holding.chosen.values():
+        if held.plan.refusal:
+            return _failure(held.plan.refusal.notice)
     if holding.missing:
-        return "some months not kept", f"not kept: {name_months(holding.missing)}"
-    if held_back := holding.held_back:
-        advice = "the earlier usage is kept; see `archive accept`"
-        return "some months came back empty or partial", f"empty or partial now: {name_months(held_back)}; {advice}"
-    found = {month: held.state for month, held in holding.chosen.items()}
-    for state, words in _LACKS.items():
-        if months := name_months(month for month in found if found[month] is state):
-            return f"some months {words}", f"{words}: {months}{_why(holding, state)}"
-    has_usage = any(held.plan.has_usage([month]) for month, held in holding.chosen.items())
-    return "complete" if has_usage else "no usage", ""
+        return _Result("some months not kept", f"not kept: {name_months(holding.missing)}")
+    if holding.held_back:
+        months = name_months(holding.held_back)
+        problem = f"empty or partial now: {months}; the earlier usage is kept; see `archive accept`"
+        return _Result("some months came back empty or partial", problem)
+    for state, (words, number) in _LACKS.items():
+        if lacking := [month for month, held in holding.chosen.items() if held.state is state]:
+            problem = f"{words}: {name_months(lacking)}{_reason(holding, lacking[0])}"
+            return _Result(f"some months {words}", problem, number)
+    if any(held.plan.has_usage([month]) for month, held in holding.chosen.items()):
+        return _Result("complete")
+    return _Result("no usage")
 
 
-def _why(holding: Holding, state: MonthState) -> str:
-    month, held = next((month, held) for month, held in holding.chosen.items() if held.state is state)
+def _reason(holding: Holding, month: Month) -> str:
+    held = holding.chosen[month]
     reason = " ".join(held.plan.gaps([month])) or held.copy.verdict.reason
-    return f" ({reason.rstrip('.')})" if reason else ""
+    if not reason:
+        return ""
+    return f" ({reason.rstrip('.')})"
 
 
 def _is_served(gateway: Gateway) -> bool:

@@ -1,3 +1,4 @@
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +8,19 @@ from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
+from sushi_bridge.attention.advice import Advisor, NextSteps, advice_for
 from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.choosing import Wanted, with_choosing_options
+from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
 from sushi_bridge.cli.running import load, opened_archive
+from sushi_bridge.config import Config
 from sushi_bridge.harvest import queue
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests, heartbeats
 from sushi_bridge.store.harvests import Harvest
+from sushi_bridge.store.keys import Keys
+
+_ID_CHARACTERS = 12
 
 
 @click.command()
@@ -44,68 +50,105 @@ def run(
         raise Unusable(f"{action}: expected the IDs of harvests, --account, --begin, --end or --all")
     with opened_archive(settings) as archive:
         database = archive.database
-        with database.reading() if action == "list" else database.writing() as connection:
+        if action == "list":
+            with database.reading() as connection:
+                found = _chosen(connection, wanted.choice(connection, database.keys, settings), ids, states)
+            _list(found, settings, database.keys, form)
+            return 0
+        with database.writing() as connection:
             choice = wanted.choice(connection, database.keys, settings)
             found = _chosen(connection, choice, ids, states)
             if action == "retry":
-                said = _retry(connection, found, is_named=bool(ids))
-            elif action == "forget":
-                said = _forget(connection, found, choice, by_harvest=bool(ids or states))
-    if action == "list":
-        output.print_rows(list(map(_fields, found)), form, "No harvests.")
-    else:
-        print(said)
+                result = _retry(connection, found, is_named=bool(ids))
+            elif ids or states:
+                result = _forget_harvests(connection, found)
+            else:
+                result = _forget_months(connection, found, choice)
+    print(result)
     return 0
 
 
 def _chosen(connection: Connection, choice: Choice, ids: Sequence[str], states: Sequence[str]) -> list[Harvest]:
+    if not ids:
+        return harvests.find(connection, states=states, condition=queue.matching(choice))
     found: dict[str, Harvest] = {}
-    for start in ids or [""]:
+    for start in ids:
         matches = harvests.find(connection, id_start=start.lower(), states=states, condition=queue.matching(choice))
-        if ids and (len(matches) != 1 or not start):
+        if len(matches) != 1 or not start:
             problem = f'expected one harvest whose ID starts with "{start}", found {len(matches)}'
             raise Unusable(output.printable(problem))
-        if ids:
-            matches = queue.with_members(connection, matches[0])
-        found.update((each.id, each) for each in matches)
+        found.update((each.id, each) for each in queue.with_members(connection, matches[0]))
     return list(found.values())
 
 
-def _retry(connection: Connection, found: Sequence[Harvest], *, is_named: bool) -> str:
-    has_members = any(each.lists_members for each in found) and any(map(queue.can_retry, found))
-    now, due = time.time(), 0
-    for harvest in found:
-        if queue.can_retry(harvest):
-            queue.retry(connection, harvest, now)
-            due += 1
-        elif is_named and not has_members:
-            why = "" if harvest.state == "running" else ", and its credentials are erased; forget it, and ask again"
-            raise Unusable(f"{harvest.id[:12]} is {harvest.state}{why}")
-    is_idle = due and not heartbeats.any_gateway_runs(connection, now)
-    return f"Due now: {due}" + ("\nNo gateway is running, so they wait until one starts." if is_idle else "")
-
-
-def _forget(connection: Connection, found: Sequence[Harvest], choice: Choice, *, by_harvest: bool) -> str:
-    """Chosen by account or month, exactly those months become stale, even where their harvest is long gone."""
-    for harvest in found:
-        if by_harvest:
-            queue.forget(connection, harvest)
+def _list(found: Sequence[Harvest], settings: Config, keys: Keys, form: str) -> None:
+    """Within an account, the newest comes first. A table is followed by its advice, and JSON has it in each row."""
+    advisor, steps, rows = Advisor(settings, keys), NextSteps(settings), []
+    for harvest in sorted(found, key=lambda each: listing_order(each.provider, each.account)):
+        customer_id = advisor.customer_id(harvest.provider, harvest.account_id, harvest.account)
+        row = _fields(harvest)
+        if form == "json":
+            row["next_step"] = advice_for(harvest.number, settings, harvest.provider, customer_id)
         else:
-            harvests.remove(connection, harvest)
-    stale = 0 if by_harvest else upkeep.mark_stale(connection, choice)
-    return f"Forgotten: {len(found)}" + (f"\nMonths that will be asked for again: {stale}" if stale else "")
+            steps.add(harvest.provider, harvest.number, customer_id)
+        rows.append(row)
+    output.print_rows(rows, form, "No harvests.")
+    for line in steps.lines():
+        print(output.printable(line), file=sys.stderr)
 
 
 def _fields(harvest: Harvest) -> dict[str, str | int]:
+    report, next_attempt = harvest.report, ""
+    if harvest.lists_members:
+        report += " members"
+    if harvest.state == "waiting":
+        next_attempt = name_time(harvest.due_at)
     return {
-        "id": harvest.id[:12],
-        "provider": harvest.provider,
         "account": harvest.account,
-        "report": f"{harvest.report} members" if harvest.lists_members else harvest.report,
+        "provider": harvest.provider,
+        "report": report,
         "months": str(harvest.months),
+        "id": harvest.id[:_ID_CHARACTERS],
         "state": harvest.state,
         "attempts": harvest.attempts,
         "failures": harvest.failures,
-        "next_attempt": name_time(harvest.due_at) if harvest.state == "waiting" else "",
+        "next_attempt": next_attempt,
         "reason": harvest.reason,
     }
+
+
+def _retry(connection: Connection, found: Sequence[Harvest], *, is_named: bool) -> str:
+    now, due = time.time(), list(filter(queue.can_retry, found))
+    # A consortium's own harvest may be done while some of its members' can be retried.
+    stands_for_members = due and any(each.lists_members for each in found)
+    if is_named and not stands_for_members:
+        for harvest in found:
+            _check_retry(harvest)
+    for harvest in due:
+        queue.retry(connection, harvest, now)
+    if due and not heartbeats.any_gateway_runs(connection, now):
+        return f"Due now: {len(due)}\nNo gateway is running, so they wait until one starts."
+    return f"Due now: {len(due)}"
+
+
+def _check_retry(harvest: Harvest) -> None:
+    problem = f"{harvest.id[:_ID_CHARACTERS]} is {harvest.state}"
+    if harvest.state == "running":
+        raise Unusable(problem)
+    if not queue.can_retry(harvest):
+        raise Unusable(f"{problem}, and its credentials are erased; forget it, and ask again")
+
+
+def _forget_harvests(connection: Connection, found: Sequence[Harvest]) -> str:
+    for harvest in found:
+        queue.forget(connection, harvest)
+    return f"Forgotten: {len(found)}"
+
+
+def _forget_months(connection: Connection, found: Sequence[Harvest], choice: Choice) -> str:
+    """Exactly the chosen months become stale, even where their harvest is long gone."""
+    for harvest in found:
+        harvests.remove(connection, harvest)
+    if stale := upkeep.mark_stale(connection, choice):
+        return f"Forgotten: {len(found)}\nMonths that will be asked for again: {stale}"
+    return f"Forgotten: {len(found)}"

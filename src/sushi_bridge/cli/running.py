@@ -57,11 +57,14 @@ def _prepare_calls() -> None:
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        fields = record.msg if isinstance(record.msg, dict) else {"message": super().format(record)}
+        fields = record.msg
+        if not isinstance(fields, dict):
+            fields = {"message": super().format(record)}
         return json.dumps({"time": time, "level": record.levelname, **fields})
 
 
 def start_service(level: int = logging.INFO) -> None:
+    """Sets the process up for a gateway: its memory, its log and its signals."""
     limit_heaps()
     _prepare_calls()
     handler = logging.StreamHandler()

@@ -38,7 +38,7 @@ class LiveConfig:
         before = self._sources.stamps
         while not self._stopping.wait(_LOOK_SECONDS):
             now = {path: stamp(path) for path in self._sources.stamps}
-            # Only once they have come to rest: half a file may be valid, and lack its clients.
+            # The files must have come to rest, because half a file may be valid and lack its clients.
             if now == before and now != self._sources.stamps:
                 self._reload()
             before = now
@@ -47,15 +47,15 @@ class LiveConfig:
         self._sources = Sources(self._sources.main)
         try:
             old, new = self._config, read(self._sources)
-            if (old.state_dir, old.server.database_url, not old.tls) != (
-                new.state_dir,
-                new.server.database_url,
-                not new.tls,
-            ):
+            if _fixed_at_start(old) != _fixed_at_start(new):
                 raise ConfigError("a change of state_dir or database_url, or turning TLS on or off, needs a restart")
-        except Exception as error:  # whatever it is, later edits must still apply
+        except Exception as error:  # Whatever it is, later edits must still apply.
             self.problem = str(error) if isinstance(error, ConfigError) else f"unexpected {type(error).__name__}"
             log.error("The configuration stays as it was: %s", self.problem)
         else:
             self._config, self.problem = new, ""
             log.info("The changed configuration is in force.")
+
+
+def _fixed_at_start(config: Config) -> tuple[object, ...]:
+    return config.state_dir, config.server.database_url, bool(config.tls)

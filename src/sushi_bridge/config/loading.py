@@ -123,7 +123,7 @@ def _check_reports(config: Config) -> None:
             try:
                 find_recipe(ReportRequest(report, "4"), config.reports, provider.archive_until)
             except Refusal as refusal:
-                if refusal.notice.number != 3010:  # `harvest --release 3` can still fetch it
+                if refusal.notice.number != 3010:  # Such a report is fetched as Release 3 defines it.
                     raise ConfigError(f"providers.{name}.reports: {refusal.notice.data}") from None
 
 
@@ -134,7 +134,7 @@ def _tls(server: Server, sources: Sources) -> ssl.SSLContext | None:
     context.options |= ssl.OP_NO_RENEGOTIATION
     key = sources.path(server.tls_key) if server.tls_key else None
     try:
-        context.load_cert_chain(sources.path(server.tls_certificate), key, password="")  # "": never prompt
+        context.load_cert_chain(sources.path(server.tls_certificate), key, password="")  # It must never prompt.
     except OSError as error:
         cause = error.reason if isinstance(error, ssl.SSLError) else error.strerror
         expected = "a PEM certificate and its unencrypted key"

@@ -60,7 +60,7 @@ def last_months(last: Month, count: int = MONTHS) -> MonthRange:
     return MonthRange(last.plus(1 - count), last)
 
 
-def accounts_under_way(connection: Connection) -> set[str]:
+def _accounts_under_way(connection: Connection) -> set[str]:
     """The IDs of those with a harvest that runs or waits, other than for months that were not ready."""
     column = harvests.column
     is_waiting = (column.state == "waiting") & (column.number != states.NOT_READY)
@@ -85,7 +85,7 @@ class Schedule:
         if not self._to_do:
             return
         with self._database.reading() as connection:
-            under_way = accounts_under_way(connection)
+            under_way = _accounts_under_way(connection)
         queued = Counter(account_id.partition("/")[0] for account_id in under_way)
         later = []
         for account_id, job in self._to_do:

@@ -1,50 +1,97 @@
-from flask import Blueprint, abort, flash, redirect, render_template
+"""The first page: what needs attention, and each provider with its connection test."""
+
+from contextlib import suppress
+from dataclasses import replace
+from importlib.resources import files
+
+from flask import Blueprint, Response, abort, flash, redirect, render_template
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.harvest.probe import describe_habits, probe
+from sushi_bridge.attention.advice import with_advice
+from sushi_bridge.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList
+from sushi_bridge.harvest.jobs import Requester
+from sushi_bridge.harvest.probe import Probe, describe_habits
 from sushi_bridge.model.exchange import OUTCOMES
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import exchanges, harvests, provider_status
+from sushi_bridge.store.database import StoreError
+from sushi_bridge.store.provider_status import ProviderStatus
 from sushi_bridge.web import incoming
-from sushi_bridge.web.console.pages import gateway, given
+from sushi_bridge.web.console.pages import console, gateway, given
 
 _RECENT_DAYS = 7
+_OPEN_ITEMS = 3  # of each entry. The others are folded away.
+_MOST_ITEMS = 200
+_RESULT_CHARACTERS = 900  # A result travels in the login's cookie.
+_TONES = {"ok": "good", "unsure": "doubt", "failed": "bad"}
 
 views = Blueprint("overview", __name__)
 
 
 @views.get("/")
 def overview() -> str:
-    config = gateway().config()
+    config, now = gateway().config(), gateway().clock()
     gateway().recorder.flush()
-    with gateway().database.reading() as connection:
-        statuses = {
-            name: provider_status.load(connection, name, settings.url, gateway().clock())
-            for name, settings in config.providers.items()
-        }
-        return render_template(
-            "console/overview.html",
-            config=config,
-            root=incoming.root_url(config),
-            statuses=statuses,
-            describe_habits=describe_habits,
-            outcomes=exchanges.count_outcomes(connection, gateway().clock() - _RECENT_DAYS * DAY),
-            queue=harvests.count_by_state(connection),
-            kinds=OUTCOMES,
-            days=_RECENT_DAYS,
-        )
+    attention = _attention()
+    statuses = {name: ProviderStatus() for name in sorted(config.providers, key=natural_order)}
+    outcomes, queue = {}, {}
+    with suppress(StoreError), gateway().database.reading() as connection:  # The list says why the store fails.
+        outcomes = exchanges.count_outcomes(connection, now - _RECENT_DAYS * DAY)
+        queue = harvests.count_by_state(connection)
+        for name in statuses:
+            statuses[name] = provider_status.load(connection, name, config.providers[name].url, now)
+    return render_template(
+        "console/overview.html",
+        entries=attention.entries(),
+        acknowledged=attention.acknowledged(),
+        all_is_well=ALL_IS_WELL,
+        open_items=_OPEN_ITEMS,
+        most_items=_MOST_ITEMS,
+        config=config,
+        root=incoming.root_url(config),
+        statuses=statuses,
+        describe_habits=describe_habits,
+        outcomes=outcomes,
+        queue=queue,
+        kinds=OUTCOMES,
+        days=_RECENT_DAYS,
+    )
+
+
+def _attention() -> AttentionList:
+    return AttentionList(gateway().database, gateway().config(), gateway().clock(), console().config_problem())
+
+
+@views.post("/acknowledge")
+def acknowledge() -> ResponseReturnValue:
+    attention = _attention()
+    chosen = [entry for entry in attention.entries() if entry.id == given("id") and entry.can_be_acknowledged]
+    if chosen:
+        attention.mark_as_known(chosen, ACKNOWLEDGED)
+        flash(f"Acknowledged: {chosen[0].title}.", "good")
+    else:
+        flash("That entry has changed or gone since the page was shown. This is the list as it is now.", "doubt")
+    return redirect("./", 303)
 
 
 @views.post("/test")
 def test_connection() -> ResponseReturnValue:
-    config, name = gateway().config(), given("provider")
-    if name not in config.providers:
-        abort(404, "No such provider is configured.")
-    result = probe(gateway().providers, name, given("customer"), given("requestor"))
-    if result.release:
-        with gateway().database.writing() as connection:
-            status = provider_status.load(connection, name, config.providers[name].url, gateway().clock())
-            status.release, status.window = result.release, result.window or status.window
-            provider_status.save(connection, name, status)
-    flash(f"{name}: {result.words[:600]}", "good" if result.release else "bad")
+    config, provider = gateway().config(), given("provider")
+    if provider not in config.providers or not config.providers[provider].url:
+        abort(404, "No such provider with a URL is configured.")
+    first_account = min(config.accounts.get(provider, ()), key=natural_order, default="")
+    requester = Requester(given("customer") or first_account, given("requestor"))
+    probe = Probe(gateway().archive, config, gateway().clock, provider, requester)
+    result = probe.run()
+    result = replace(result, words=result.words[:_RESULT_CHARACTERS])
+    flash(
+        f"{probe.subject[:_RESULT_CHARACTERS]}: {with_advice(result, config, provider, requester.customer_id)}",
+        _TONES[result.outcome],
+    )
     return redirect("./", 303)
+
+
+@views.get("/overview.css")
+def stylesheet() -> Response:
+    return Response(files(__package__).joinpath("static/overview.css").read_bytes(), mimetype="text/css")
