@@ -298,6 +298,8 @@ def test_what_the_code_allows_beyond_the_usual():
         assert judged(denials.replace(b"No_License", b"mock:Previews")) == (0, [])
         own = denials.replace(b'"TR"', b'"mock:T1"').replace(b'"Report_Name":"', b'"Report_Name":"mock:')
         assert judged(own) == (2, [])
+    databases = from_mock("r51/reports/dr")
+    assert judged(databases.replace(b'"Item_ID":{', b'"Item_ID":{"DOI":"10.5555/d",', 1)) == (0, [])
     shown = from_mock("r51/reports/tr", query="attributes_to_show=YOP")
     assert judged(shown.replace(b'"YOP"', b'"mock:Year"')) == (0, [])
 

@@ -209,6 +209,8 @@ def _judge_filters(header: ReportHeader) -> Iterator[Fault]:
     release, source = header.release, header.source
     allowed = standard.allowed_values(release, source)
     others = {"Platform", *standard.text_filters(release, source), *standard.EXTENSION_FILTERS}
+    if (release, source) == ("5", "TR"):
+        others.add("Format")
     if source == "IR":
         others.add("Item_Contributor")  # Release 5.1's tables keep this name, though its API has Author.
     for name, values in header.filters.items():

@@ -304,6 +304,8 @@ class ItemJudge:
 def _allowed_elements(header: ReportHeader) -> set[str]:
     names = {*header.columns, *header.extensions}
     for prefix in ("", "Parent_", "Component_"):
+        if f"{prefix}Proprietary_ID" in names and not header.is_tabular:  # The API allows every kind in any Item_ID.
+            names.update(prefix + name for name in standard.IDENTIFIERS)
         names.update(prefix + beside for name, beside in _BESIDE.items() if prefix + name in names)
     if "Component_Title" in names:
         names.add("Component_Article_Version")  # The API has it, though the tables do not.
