@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from sushi_bridge.check.findings import Fault
 from sushi_bridge.check.headers import ReportHeader, admits
 from sushi_bridge.check.messages import Message
-from sushi_bridge.check.sums import KeptRow, MetricCounts, RowSorter, add_up, judge_pairs, metric_pairs
+from sushi_bridge.check.sums import KeptRow, MetricCounts, MetricPair, RowSorter, add_up, judge_pairs, metric_pairs
 from sushi_bridge.check.values import Elements, is_custom, judge_values
 from sushi_bridge.counter import standard
 from sushi_bridge.model.months import Month
@@ -21,6 +21,7 @@ Attributes = tuple[tuple[str, str], ...]
 
 _MONTH = re.compile(r"(?!0000)[0-9]{4}-(0[1-9]|1[0-2])")
 _MOST_AUTHORS = 3
+_attributes_of = attrgetter("attributes")
 _TEXT_FILTERS = ("Platform", "Database", "Item_ID")
 _IDENTIFIERS = (*standard.IDENTIFIERS, "Linking_ISSN")
 _OWN_IDENTIFIERS = words("DOI Proprietary_ID URI")  # An item's ISSN or ISBN may be its parent's.
@@ -59,6 +60,8 @@ class ItemJudge:
         self._may_split = header.release == "5" or header.is_tabular
         self._text_filters = {name: values for name, values in header.stated_filters if name in _TEXT_FILTERS}
         self._months: set[str] = set()
+        self._pairs: list[MetricPair] = []  # These two are known only when all rows have been read.
+        self._section_pairs: list[MetricPair] = []
         # A report has few kinds of row and of item, so each kind is judged once.
         self._row_faults = lru_cache(4096)(lambda *kind: list(self._judge_row(*kind)))
         self._name_faults = lru_cache(256)(lambda *kind: list(self._judge_names(*kind)))
@@ -87,9 +90,11 @@ class ItemJudge:
             self._log.add("zero-count", f'"{name}" has no counts', place)
         self._message.first_item = self._message.first_item or elements
 
-        item, parent_key = _as_key(elements), _as_key(parent)
-        if _OWN_IDENTIFIERS.isdisjoint(named):  # Section 7.3 then identifies an item by its name and its parent.
-            item += parent_key
+        item, parent_key = _as_key(elements), ""
+        if parent:
+            parent_key = _as_key(parent)
+            if _OWN_IDENTIFIERS.isdisjoint(named):  # Section 7.3 then identifies an item by its name and its parent.
+                item += parent_key
         for row in rows:
             self._add_row(row, item, name, place, parent_key)
             if self._message.totals is not None:
@@ -99,7 +104,7 @@ class ItemJudge:
     def add_parent(self, place: str, parent: Elements, item_types: Collection[str]) -> None:
         if not self._may_split:  # It is kept as a row without counts, which shows whether it comes again.
             name = dict(parent).get("Parent_Title", "The list of items without a parent")
-            self._sorter.add(KeptRow(f"parent {_as_key(parent)}", "", "", "", {}, name, place))
+            self._sorter.add(KeptRow(item=f"parent {_as_key(parent)}", name=name, place=place))
         if not parent:
             return
         self._judge_elements(place, parent, "Parent_", needs_identifier=True)
@@ -169,7 +174,18 @@ class ItemJudge:
         if row.component:
             part += _as_key(row.component)
         part += parent  # Rows under different parents must not be merged, or the difference would be lost.
-        kept = KeptRow(item, attributes, section, part, row.counts, name, row.place, item_place, data_type, parent)
+        kept = KeptRow(
+            item=item,
+            attributes=attributes,
+            section=section,
+            part=part,
+            counts=row.counts,
+            name=name,
+            place=row.place,
+            item_place=item_place,
+            data_type=data_type,
+            parent=parent,
+        )
         self._sorter.add(kept)
 
     def _add_months(self, months: Iterable[str], place: str) -> None:
@@ -269,10 +285,11 @@ class ItemJudge:
         first = None
         data_types: set[str] = set()
         has_requests = False
-        for _, group in groupby(rows, attrgetter("attributes")):
+        for _, group in groupby(rows, _attributes_of):
             alike = list(group)
             first = first or alike[0]
-            self._judge_sums(alike)
+            if self._pairs:
+                self._judge_sums(alike)
             for row in alike:
                 if row.parent != first.parent:
                     self._log.add("parent", f'"{row.name}" has another parent at {first.item_place}', row.item_place)

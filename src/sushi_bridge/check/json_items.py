@@ -1,6 +1,6 @@
 """Reading the items of a JSON report into the elements of the Code's tables. Their shape has been checked before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,8 @@ from sushi_bridge.model.vocabulary import ATTRIBUTES
 JsonObject = dict[str, Any]
 
 _ATTRIBUTES = frozenset([*ATTRIBUTES, *standard.EXTENSIONS, "Format"])
+_TEXTS = frozenset(["Title", "Database", "Publisher", "Platform"])
+_ID_NAMES = {"Proprietary": "Proprietary_ID"}
 _NESTED = frozenset(["Performance", "Attribute_Performance", "Item_Parent", "Item_Component", "Components", "Items"])
 
 
@@ -23,12 +25,14 @@ def read_elements(work: JsonObject, prefix: str = "") -> list[tuple[str, str]]:
     """What describes an item or, with their prefix, a parent or a component."""
     elements = []
     for name, value in work.items():
-        if name in _NESTED or (not prefix and _is_attribute(name, work)):
-            continue
-        if prefix and name in ("Item_Name", "Item"):
-            elements.append(("Title", value))
+        if name in _TEXTS:
+            elements.append((name, value))
         elif name == "Item_ID":
-            elements += [(kind.replace("Proprietary", "Proprietary_ID"), text) for kind, text in _typed_values(value)]
+            elements += [(_ID_NAMES.get(kind, kind), text) for kind, text in _typed_values(value)]
+        elif name in _NESTED or (not prefix and _is_attribute(name, work)):
+            continue
+        elif prefix and name in ("Item_Name", "Item"):
+            elements.append(("Title", value))
         elif name == "Publisher_ID":
             elements += [(name, text) for text in read_organisation_ids(value)]
         elif name in ("Authors", "Item_Contributors"):
@@ -47,9 +51,9 @@ def _is_attribute(name: str, row: JsonObject) -> bool:
     return name in _ATTRIBUTES or (":" in name and "Performance" in row)
 
 
-def _typed_values(value: Any) -> list[tuple[str, Any]]:
+def _typed_values(value: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(value, dict):
-        return list(value.items())
+        return value.items()
     return [(each["Type"], each["Value"]) for each in value]
 
 
@@ -89,13 +93,15 @@ class JsonRowReader:
             return list(self._read_5(item, place))
         rows: list[ItemRow] = []
         for index, row in enumerate(item["Attribute_Performance"]):
-            rows += self._read_51(row, f"{place}.Attribute_Performance[{index}]")
+            where = f"{place}.Attribute_Performance[{index}]"
+            attributes = _attributes(row)
+            rows.append(ItemRow(where, attributes, self._counts_51(row, where)))
+            if "Components" in row:
+                rows += self._components_51(row["Components"], attributes, where)
         return rows
 
-    def _read_51(self, row: JsonObject, place: str) -> Iterator[ItemRow]:
-        attributes = _attributes(row)
-        yield ItemRow(place, attributes, self._counts_51(row, place))
-        for index, component in enumerate(row.get("Components", ())):
+    def _components_51(self, components: list[JsonObject], attributes: Attributes, place: str) -> Iterator[ItemRow]:
+        for index, component in enumerate(components):
             where = f"{place}.Components[{index}]"
             for each in component["Attribute_Performance"]:
                 elements = read_elements(component | each, "Component_")

@@ -4,10 +4,12 @@ One item's counts may stand anywhere in a report: a spreadsheet has a row for ea
 item as it likes. So the rows wait in a temporary database, which sorts them on disk, and are judged at the end.
 """
 
+import itertools
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -23,44 +25,46 @@ MetricCounts = dict[str, dict[str, int]]
 """By metric and month."""
 
 _BATCH = 200
+_counted = attrgetter("item", "attributes", "section", "part")
 
 
-class KeptRow(msgspec.Struct, array_like=True, gc=False):
-    """The first four fields say what is counted, and are the order in which rows come back."""
+class KeptRow(msgspec.Struct, array_like=True, kw_only=True, gc=False):
+    """The first four fields say what is counted. Rows that begin with the same fields come back together."""
 
     item: str
-    attributes: str
-    section: str  # Unique_Title metrics are counted across the sections of a title.
-    part: str  # Unique_Item metrics are counted across the components and formats of an item.
-    counts: MetricCounts
+    attributes: str = ""
+    section: str = ""  # Unique_Title metrics are counted across the sections of a title.
+    part: str = ""  # Unique_Item metrics are counted across the components and formats of an item.
+    number: int = 0  # The sorter sets this, so that rows which count the same thing keep their order.
+    counts: MetricCounts = {}
     name: str
     place: str
     item_place: str = ""
     data_type: str = ""
     parent: str = ""
 
-    @property
-    def key(self) -> tuple[str, str, str, str]:
-        return self.item, self.attributes, self.section, self.part
-
 
 class RowSorter:
+    """Each row is stored as MessagePack, and sorting those bytes groups the rows field by field."""
+
     def __init__(self) -> None:
         self._database = sqlite3.connect("")  # SQLite deletes a database without a name when it is closed.
-        self._database.execute("CREATE TABLE rows (item, attributes, section, part, body)")
-        self._waiting: list[tuple[str, str, str, str, bytes]] = []
+        self._database.execute("CREATE TABLE rows (body)")
+        self._waiting: list[tuple[bytes]] = []
+        self._numbers = itertools.count()
 
     def close(self) -> None:
         self._database.close()
 
     def add(self, row: KeptRow) -> None:
-        self._waiting.append((*row.key, msgspec.msgpack.encode(row)))
+        row.number = next(self._numbers)
+        self._waiting.append((msgspec.msgpack.encode(row),))
         if len(self._waiting) >= _BATCH:
             self._write()
 
     def _write(self) -> None:
         try:
-            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", self._waiting)
+            self._database.executemany("INSERT INTO rows VALUES (?)", self._waiting)
         except sqlite3.OperationalError as error:
             raise TooLarge(f"The rows do not fit in the temporary folder: {error}.") from None
         self._waiting.clear()
@@ -69,9 +73,7 @@ class RowSorter:
         self._write()
         decode = msgspec.msgpack.Decoder(KeptRow).decode
         try:
-            for (body,) in self._database.execute(
-                "SELECT body FROM rows ORDER BY item, attributes, section, part, rowid"
-            ):
+            for (body,) in self._database.execute("SELECT body FROM rows ORDER BY body"):
                 yield decode(body)
         except sqlite3.OperationalError as error:
             raise TooLarge(f"The rows cannot be sorted in the temporary folder: {error}.") from None
@@ -83,7 +85,7 @@ class RowSorter:
         if first is None:
             return
         for row in rows:
-            if row.key != first.key:
+            if _counted(row) != _counted(first):
                 yield first
                 first = row
             elif repeated := _merge(first.counts, row.counts):

@@ -1,7 +1,6 @@
 """Judging the value of one element, under the name that the Code's tables give it."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from functools import cache
@@ -32,6 +31,8 @@ _TIME = re.compile(rf"{_DAY.pattern}T[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}(\.[0-9]+)?
 
 _PLACEHOLDERS = words("unknown n/a -")
 _NAMES = words("Title Item Parent_Title Component_Title")  # A work can really be called "Unknown".
+_ORGANISATION_IDS = words("Institution_ID Publisher_ID")
+_URIS = words("URI Parent_URI Component_URI")
 _VERSIONS = {"5": "AM VoR CVoR EVoR", "5.1": "AO SMUR AM P VoR CVoR EVoR"}
 
 is_custom = re.compile(_CUSTOM).fullmatch
@@ -119,11 +120,17 @@ def _formats(release: Release) -> dict[str, ValueFormat]:
 
 def judge_values(elements: Elements, release: Release) -> Iterator[Fault]:
     formats = _formats(release)
-    if len(set(elements)) < len(elements):
-        for (name, value), times in Counter(elements).items():
-            if times > 1 and name in ("Institution_ID", "Publisher_ID"):
-                yield "identifier", f'{name} has "{value}" {times} times'
+    organisation_ids = set()
     for name, value in elements:
+        form = formats.get(name)
+        if form and form.accepts(value):
+            if name in _ORGANISATION_IDS:
+                if (name, value) in organisation_ids:
+                    yield "identifier", f'{name} has "{value}" twice'
+                organisation_ids.add((name, value))
+            elif name in _URIS and not _USUAL_URI.match(value):
+                yield "validator-differs", f'{name} is "{value}", with an unusual scheme or host'
+            continue
         trimmed = value.strip()
         if not trimmed:
             if name in ("Title", "Item", "Publisher"):
@@ -132,10 +139,7 @@ def judge_values(elements: Elements, release: Release) -> Iterator[Fault]:
                 yield "empty-value", f"{name} is empty"
         elif trimmed.lower() in _PLACEHOLDERS and not (name in _NAMES and trimmed.isalpha()):
             yield "placeholder", f'{name} is "{value}"'
-        elif name in formats:
-            if not formats[name].accepts(value):
-                yield formats[name].rule, f'{name} is "{value}"; expected {formats[name].expected}'
-            elif name.endswith("URI") and not _USUAL_URI.match(value):
-                yield "validator-differs", f'{name} is "{value}", with an unusual scheme or host'
+        elif form:
+            yield form.rule, f'{name} is "{value}"; expected {form.expected}'
         elif trimmed != value:
             yield "stray-space", f'{name} is "{value}", with white space at an end'

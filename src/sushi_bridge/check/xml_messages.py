@@ -9,12 +9,13 @@ from sushi_bridge.check.sums import KeptRow, MetricCounts, RowSorter
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import ProviderException
+from sushi_bridge.model.text import clean
 from sushi_bridge.sushi.contract.validation import PROBLEMS, Validated, validate
 from sushi_bridge.sushi.parsing import Element, attribute, find, local_name, text
 from sushi_bridge.sushi.results import fault_reason, in_chunks, read_exception
 
-_PARTS = [f"{{*}}{name}" for name in ("ItemPerformance", "Begin", "End", "Category", "MetricType", "Count")]
-_NAMES = [f"{{*}}{name}" for name in ("ItemName", "ItemPublisher", "ItemPlatform", "ItemDataType", "Type", "Value")]
+_NAMES = ("ItemName", "ItemPublisher", "ItemPlatform", "ItemDataType", "Type", "Value")
+_PARTS = [f"{{*}}{name}" for name in ("ItemPerformance", "Begin", "End", "Category", "MetricType", "Count", *_NAMES)]
 
 
 def read_xml(file: IO[bytes], message: Message) -> None:
@@ -71,6 +72,7 @@ class _XmlItemReader:
         self._message, self._sorter = message, sorter
         self._customer: Element | None = None
         self._owner = ""
+        self._period = lru_cache(1024)(self._read_period)
 
     def read(self, item: Element) -> None:
         self._message.items += 1
@@ -81,72 +83,79 @@ class _XmlItemReader:
         if customer is not None and customer is not self._customer:
             self._customer = customer
             self._owner = f"{attribute(customer.getparent(), 'Name')} {text(customer, 'ID')} {text(customer, 'Name')}"
-        name, place = text(item, "ItemName"), f"line {item.sourceline}"
-        key = "\x1f".join([self._owner, *sorted([each.text or "" for each in item.iter(*_NAMES)])])
-        for (category, years), counts in self._counts(item, place).items():
-            self._sorter.add(KeptRow(key, years, category, "", counts, name, place))
+        place = f"line {item.sourceline}"
+        name, names, found = self._read_parts(item, place)
+        key = "\x1f".join([self._owner, *sorted(names)])
+        for (category, years), counts in found.items():
+            self._sorter.add(
+                KeptRow(item=key, attributes=years, section=category, counts=counts, name=name, place=place)
+            )
             if self._message.totals is not None:
-                attributes = [pair for pair in (("Category", category), ("PubYr", years)) if pair[1]]
+                attributes = [pair for pair in (("Category", category), ("PubYr", years.strip())) if pair[1]]
                 self._message.totals.add(name, attributes, counts)
 
-    def _counts(self, item: Element, place: str) -> dict[tuple[str, str], MetricCounts]:
-        """By category and years of publication. One flat pass is several times as fast as finding children."""
+    def _read_parts(self, item: Element, place: str) -> tuple[str, list[str], dict[tuple[str, str], MetricCounts]]:
+        """Its name, all that identifies it, and its counts by category and years of publication.
+
+        One flat pass is several times as fast as finding children.
+        """
+        names = []
         found: dict[tuple[str, str], MetricCounts] = {}
         counts: MetricCounts = {}
-        years = begin = period = metric = ""
+        name = years = begin = period = metric = ""
         for node in item.iter(*_PARTS):
-            part, value = _local(str(node.tag)), node.text or ""
+            part = _local(node.tag)  # type: ignore[arg-type]
             if part == "MetricType":
-                metric = value
+                metric = node.text or ""
             elif part == "Count":
-                if period and (count := _count(value)) is not None:
-                    by_month = counts.setdefault(metric, {})
-                    if period in by_month:
+                if period and (count := _count(node.text)) is not None:
+                    if metric not in counts:
+                        counts[metric] = {}
+                    elif period in counts[metric]:
                         self._message.log.add("repeated-item", f"The item has {metric} for {period} twice", place)
-                    by_month[period] = count
+                    counts[metric][period] = count
             elif part == "Begin":
-                begin = value
+                begin = node.text or ""
             elif part == "End":
-                period = self._period(begin, value, place)
+                period, is_faulty = self._period(begin, node.text or "")
+                if is_faulty:
+                    self._message.log.add("whole-months", f"A Period is {period}; expected whole months", place)
             elif part == "Category":
-                counts = found.setdefault((value, years), {})
+                counts = found.setdefault((node.text or "", years), {})
+            elif part == "ItemPerformance":
+                years = period = ""
+                for attribute_name, year in node.items():
+                    years += f"{attribute_name}={year} "
             else:
-                years = " ".join([f"{name}={year}" for name, year in node.items()])
-                period = ""
-        return found
+                names.append(node.text or "")
+                if part == "ItemName":
+                    name = clean(names[-1])
+        return name, names, found
 
-    def _period(self, begin: str, end: str, place: str) -> str:
-        """Empty where a date cannot be read, which the schema check reports."""
-        name, months, is_whole = _read_period(begin, end)
-        self._message.months.update(months)
-        if name and not is_whole:
-            self._message.log.add("whole-months", f"A Period is {begin} to {end}; expected whole months", place)
-        return name
+    def _read_period(self, begin: str, end: str) -> tuple[str, bool]:
+        """Its name, and whether it is not whole months. An unreadable one has no name, and fails the schema check."""
+        first_day, last_day = read_day(begin), read_day(end, month_end=True)
+        if not (first_day and last_day):
+            return "", False
+        first, last = Month.of(first_day), Month.of(last_day)
+        self._message.months.add(first)
+        if first_day != first.first_day or last_day != last.last_day or last < first:
+            return f"{first_day} to {last_day}", True
+        self._message.months.add(last)
+        return str(MonthRange(first, last)), False
 
 
 @lru_cache(64)
-def _local(tag: str) -> str:
-    return tag.rpartition("}")[2]
+def _local(tag: object) -> str:
+    return str(tag).rpartition("}")[2]
 
 
 @lru_cache(4096)
-def _count(value: str) -> int | None:
-    digits = value.strip().removeprefix("+")
+def _count(value: str | None) -> int | None:
+    digits = (value or "").strip().removeprefix("+")
     if digits.isdecimal() and len(digits) <= len(str(limits.COUNT)):
         return int(digits)
     return None
-
-
-@lru_cache(1024)
-def _read_period(begin: str, end: str) -> tuple[str, tuple[Month, ...], bool]:
-    """Its name, its first and last month, and whether it is whole months."""
-    first_day, last_day = read_day(begin), read_day(end, month_end=True)
-    if not (first_day and last_day):
-        return "", (), False
-    first, last = Month.of(first_day), Month.of(last_day)
-    if first_day == first.first_day and last_day == last.last_day and first <= last:
-        return str(MonthRange(first, last)), (first, last), True
-    return f"{first_day} to {last_day}", (first,), False
 
 
 def _judge_formats(row: KeptRow, message: Message) -> None:
@@ -155,8 +164,7 @@ def _judge_formats(row: KeptRow, message: Message) -> None:
     for period in pdf | html:
         parts = pdf.get(period, 0) + html.get(period, 0)
         if parts > total.get(period, 0):
-            reason = (
-                f'"{row.name}" has {parts} in ft_pdf and ft_html for {period}, but {total.get(period, "no")} ft_total'
-            )
+            reason = f'"{row.name}" has {parts} in ft_pdf and ft_html for {period}'
+            reason += f", but {total.get(period, 'no')} ft_total"
             message.log.add("formats-above-total", reason, row.place)
             return
