@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sushi_bridge.mock.journal import Entry
     from sushi_bridge.mock.provider import MockProvider
 
-_THREADS = 16  # slow scenarios each hold one
+_THREADS = 16  # Each request to a slow scenario holds a thread.
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def mock_server(
     *, titles: int = 20, members: int = 3, seed: int = 1, scenarios: str | Path | None = None, today: date | None = None
 ) -> Iterator[RunningMock]:
     """On a free port of this machine. `today` fixes the last month that has usage."""
-    # Here, so that pytest starts no slower for having the plugin.
+    # These are imported late, so that the plugin does not slow the start of pytest.
     from sushi_bridge.mock.app import create_app
     from sushi_bridge.mock.provider import MockProvider
     from sushi_bridge.model.times import utc_today

@@ -130,9 +130,10 @@ def test_replies_from_the_field_get_a_verdict():
 def test_files_as_people_save_them(what):
     text = from_mock(what).decode()
     if "/" in what:
-        text = json.dumps(
-            dict(reversed(value.items())) if isinstance(value := json.loads(text), dict) else value, indent=2
-        )
+        value = json.loads(text)
+        if isinstance(value, dict):
+            value = dict(reversed(value.items()))
+        text = json.dumps(value, indent=2)
     for content in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.replace("UTF-8", "UTF-16").encode("utf-16")):
         assert judged(content)[0] == 0 and rules_broken(content) <= {"saved-encoding"}
 

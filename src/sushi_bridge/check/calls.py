@@ -112,7 +112,7 @@ class ServiceClient:
         """`root` is where the API's paths begin, if that is not the likeliest place."""
         release = API_RELEASES.get(request.release)
         if not release:
-            return self._patiently(lambda: self._post(request), read_xml)
+            return self._call_with_retries(lambda: self._post(request), read_xml)
         query = self._credentials(request.customer_id) | {"begin_date": request.begin, "end_date": request.end}
         for name, values in (parameters or {}).items():
             query[name.lower()] = "|".join(values)
@@ -131,7 +131,7 @@ class ServiceClient:
             if body.read(3) == codecs.BOM_UTF8:
                 message.log.add("byte-order-mark", "The reply starts with EF BB BF.")
 
-        return self._patiently(lambda: self._get(url, parameters), read)
+        return self._call_with_retries(lambda: self._get(url, parameters), read)
 
     def _get(self, url: str, parameters: Mapping[str, str]) -> tuple[int, bytes]:
         seconds = self.target.timeout
@@ -152,7 +152,7 @@ class ServiceClient:
                 raise Unreachable(f"the reply did not end within {seconds:g} seconds")
         return status, bytes(body)
 
-    def _patiently(
+    def _call_with_retries(
         self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, Message], None]
     ) -> ServiceReply:
         deadline = time.monotonic() + self.target.patience

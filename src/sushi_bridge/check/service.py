@@ -95,7 +95,7 @@ class ServiceCheck:
         return f"{skipped}, {_ALWAYS_OUT_OF_SCOPE}"
 
     def _checks(self) -> Iterator[Check]:
-        status = self._greet()
+        status = self._find_release()
         if not status.status:
             yield Check("reachable", unchecked=next(iter(status.message.log)).evidence)
             return
@@ -174,7 +174,7 @@ class ServiceCheck:
             yield Check("the window", unchecked=f"/reports gives no months for {smallest.report}.")
         yield from comparer.compare_reports(release, offered, first)
 
-    def _greet(self) -> ServiceReply:
+    def _find_release(self) -> ServiceReply:
         """Settles the release. An API is known by its /status, and anything else is taken for SOAP."""
         if self._release in API_RELEASES:
             return self._client.ask_list(API_RELEASES[self._release], "status")

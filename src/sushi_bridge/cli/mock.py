@@ -30,7 +30,7 @@ def run(host: str, port: int, titles: int, members: int, seed: int, scenarios: P
     with options.listening(host, port):
         server = Server(create_app(provider), host, port, threads=64)
     examples = Examples(server.url, provider.window())
-    logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns of each reply that is cut on purpose
+    logging.getLogger("waitress").setLevel(logging.ERROR)  # It warns of each reply that is cut on purpose.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     print(
         f"{server.url}/              the scenarios, and the journal of requests\n"

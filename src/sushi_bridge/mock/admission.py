@@ -28,7 +28,7 @@ def check_credentials(scenario: Scenario, incoming: MockRequest) -> None:
         raise Refusal(1030, "platform is missing or unknown.")
     if is_wrong("basic"):
         raise BasicChallenge(2000, "The HTTP Basic credentials are missing or wrong.")
-    if scenario.wsse and not _opens(incoming.login, *scenario.wsse.split(":", 1)):
+    if scenario.wsse and not _is_valid_login(incoming.login, *scenario.wsse.split(":", 1)):
         raise Refusal(2000, "The WS-Security UsernameToken is missing or wrong.")
     if is_wrong("requestor_id"):
         raise Refusal(2000, "The requestor ID is unknown.")
@@ -40,7 +40,7 @@ def check_credentials(scenario: Scenario, incoming: MockRequest) -> None:
         raise Refusal(2030, f"{incoming.address} is not registered.")
 
 
-def _opens(login: Login | None, user: str, password: str) -> bool:
+def _is_valid_login(login: Login | None, user: str, password: str) -> bool:
     """Unlike the gateway, it takes a digest of any age and any number of times, so that recorded requests work."""
     return login is not None and login.name == user and login.proves(password)
 

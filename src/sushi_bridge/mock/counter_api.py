@@ -10,7 +10,7 @@ from msgspec.json import encode
 from sushi_bridge.counter import standard
 from sushi_bridge.mock import exchange, shapes
 from sushi_bridge.mock.journal import MockRequest
-from sushi_bridge.mock.provider import MockProvider, Staged, refuse_if_staged
+from sushi_bridge.mock.provider import MockProvider, ScriptedRefusal, refuse_if_scripted
 from sushi_bridge.mock.queries import is_bare, read_order
 from sushi_bridge.mock.reports import exception, rows, write_report
 from sushi_bridge.mock.scenarios import BASES, PRIVATE_BASE, Scenario
@@ -37,7 +37,7 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
     def admit() -> Scenario:
         scenario = provider.admit(g.incoming)
         _stop_before_the_api(scenario, base)
-        refuse_if_staged(scenario)
+        refuse_if_scripted(scenario)
         return scenario
 
     @api.get("/status", strict_slashes=False)
@@ -67,7 +67,7 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
         if provider.is_not_found(scenario, g.incoming):
             return _page(404)
         try:
-            refuse_if_staged(scenario)
+            refuse_if_scripted(scenario)
             response = _report(provider, release, scenario, g.incoming)
         except Refusal as refusal:
             response = refuse(refusal)
@@ -79,7 +79,7 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
     def refuse(refusal: Refusal) -> Response:
         notice = refusal.notice
         # Release 5.1 has dropped three codes, and only a scenario that asks for one of them still gets it.
-        if release == "5.1" and not isinstance(refusal, Staged):
+        if release == "5.1" and not isinstance(refusal, ScriptedRefusal):
             if notice.number in (3000, 3010):
                 g.incoming.problems.append(notice.data)
                 return _page(404)
@@ -114,7 +114,7 @@ def _stop_before_the_api(scenario: Scenario, base: str) -> None:
 def _report_list(provider: MockProvider, release: Release, scenario: Scenario, incoming: MockRequest) -> Response:
     answer = provider.next_list_answer(scenario, incoming)
     if answer == "exception-1000":
-        raise Staged(1000, "The list of reports is not available.")
+        raise ScriptedRefusal(1000, "The list of reports is not available.")
     if answer == "http-500":
         return _page(500)
     if answer == "http-403":
@@ -152,10 +152,10 @@ def _report(provider: MockProvider, release: Release, scenario: Scenario, incomi
     if scenario.files:
         return exchange.send_own_file(scenario, incoming, _JSON)
     order, ignored = read_order(release, incoming.report, request, scenario)
-    incoming.blame(ignored)
+    incoming.note_problems(ignored)
     last = provider.window().last
-    is_staged = scenario.empty or scenario.exception is not None
-    if order.months.first > last and not is_staged:  # The Code asks for this in its note on 3031.
+    is_scripted = scenario.empty or scenario.exception is not None
+    if order.months.first > last and not is_scripted:  # The Code asks for this in its note on 3031.
         raise Refusal(3020, f"begin_date is after {last}, the last month that has ended.")
     if scenario.shape in shapes.ORDERS:
         order = shapes.ORDERS[scenario.shape](order)

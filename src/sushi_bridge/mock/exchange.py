@@ -11,7 +11,7 @@ from werkzeug.wsgi import wrap_file
 from sushi_bridge.mock import shapes
 from sushi_bridge.mock.admission import BasicChallenge
 from sushi_bridge.mock.journal import MockRequest
-from sushi_bridge.mock.provider import Staged
+from sushi_bridge.mock.provider import ScriptedRefusal
 from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import fold
@@ -36,8 +36,8 @@ def start_request(protocol: Release | Literal["SOAP"]) -> MockRequest:
 
 def note_refusal(incoming: MockRequest, refusal: Refusal, response: Response) -> Response:
     incoming.exceptions = [refusal.notice.number]
-    if not isinstance(refusal, Staged):
-        incoming.blame([refusal.notice])
+    if not isinstance(refusal, ScriptedRefusal):
+        incoming.note_problems([refusal.notice])
     if isinstance(refusal, BasicChallenge):
         response.status_code = 401
         response.headers["WWW-Authenticate"] = 'Basic realm="mock"'
@@ -67,7 +67,7 @@ def send_own_file(scenario: Scenario, incoming: MockRequest, content_type: str) 
     try:
         file = Path(path).open("rb")  # noqa: SIM115 (the server closes it)
     except OSError as error:
-        raise Staged(1000, f"{Path(path).name}: {error.strerror}") from None
+        raise ScriptedRefusal(1000, f"{Path(path).name}: {error.strerror}") from None
     return Response(wrap_file(request.environ, file), content_type=content_type, direct_passthrough=True)
 
 

@@ -31,13 +31,13 @@ class MockRequest:
     end: str = ""
     address: str = ""
     platform: str = ""
-    credentials: dict[str, str] = field(default_factory=dict, repr=False)  # under Scenario's keys
-    login: Login | None = None  # of WS-Security
+    credentials: dict[str, str] = field(default_factory=dict, repr=False)  # The names are Scenario's keys.
+    login: Login | None = None  # This comes from WS-Security.
     secrets: list[str] = field(default_factory=list, repr=False)
     problems: list[str] = field(default_factory=list)
     exceptions: list[int] = field(default_factory=list)
 
-    def blame(self, notices: Iterable[Notice]) -> None:
+    def note_problems(self, notices: Iterable[Notice]) -> None:
         self.problems += [f"{notice.number}: {notice.data}" for notice in notices]
 
 

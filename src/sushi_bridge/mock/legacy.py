@@ -19,8 +19,8 @@ class Measure(NamedTuple):
     category: str
     metric: str
     events: tuple[str, ...]
-    share: Callable[[int], int] = int  # of an item's events in a month
-    data_type: str = ""  # the only one that counts
+    share: Callable[[int], int] = int  # This gives the count from an item's events in a month.
+    data_type: str = ""  # If it is given, no other Data_Type counts.
 
     def takes(self, event: str, row: Attributes) -> bool:
         return event in self.events and self.data_type in ("", row["Data_Type"])
@@ -29,16 +29,18 @@ class Measure(NamedTuple):
 class Definition(NamedTuple):
     title: str
     source: str
-    item_type: str  # "" for a title's own
+    item_type: str  # If it is empty, each title has its own.
     takes: Callable[[Attributes], bool]
     measures: Sequence[Measure]
 
 
 class LegacyLine(NamedTuple):
+    """One item of a report. Its counts are by year of publication (in JR5), metric and month."""
+
     record: UsedItem
     name: str
     item_type: str
-    counts: Mapping[str, Mapping[str, Mapping[str, int]]]  # by year of publication (JR5), metric and month
+    counts: Mapping[str, Mapping[str, Mapping[str, int]]]
 
 
 def _any(_: Attributes) -> bool:
@@ -158,7 +160,7 @@ def find_definition(request: ReportRequest) -> tuple[str, Definition]:
     name = _SPELLINGS.get(fold(request.report).replace("-", ""))
     if not name:
         raise Refusal(3000, f"The mock's reports are {', '.join(sorted(RELEASE_3 | RELEASE_4))}.")
-    early = ["2"]
+    early = ["2"]  # These releases have the same reports as Release 3.
     if name == "JR5" and request.before_sushi_16:  # The vocabulary of 2004 has no place for a year.
         early = []
     elif name.startswith("BR") or request.before_sushi_16:

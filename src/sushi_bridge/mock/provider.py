@@ -27,7 +27,7 @@ MOST_MEMBERS = 1000
 _MEMBER = re.compile(r"member-([1-9][0-9]{0,3})")
 
 
-class Staged(Refusal):
+class ScriptedRefusal(Refusal):
     """The scenario calls for it: nothing is wrong with the request."""
 
 
@@ -118,7 +118,7 @@ class MockProvider:
         try:
             found = find_scenario(customer, self.own_scenarios())
         except ConfigError as error:
-            raise Staged(1000, f"The mock's scenarios cannot be read. {error}") from None
+            raise ScriptedRefusal(1000, f"The mock's scenarios cannot be read. {error}") from None
         if not found and not self._member_number(customer):
             raise Refusal(2010, "The mock has no such customer. Its home page lists them; demo has ordinary usage.")
         return found or Scenario()
@@ -127,16 +127,16 @@ class MockProvider:
         """The customer's scenario, or for a report the step of it that is due."""
         is_global = incoming.protocol == "5.1" and incoming.customer == standard.THE_WORLD
         if is_global and incoming.customer not in self.own_scenarios():
-            raise Staged(2011, "The mock has no global reports.")
+            raise ScriptedRefusal(2011, "The mock has no global reports.")
         scenario = self.scenario(incoming.customer)
-        self._hold(scenario, incoming)
+        self._enforce(scenario, incoming)
         if scenario.sequence and incoming.report:
             steps = scenario.sequence
             scenario = self.scenario(steps[min(self._pacing.times_asked_before(incoming), len(steps) - 1)])
-            self._hold(scenario, incoming)
+            self._enforce(scenario, incoming)
         return scenario
 
-    def _hold(self, scenario: Scenario, incoming: MockRequest) -> None:
+    def _enforce(self, scenario: Scenario, incoming: MockRequest) -> None:
         if incoming.protocol == "SOAP" and not scenario.has_soap:
             raise Refusal(2010, "This scenario is only for the COUNTER API.")
         if incoming.protocol != "SOAP" and not scenario.has_json:
@@ -152,16 +152,16 @@ class MockProvider:
         if scenario.queue_seconds:
             left = scenario.queue_seconds - self._pacing.seconds_since_first(incoming)
             if left > 0:
-                raise Staged(1011, f"Ready in {math.ceil(left)} seconds.")
+                raise ScriptedRefusal(1011, f"Ready in {math.ceil(left)} seconds.")
         time.sleep(scenario.delay_seconds)
 
     def plan(self, scenario: Scenario, asked: MonthRange, window: MonthRange) -> MonthPlan:
         code = scenario.exception
-        staged = []
+        scripted = []
         if code is not None:
-            staged.append(Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, "")))
+            scripted.append(Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, "")))
         if scenario.empty:
-            return MonthPlan([], staged)
+            return MonthPlan([], scripted)
         held = list(MonthRange(max(asked.first, window.first), min(asked.last, window.last)))
         notices = {}
         if asked.last > window.last:
@@ -169,7 +169,7 @@ class MockProvider:
         if asked.first < window.first:
             notices[3032] = Notice(3032, f"Available: {window}")
         if code is not None:
-            notices.setdefault(code, staged[0])
+            notices.setdefault(code, scripted[0])
         if code in standard.NO_USAGE:
             held = []
         if not held:
@@ -219,6 +219,6 @@ class MockProvider:
         return dict(+cells)
 
 
-def refuse_if_staged(scenario: Scenario) -> None:
+def refuse_if_scripted(scenario: Scenario) -> None:
     if scenario.exception is not None and scenario.exception in standard.STATUSES:
-        raise Staged(scenario.exception, scenario.data)
+        raise ScriptedRefusal(scenario.exception, scenario.data)

@@ -50,7 +50,12 @@ def _set(change: _Change, *names: str) -> _Change:
 
 
 def _drop(*names: str) -> _Change:
-    return _each(lambda name, value: {key: value for key in [name] if key not in names})
+    def field(name: str, value: Any) -> dict[str, Any]:
+        if name in names:
+            return {}
+        return {name: value}
+
+    return _each(field)
 
 
 def _first_item(change: _Change) -> _Change:
@@ -141,7 +146,7 @@ def _total_beside_months(document: Any) -> Any:
 
 def _misspell_in_february(performance: Any) -> Any:
     right, wrong = "Total_Item_Requests", "Total_Items_Requests"
-    if isinstance(performance, list):  # Release 5 lists periods, and Release 5.1 has an object of metrics
+    if isinstance(performance, list):  # Release 5 lists periods, and Release 5.1 has an object of metrics.
         for period in performance:
             if period["Period"]["Begin_Date"].endswith("-02-01"):
                 period["Instance"] = _swap(right, wrong)(period["Instance"])

@@ -10,7 +10,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from sushi_bridge.mock import exchange, legacy
 from sushi_bridge.mock.journal import MockRequest
 from sushi_bridge.mock.payloads import Customer, Payload, write_empty, write_full
-from sushi_bridge.mock.provider import MockProvider, refuse_if_staged
+from sushi_bridge.mock.provider import MockProvider, refuse_if_scripted
 from sushi_bridge.mock.reports import is_chosen
 from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model import limits
@@ -52,7 +52,7 @@ def soap_service(provider: MockProvider) -> Blueprint:
         scenario = Scenario()
         try:
             scenario = provider.admit(incoming)
-            refuse_if_staged(scenario)
+            refuse_if_scripted(scenario)
             response = _report(provider, scenario, call, incoming)
         except Refusal as refusal:
             body = write_empty(call, [refusal.notice], datetime.now(UTC))
@@ -99,7 +99,7 @@ def _report(provider: MockProvider, scenario: Scenario, call: Call, incoming: Mo
     account = provider.account(incoming.customer, scenario)
     plan = provider.plan(scenario, call.request.months(), provider.window())
     filters, with_zeros, ignored = _read_options(call.request.options, is_platform=definition.item_type == "Platform")
-    incoming.blame(ignored)
+    incoming.note_problems(ignored)
 
     def customers() -> Iterator[Customer]:
         for each in account.customers(name):

@@ -107,8 +107,8 @@ class UsedItem(NamedTuple):
     fields: Mapping[str, str]
     ids: Mapping[str, str]
     usage: Sequence[Usage]
-    parent: "UsedItem | None" = None  # an item's title
-    details: Mapping[str, str] = {}  # an item's Authors, Publication_Date and Article_Version
+    parent: "UsedItem | None" = None  # This is an item's title.
+    details: Mapping[str, str] = {}  # These are an item's Authors, Publication_Date and Article_Version.
 
 
 UsageSource = Callable[[str, Sequence[Month]], Iterable[UsedItem]]

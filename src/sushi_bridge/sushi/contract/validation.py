@@ -27,9 +27,9 @@ from sushi_bridge.sushi.parsing import (
 from sushi_bridge.sushi.requests import plain_release
 
 PROBLEMS = 50
-PART_BYTES = 8 * 2**20  # of one item, and of what stands between two
+PART_BYTES = 8 * 2**20  # One item, or what stands between two, may be this large.
 
-# Each with its parent.
+# Each kind of item stands under this parent.
 _ITEMS = {"ReportItems": "Customer", "journal": "journal_data", "database": "database_data", "totals": "database_data"}
 _PARENTS = _ITEMS | {"Customer": "Report"}
 _MESSAGES = ("ReportRequest", "ReportResponse", "Reports")
@@ -46,14 +46,15 @@ class Problem(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, (f"line {self.line}" if self.line else "", self.path)))
-        return f"{place}: {self.reason}" if place else self.reason
+        if self.line:
+            return f"line {self.line}, {self.path}: {self.reason}"
+        return f"{self.path}: {self.reason}"
 
 
 class Validated(NamedTuple):
-    message: Element  # without most of its items; a Fault is not validated
+    message: Element  # It lacks most of its items. A Fault is not validated.
     schema: Schema
-    problems: list[Problem]  # the first few
+    problems: list[Problem]  # These are only the first few.
 
 
 def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambda _: None) -> Validated:
@@ -85,7 +86,7 @@ def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambd
 class _Validator:
     def __init__(self) -> None:
         self._problems: list[Problem] = []
-        self._dropped = Counter[Element]()  # by parent
+        self._dropped = Counter[Element]()  # This counts each parent's dropped children.
         self._schema: Schema | None = None
 
     def drop_previous(self, element: Element) -> bool:
@@ -100,7 +101,7 @@ class _Validator:
                 self._note(previous, "text follows it, where only elements belong")
         self._dropped.pop(previous, None)
         self._dropped[parent] += 1
-        previous.clear()  # or lxml would copy its namespaces down the whole subtree
+        previous.clear()  # Otherwise lxml would copy its namespaces down the whole subtree.
         parent.remove(previous)
         return True
 
@@ -135,7 +136,9 @@ class _Validator:
         before = sum(each.tag == element.tag for each in element.itersiblings(preceding=True))
         if parent is not None and name in _PARENTS:
             before += self._dropped[parent]
-        return f"/{name}[{before + 1}]" if before else f"/{name}"
+        if before:
+            return f"/{name}[{before + 1}]"
+        return f"/{name}"
 
 
 def _find_message(root: Element) -> Element:
@@ -145,10 +148,12 @@ def _find_message(root: Element) -> Element:
         message = find(root, "Body", "*")
     if message is not None and (meant := _RPC.get(local_name(message))):
         message = find(message, "*")
-        if message is not None and local_name(message) == "messagePart":  # as NISO's 3.0 WSDL names it
+        if message is not None and local_name(message) == "messagePart":  # NISO's 3.0 WSDL names it so.
             message.tag = f"{{{ns.SUSHI_COUNTER}}}{meant}"
-    if message is None or local_name(message) not in (*_MESSAGES, "Fault"):
-        found = "nothing" if message is None else local_name(message)
+    found = "nothing"
+    if message is not None:
+        found = local_name(message)
+    if message is None or found not in (*_MESSAGES, "Fault"):
         raise Unreadable(f"The message holds {found} where a ReportRequest or ReportResponse belongs.")
     return message
 
@@ -156,9 +161,12 @@ def _find_message(root: Element) -> Element:
 def _choose_schema(message: Element) -> Schema:
     definition = find(message, "ReportDefinition")
     release = attribute(definition, "Release") or attribute(find(message, "Report"), "Version")
-    payload = Edition.COUNTER_3 if plain_release(release) in ("1", "2", "3") else Edition.COUNTER_4
+    payload = Edition.COUNTER_4
+    if plain_release(release) in ("1", "2", "3"):
+        payload = Edition.COUNTER_3
     sushi = namespace(message if definition is None else definition)
     if sushi not in ns.VERSIONED_SUSHI:
         return schema_for(payload, ns.SUSHI)
-    message.tag = f"{{{sushi}}}{local_name(message)}"  # the name of 1.3's and 1.5's own namespace is not known
+    # The namespace that SUSHI 1.3 and 1.5 gave to the message itself is not known, so any is taken.
+    message.tag = f"{{{sushi}}}{local_name(message)}"
     return schema_for(payload, sushi)
