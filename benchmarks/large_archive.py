@@ -17,7 +17,7 @@ from pathlib import Path
 
 from sushi_bridge import config
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Origin
+from sushi_bridge.archive.copies import CopyOrigin
 from sushi_bridge.archive.intake import Extract, take_in
 from sushi_bridge.archive.storage import Archive, Arrival
 from sushi_bridge.counter.reply import read_reply
@@ -130,9 +130,9 @@ class _Filler:
         verdict = Verdict(MonthState.USAGE)
         if variant is None:
             verdict = Verdict(MonthState.NO_USAGE, "the provider lists the month as available")
-        origin, file_name = Origin.API, ""
+        origin, file_name = CopyOrigin.API, ""
         if not job.settings.url:
-            origin, file_name = Origin.IMPORT, f"TR {months}.xlsx"
+            origin, file_name = CopyOrigin.IMPORT, f"TR {months}.xlsx"
         delivery = Delivery(replies.new_id(), query, "5.1", fetched_at, [extract.summary], file_name=file_name)
         return Arrival(delivery, [extract.blocks], dict.fromkeys(months, verdict), origin=origin)
 

@@ -321,6 +321,14 @@ def test_an_assumption_does_not_narrow_the_files_that_need_none(gateway):
     assert [gateway.ask(report).numbers for report in ("BR2", "DB1", "MR1")] == [[], [], [3031]]
 
 
+def test_a_database_report_without_media_does_not_turn_an_item_reports_usage_into_zeros(gateway):
+    media = view("IR_M1", line(kind=["Sound"]), shown=["Data_Type"])
+    databases = view("DR_D1", line(kind=(), metric="Searches_Regular"), Created="2025-06-01")
+    media[FIRST_ROW - 1][0], databases[FIRST_ROW - 1][0] = "Item", "Database"
+    gateway.load(media, databases)
+    assert gateway.ask("MR1").by_month == COUNTS
+
+
 def test_import_names_the_reports_that_a_file_cannot_give(gateway):
     said = gateway.load(sheet(line(), line("Tome", kind=("Book", "Regular")), Release="5"))[1]
     assert "It gives no BR2 or TR1, since it does not show Section_Type." in said
@@ -339,6 +347,15 @@ def test_a_damaged_import_that_export_finds_can_be_imported_again(gateway, tmp_p
     status, said = gateway.export("--account", "demo", "-o", tmp_path / "a.tsv")
     assert status == 2 and "cannot be decrypted" in said
     assert "Taken" in gateway.load(sheet())[1] and gateway.ask().by_month == COUNTS
+
+
+def test_export_writes_each_report_once_and_needs_one(start, tmp_path):
+    gateway = start('url = "https://p.example"\nreports = []')
+    gateway.load(sheet())
+    status, said = gateway.export("-o", tmp_path / "out")
+    assert status == 2 and "name one with --report" in said
+    gateway.export("--report", "JR1", "--report", "jr1", "-o", tmp_path / "out")
+    assert len(list((tmp_path / "out").iterdir())) == 1
 
 
 def test_export_does_not_let_an_earlier_file_pass_for_a_report_without_usage(gateway, tmp_path):

@@ -35,7 +35,7 @@ class Status(StrEnum):
     DAMAGED = "damaged"
 
 
-class Origin(StrEnum):
+class CopyOrigin(StrEnum):
     API = ""
     IMPORT = "import"  # It counts where the API has given no usage.
     REPLACING = "replacing"  # It was imported with --replace, and always counts.
@@ -79,11 +79,11 @@ class Copy(Struct, frozen=True):
     replaced_at: float = 0
     changes: bytes = b""  # what its restatement changed, sealed
     mark: str = ""  # Only an account that has this among its marks sees the copy.
-    origin: str = Origin.API
+    origin: str = CopyOrigin.API
 
     @property
     def is_imported(self) -> bool:
-        return self.origin != Origin.API
+        return self.origin != CopyOrigin.API
 
     @property
     def month_state(self) -> MonthState:
@@ -112,6 +112,11 @@ class Copy(Struct, frozen=True):
 def is_within(checked_at: float, now: float, fresh_until: float) -> bool:
     """What was checked in the future was checked under a wrong clock."""
     return checked_at - CLOCK_SLACK <= now < fresh_until
+
+
+def filters_of(plan: Plan) -> frozenset[str]:
+    """Those that have kept out usage which the report needs, as TR_J1's keep open access out of JR1."""
+    return frozenset(name for reading in plan.readings for name in reading.narrower_filters)
 
 
 class Held(NamedTuple):
@@ -158,8 +163,12 @@ class Held(NamedTuple):
 
     @property
     def filters(self) -> frozenset[str]:
-        """Those that have kept out usage which the report needs, as TR_J1's keep open access out of JR1."""
-        return frozenset(name for reading in self.plan.readings for name in reading.narrower_filters)
+        return filters_of(self.plan)
+
+    @property
+    def coverage(self) -> tuple[frozenset[str], bool]:
+        """Only copies with the same coverage count the same usage. An Item Report may count other media than DR."""
+        return self.filters, any(each.summary.scope.report_id.startswith("IR") for each in self.plan.readings)
 
     @property
     def total(self) -> int:
@@ -237,8 +246,8 @@ def choose(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Deliv
 def best_of(candidates: Sequence[Held]) -> Held:
     """Of one month's copies for one report.
 
-    The API's best copy meets the files. Among copies with the same filters, precedence decides. Copies with different
-    filters hold different parts of the report, so the fullest of those winners counts.
+    The API's best copy meets the files. Among copies with the same coverage, precedence decides. Copies that differ
+    in coverage hold different parts of the report, so the fullest of those winners counts.
     """
     if len(candidates) == 1:
         return candidates[0]
@@ -247,7 +256,7 @@ def best_of(candidates: Sequence[Held]) -> Held:
         contenders.append(max(replies, key=_rank_of_reply))
     if len(contenders) == 1:
         return contenders[0]
-    winners = {each.filters: each for each in sorted(contenders, key=_precedence)}
+    winners = {each.coverage: each for each in sorted(contenders, key=_precedence)}
     return max(winners.values(), key=_fullness)
 
 
@@ -286,17 +295,21 @@ def _fullness(held: Held) -> tuple[object, ...]:
     is_unfiltered = not held.filters
     return (
         not held.plan.refusal,
-        is_unfiltered and copy.origin == Origin.REPLACING,
+        is_unfiltered and copy.origin == CopyOrigin.REPLACING,
         has_usage,
         is_unfiltered,
         _replacing_since(copy),
+        held.total > 0 and not copy.is_imported,
         held.total,
+        copy.month_state.is_known,
     )
 
 
 def _replacing_since(copy: Copy) -> float:
     """The last file that was imported with --replace counts."""
-    return copy.checked_at if copy.origin == Origin.REPLACING else 0
+    if copy.origin != CopyOrigin.REPLACING:
+        return 0
+    return copy.checked_at
 
 
 def _part_by_part(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]) -> dict[Month, Held]:

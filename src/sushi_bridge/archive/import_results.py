@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sushi_bridge.archive.copies import Held
+from sushi_bridge.archive.copies import Held, filters_of
 from sushi_bridge.model.delivery import Delivery, Summary
 from sushi_bridge.model.months import Month, Verdict, name_months
 from sushi_bridge.spool import Spool
@@ -80,12 +80,19 @@ class ImportResult:
         if month not in self.added:
             return "Imported before, so nothing has changed"
         if not any(self.file.gives(self.after[report][month]) for report in reports):
-            return "Kept, but not used, since the archive has usage that goes before it"
+            if any(month in self._preferred(plan) for plan in self.file.plans):
+                return "Kept, but not used, since the archive has usage that goes before it"
+            return "Kept, though the archive gives the same figures without it"
         for report in reports:
             old = self._displaced(report).get(month)
-            if old and old.filters == self.after[report][month].filters:
+            if old and old.coverage == self.after[report][month].coverage:
                 return "Taken in place of other figures, which are kept as a restatement"
         return "Taken"
+
+    def _preferred(self, plan: Plan) -> dict[Month, Held]:
+        """The copies that go before the file with other figures."""
+        chosen = {month: self.after[plan.recipe.name][month] for month in self.file.known}
+        return {month: held for month, held in chosen.items() if held.plan.figures(month) != plan.figures(month)}
 
     def _displaced(self, report: str) -> dict[Month, Held]:
         """The copies whose figures the file has changed."""
@@ -99,8 +106,7 @@ class ImportResult:
     def _sentences_on(self, plan: Plan) -> Iterator[str]:
         report, known = plan.recipe.name, list(self.file.known)
         yield f"{report}: {_totals(dict.fromkeys(known, plan))}."
-        chosen = {month: self.after[report][month] for month in known}
-        preferred = {month: held for month, held in chosen.items() if not self.file.gives(held)}
+        preferred = self._preferred(plan)
         if preferred:
             yield f"Not used for {name_months(preferred)}."
         displaced = self._displaced(report)
@@ -108,7 +114,8 @@ class ImportResult:
             totals = _totals({month: held.plan for month, held in displaced.items()})
             yield f"{name_months(displaced)} had {totals} before."
         yield from plan.gaps(known)
-        if plan.is_narrow and any(held.filters for held in (*preferred.values(), *displaced.values())):
+        rivals = [*preferred.values(), *displaced.values()]
+        if plan.is_narrow and any(held.filters and held.filters != filters_of(plan) for held in rivals):
             yield "Files with parts of one report are not added together, so download it in one file."
 
     def _reports_not_given(self) -> Iterator[str]:

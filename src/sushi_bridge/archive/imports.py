@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from sushi_bridge.archive import import_platforms
-from sushi_bridge.archive.copies import Origin
+from sushi_bridge.archive.copies import CopyOrigin
 from sushi_bridge.archive.import_results import BadFile, Chosen, ImportResult, ReportFile
 from sushi_bridge.archive.intake import Extract
 from sushi_bridge.archive.saved import advice_on, read_saved, take_in_saved
@@ -85,8 +85,9 @@ class Importer:
     def _taken_in(self, name: str, reply: Reply, assumed: Filters) -> ReportFile:
         header = exceptions.usable_header(reply)
         months = _months_of(header)
-        views = frozenset([header.report_id]).intersection(_MULTIMEDIA_REPORTS)
-        source = "DR" if views else header.report_id[:2]
+        source, views = header.report_id[:2], frozenset[str]()
+        if header.report_id in _MULTIMEDIA_REPORTS:
+            source, views = "DR", frozenset([header.report_id])
         if source not in SOURCE_METRICS:
             raise Refusal(3000, f"No legacy report is made from {header.report_id or 'a report with no Report_ID'}.")
         recipes = self._recipes(source)
@@ -183,9 +184,9 @@ class Importer:
         `digests` are those of all files of this import.
         """
         earlier = self._archive.imported_copies(connection, self._account, file.delivery.digest)
-        origin = Origin.IMPORT
+        origin = CopyOrigin.IMPORT
         if replaces:
-            origin = Origin.REPLACING
+            origin = CopyOrigin.REPLACING
             # The file must come again where another has replaced it since.
             replaced_at = _last_replaced(chosen, digests)
             earlier = [
@@ -203,7 +204,7 @@ def _last_replaced(chosen: Chosen, own_digests: Collection[str]) -> dict[str, fl
         for held in by_month.values():
             copy = held.copy
             is_own = any(each.id == copy.delivery and each.digest in own_digests for each in held.plan.deliveries)
-            if copy.origin == Origin.REPLACING and not is_own:
+            if copy.origin == CopyOrigin.REPLACING and not is_own:
                 last[copy.month] = max(copy.checked_at, last.get(copy.month, 0))
     return last
 

@@ -148,7 +148,7 @@ class Placement:
         return givers
 
     def _hand_over(self, report: str, old: Held, new: Held) -> None:
-        if old.filters != new.filters:
+        if old.coverage != new.coverage:
             return  # Figures of different parts of a report do not restate each other.
         if changes := new.changes_from(old):
             self._record(old.copy.id, changes)
@@ -198,18 +198,20 @@ def _status_beside(new: Version, old: Version, now: float, *, is_undecided: bool
     is_older = new.copy.fetched_at < old.copy.fetched_at <= now + CLOCK_SLACK
     if not old_state.has_usage:
         loses_a_zero = old_state is MonthState.NO_USAGE and (new_state is MonthState.GONE or is_undecided)
-        is_spare = not new_state.has_usage and (loses_a_zero or is_older)
-    elif new_state in (MonthState.GONE, MonthState.NOT_READY):
-        is_spare = True
-    elif not new_state.has_usage or _has_less(new, old):
-        if not is_older:
-            return Status.HELD_BACK
-        is_spare = True
-    elif new.copy.release != old.copy.release:
-        is_spare = new.copy.release < old.copy.release
-    else:
-        is_spare = is_older
-    return Status.SPARE if is_spare else Status.CURRENT
+        if not new_state.has_usage and (loses_a_zero or is_older):
+            return Status.SPARE
+        return Status.CURRENT
+    if new_state in (MonthState.GONE, MonthState.NOT_READY):
+        return Status.SPARE
+    if not new_state.has_usage or _has_less(new, old):
+        if is_older:
+            return Status.SPARE
+        return Status.HELD_BACK
+    if new.copy.release > old.copy.release:
+        return Status.CURRENT
+    if new.copy.release < old.copy.release or is_older:
+        return Status.SPARE
+    return Status.CURRENT
 
 
 def _makes_needless(new: Version, old: Version, now: float) -> bool:

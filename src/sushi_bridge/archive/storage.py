@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from sushi_bridge.archive import copies
-from sushi_bridge.archive.copies import SERVED, Copy, Holding, Origin, Status
+from sushi_bridge.archive.copies import SERVED, Copy, CopyOrigin, Holding, Status
 from sushi_bridge.archive.placing import Handover, Placement, Version
 from sushi_bridge.model import blocks
 from sushi_bridge.model.delivery import Delivery
@@ -40,15 +40,6 @@ class Marks(NamedTuple):
     release_5: str  # of the customer and platform, where Release 5 has others than Release 5.1
     own_secrets: str  # of those that a request adds to a configured account's
 
-    def of(self, arrival: "Arrival") -> str:
-        """A wholly empty reply may be a provider's answer to wrong credentials."""
-        is_empty = not any(verdict.state.has_usage for verdict in arrival.verdicts.values())
-        if is_empty and self.own_secrets:
-            return self.own_secrets
-        if arrival.delivery.release == "5" and arrival.origin is Origin.API:
-            return self.release_5
-        return ""
-
 
 class AccountRef(NamedTuple):
     """Whose months they are. A member's ID starts with the ID of the consortium that listed it."""
@@ -66,6 +57,17 @@ class AccountRef(NamedTuple):
     def sees(self, mark: str) -> bool:
         return not mark or not self.marks or mark in self.marks
 
+    def mark_for(self, arrival: "Arrival") -> str:
+        """A wholly empty reply may be a provider's answer to wrong credentials."""
+        if not self.marks or arrival.origin is not CopyOrigin.API:
+            return ""
+        is_empty = not any(verdict.state.has_usage for verdict in arrival.verdicts.values())
+        if is_empty and self.marks.own_secrets:
+            return self.marks.own_secrets
+        if arrival.delivery.release == "5":
+            return self.marks.release_5
+        return ""
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -75,7 +77,7 @@ class Arrival:
     blocks: Sequence[Spool]  # for each of its summaries
     verdicts: Mapping[Month, Verdict]  # of the months that it is to give
     is_settled: bool = True
-    origin: Origin = Origin.API
+    origin: CopyOrigin = CopyOrigin.API
 
     @property
     def size(self) -> int:
@@ -115,7 +117,7 @@ _IN_RANGE = select(tables.copies).where(
 )
 _OF_ACCOUNT = select(tables.copies).where(_copy.account == bindparam("account"))
 _CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at, _copy.mark).where(
-    *_OF_SOURCE, _copy.status == Status.CURRENT, _copy.origin == Origin.API
+    *_OF_SOURCE, _copy.status == Status.CURRENT, _copy.origin == CopyOrigin.API
 )
 _RELEASE = update(tables.copies).where(_copy.account == bindparam("key"), _copy.is_withheld).values(is_withheld=False)
 _FACTS = select(tables.deliveries.c.facts).where(tables.deliveries.c.id == bindparam("key"))
@@ -157,7 +159,7 @@ class Archive:
 
     def imported_copies(self, connection: Connection, account: AccountRef, digest: str) -> list[Copy]:
         """Those that files with this content have brought, also where others go before them."""
-        query = _OF_ACCOUNT.where(_copy.origin != Origin.API, _copy.status != Status.DAMAGED)
+        query = _OF_ACCOUNT.where(_copy.origin != CopyOrigin.API, _copy.status != Status.DAMAGED)
         found = [Copy(*row) for row in connection.execute(query, {"account": account.id})]
         same = {key for key, each in self._deliveries(connection, found).items() if each.digest == digest}
         return [copy for copy in found if copy.delivery in same]
@@ -302,6 +304,9 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
 def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float) -> Copy:
     delivery, verdict = arrival.delivery, arrival.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
+    fresh_until = delivery.fetched_at + copies.FRESH_SECONDS
+    if is_awaited:
+        fresh_until = retry_at
     return Copy(
         id=secrets.token_hex(8),
         account=account.id,
@@ -314,9 +319,9 @@ def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: flo
         release=delivery.release,
         fetched_at=delivery.fetched_at,
         checked_at=delivery.fetched_at,
-        fresh_until=retry_at if is_awaited else delivery.fetched_at + copies.FRESH_SECONDS,
+        fresh_until=fresh_until,
         is_settled=arrival.is_settled and not is_awaited,
-        mark=account.marks.of(arrival) if account.marks else "",
+        mark=account.mark_for(arrival),
         origin=arrival.origin,
     )
 

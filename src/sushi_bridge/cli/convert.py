@@ -55,7 +55,7 @@ def run(
     )
     answer = _convert(path, reply, request, archive_until or 0, assumed, now.date())
     save_answer(answer, form, out, now)
-    return 0 if answer.report else 1
+    return int(not answer.report)
 
 
 def _convert(

@@ -24,7 +24,10 @@ from sushi_bridge.spreadsheets import files
 from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.spreadsheets.writer import check_layout
 
-_COMPLETE, _NO_USAGE, _INCOMPLETE, _MISSING = "complete", "no usage, so no file", "incomplete", "missing"
+_COMPLETE = "complete"
+_NO_USAGE = "no usage, so no file"
+_INCOMPLETE = "incomplete"
+_MISSING = "missing"
 
 
 @click.command(epilog="It exits with 0 if nothing is missing, and with 1 otherwise.")
@@ -53,13 +56,16 @@ def run(
     except Refusal as refusal:
         raise Unusable(refusal.notice.data) from None
     chosen = chosen_accounts(settings, providers, accounts)
-    jobs = list(jobs_of(settings, chosen, reports, "4", months.ended_before(day_of(now))))
+    named = jobs_of(settings, chosen, reports, "4", months.ended_before(day_of(now)))
+    # A report that is named twice would be written twice, and might then be loaded twice.
+    jobs = list({(job.provider, job.requester.customer_id, job.recipe.name): job for job in named}.values())
+    if not jobs:
+        raise Unusable("these providers have no `reports`; name one with --report")
     is_file = not out.is_dir() and (out.exists() or output.names_a_format(out))
     form = output.format_of(form, out if is_file else None, list(files.ENDINGS), "xlsx")
     if is_file and len(jobs) > 1:
-        raise Unusable(
-            f"{out}: there are {len(jobs)} reports. Name a folder, or choose one with --account and --report"
-        )
+        advice = "Name a folder, or choose one with --account and --report"
+        raise Unusable(f"{out}: there are {len(jobs)} reports. {advice}")
     if reports and form != "xml":
         _check_layouts(jobs, form)
     with opened_archive(settings) as archive:
@@ -104,7 +110,9 @@ def _write_folder(
 ) -> int:
     with output.naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    summary, names, file_count = Counter[str](), set[str](), 0
+    summary = Counter[str]()
+    names = set[str]()
+    file_count = 0
     for job in tqdm(jobs, unit="report", disable=None, leave=False):
         label = job.account(archive.database.keys).label
         try:

@@ -37,7 +37,12 @@ def format_of(given: str | None, out: Path | None, endings: Sequence[str], other
     if ending in _FORMATS and ending not in endings:
         own = ", ".join(f".{each}" for each in endings if each in _FORMATS)
         raise Unusable(f"{out}: this command cannot write {ending.upper()}. The endings of its formats are {own}")
-    form = given or (ending if ending in endings else otherwise)
+    if given:
+        form = given
+    elif ending in endings:
+        form = ending
+    else:
+        form = otherwise
     if out and names_a_format(out) and (form == "xlsx") != (ending == "xlsx"):
         raise Unusable(f"{out}: no program would open {form} under this ending. Change it, or give another --format")
     if form == "xlsx" and not out and sys.stdout.isatty():

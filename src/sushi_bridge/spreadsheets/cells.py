@@ -71,7 +71,9 @@ def place(row: int, column: int) -> str:
 def column_letter(column: int) -> str:
     earlier, last = divmod(column, 26)
     letter = chr(ord("A") + last)
-    return column_letter(earlier - 1) + letter if earlier else letter
+    if earlier:
+        return column_letter(earlier - 1) + letter
+    return letter
 
 
 def readings(file: IO[bytes]) -> Iterator[tuple[str, Rows]]:

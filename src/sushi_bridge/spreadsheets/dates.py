@@ -49,7 +49,9 @@ def months_meant(text: str, period: MonthRange | None = None) -> set[Month]:
 def day_meant(text: str) -> date | None:
     """None also where day and month could be either way round."""
     days = _days(text)
-    return days.pop() if len(days) == 1 else None
+    if len(days) != 1:
+        return None
+    return days.pop()
 
 
 def period_meant(text: str) -> tuple[MonthRange, date] | None:
@@ -65,8 +67,12 @@ def period_meant(text: str) -> tuple[MonthRange, date] | None:
 
 
 def _only_month(text: str) -> Month | None:
+    if month := Month.read(text):
+        return month
     found = months_meant(text)
-    return Month.read(text) or (found.pop() if len(found) == 1 else None)
+    if len(found) != 1:
+        return None
+    return found.pop()
 
 
 def _parts(text: str) -> tuple[list[int], list[str]]:
@@ -88,7 +94,9 @@ def _month_named(word: str) -> int:
 
 
 def _year(digits: str) -> int:
-    return 2000 + int(digits) if len(digits) == 2 else int(digits)
+    if len(digits) == 2:
+        return 2000 + int(digits)
+    return int(digits)
 
 
 def _days(text: str) -> set[date]:

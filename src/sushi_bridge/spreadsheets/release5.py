@@ -99,7 +99,9 @@ def _value_beside(row: Sequence[str], label_column: int, *, is_list: bool) -> st
 
 def _stated(labels: Mapping[str, str], label: str) -> str:
     text = labels.get(label, "")
-    return "" if key_of(text) in _NOTHING else text
+    if key_of(text) in _NOTHING:
+        return ""
+    return text
 
 
 def _report_id(labels: Mapping[str, str], source: str) -> str:
@@ -120,7 +122,9 @@ def _release(labels: Mapping[str, str], reader: "_ItemReader") -> Release:
         return "5.1"
     old, new = (standard.attributes(release, reader.source) for release in ("5", "5.1"))
     has_new_words = any(reader.seen[name] & (new[name] - old[name]) for name in new)
-    return "5.1" if has_new_words else "5"
+    if has_new_words:
+        return "5.1"
+    return "5"
 
 
 def _header(labels: Mapping[str, str], report_id: str, release: Release) -> Header:
@@ -193,16 +197,20 @@ class _ItemReader:
         self._first_customer: list[str] | None = None
 
     def _columns(self, names: Mapping[str, str]) -> dict[str, int]:
-        return {name: column for key, name in names.items() if (column := self._table.column(key)) is not None}
+        found = {name: self._table.column(key) for key, name in names.items()}
+        return {name: column for name, column in found.items() if column is not None}
 
     def items(self) -> Iterator[dict[str, Any]]:
         """The rows of an item follow each other. A row that is there again starts a new item, as in JSON."""
-        table, months, columns = self._table, list(map(str, self._month_columns)), list(self._month_columns.values())
+        table = self._table
+        months = list(map(str, self._month_columns))
+        columns = list(self._month_columns.values())
         needed = [column for column in (self._metric, self._platform) if column is not None]
         item_cells = itemgetter(self._name, *self._of_item)
         kind_cells = itemgetter(self._metric, self._name, *self._attributes.values())
         item: dict[str, Any] = {}
-        last_cells, kinds = (), set[tuple[str, ...]]()
+        last_cells = ()
+        kinds: set[tuple[str, ...]] = set()  # of the item's rows so far
         for row in table.rows():
             if table.is_total(row, self._name, needed):
                 continue
@@ -210,9 +218,12 @@ class _ItemReader:
             if item_cells(row) != last_cells or kind in kinds:
                 if item:
                     yield item
-                item, last_cells, kinds = self._item(row), item_cells(row), set()
+                item = self._item(row)
+                last_cells = item_cells(row)
+                kinds.clear()
             kinds.add(kind)
-            attributes, metric = self._attributes_of(row, kind[2:]), self._metric_of(row)
+            attributes = self._attributes_of(row, kind[2:])
+            metric = self._metric_of(row)
             counts = table.counts(row, columns, self._total)
             used = {month: count for month, count in zip(months, counts, strict=True) if count}
             item["Attribute_Performance"].append({**attributes, "Performance": {metric: used}})
@@ -226,8 +237,10 @@ class _ItemReader:
         identifiers = {kind: table.text(row, column) for kind, column in self._identifiers.items() if row[column]}
         if not name and not any(identifiers.values()):
             raise table.error(self._name, "the row has counts, but no name and no identifier")
+        if self.source == "PR":
+            name = ""  # A platform has no title beside its own name.
         return {
-            "Title": name if self.source != "PR" else "",
+            "Title": name,
             "Publisher": table.text(row, self._publisher),
             "Platform": table.text(row, self._platform),
             "Item_ID": identifiers,

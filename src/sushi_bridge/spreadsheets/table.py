@@ -21,11 +21,20 @@ METRIC = "metrictype"
 IDENTIFIERS = ("printissn", "onlineissn", "issn", "isbn", "doi", "proprietaryid")
 
 _OTHER_SPELLINGS = {
-    **dict.fromkeys(("printedissn", "pissn", "issnprint"), "printissn"),
-    **dict.fromkeys(("eissn", "electronicissn", "issnonline"), "onlineissn"),
-    **dict.fromkeys(("journaldoi", "bookdoi"), "doi"),
-    **dict.fromkeys(("proprietaryidentifier", "propriataryidentifier", "proprietary"), "proprietaryid"),
-    **dict.fromkeys(("total", "periodtotal", "reportingperiodtotals"), TOTAL),
+    "printedissn": "printissn",
+    "pissn": "printissn",
+    "issnprint": "printissn",
+    "eissn": "onlineissn",
+    "electronicissn": "onlineissn",
+    "issnonline": "onlineissn",
+    "journaldoi": "doi",
+    "bookdoi": "doi",
+    "proprietaryidentifier": "proprietaryid",
+    "propriataryidentifier": "proprietaryid",
+    "proprietary": "proprietaryid",
+    "total": TOTAL,
+    "periodtotal": TOTAL,
+    "reportingperiodtotals": TOTAL,
     "metric": METRIC,
     "yearofpublication": "yop",
     "contentprovider": "publisher",
@@ -97,7 +106,7 @@ class Table:
         found = [column for column, each in enumerate(self.keys) if each == key]
         if len(found) > 1:
             raise self.error(found[1], "an earlier column has the same heading")
-        return found[0] if found else None
+        return next(iter(found), None)
 
     def error(self, column: int, problem: str) -> SheetError:
         where = cells.place(self.number, column)
@@ -146,9 +155,9 @@ class Table:
             self._length = len(row)
             if len(row) != width:
                 row = self._fitted(row, width)
-            if row.count("") >= width - 1 or not "".join(row[1:]).strip() or row == self.headings[:width]:
-                continue
-            yield row
+            is_note = row.count("") >= width - 1 or not "".join(row[1:]).strip()
+            if not is_note and row != self.headings[:width]:
+                yield row
 
     def _fitted(self, row: list[str], width: int) -> list[str]:
         if _NAME_OF_COUNTER_TOTAL.fullmatch("".join(row[:1])):
@@ -174,7 +183,7 @@ class Table:
     def is_total(self, row: Sequence[str], name_column: int, needed: Sequence[int]) -> bool:
         """Whether the row is a sum of others. An item's row has text in each of the `needed` columns."""
         name = row[name_column].strip()
-        if name[:3].lower() not in ("tot", "gra", "sub", "sum"):
+        if name[:3].lower() not in ("tot", "gra", "sub", "sum"):  # This spares nearly all rows the patterns.
             return False
         if _NAME_OF_COUNTER_TOTAL.fullmatch(name):
             return True
@@ -199,12 +208,13 @@ class Table:
 
     def _untidy_counts(self, row: Sequence[str], columns: Sequence[int], total_column: int | None) -> list[int]:
         if not self.sheet and self._length <= max(columns):  # Only a workbook drops the empty cells at a row's end.
-            raise self.error(
-                self._length, "the row ends before this column, so a cell is missing or the file is cut off"
-            )
+            problem = "the row ends before this column, so a cell is missing or the file is cut off"
+            raise self.error(self._length, problem)
         found = [self._count(row, column) for column in columns]
         counts = [count or 0 for count in found]
-        total = None if total_column is None else self._count(row, total_column)
+        total = None
+        if total_column is not None:
+            total = self._count(row, total_column)
         if None in found and total != sum(counts):
             problem = "the count is blank, and the row's total does not show that it is 0"
             raise self.error(columns[found.index(None)], problem)
@@ -215,9 +225,8 @@ class Table:
                 "If the counts are right, correct the total or delete its column",
             )
         if all(re.fullmatch(r"\s*\d+[.,]000\s*", row[column]) for column in columns):
-            raise self.error(
-                columns[0], f'"{row[columns[0]]}" may have thousands or decimals. Save it as a plain number'
-            )
+            problem = f'"{row[columns[0]]}" may have thousands or decimals. Save it as a plain number'
+            raise self.error(columns[0], problem)
         return counts
 
     def _count(self, row: Sequence[str], column: int) -> int | None:

@@ -6,10 +6,10 @@ Readers turn a blank cell into 0. So a sheet covers one unbroken run of months i
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from itertools import chain, groupby
-from operator import attrgetter, itemgetter
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -28,19 +28,22 @@ _MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "
 _IN_PRESS_YEAR = "9999"
 _NUMBERS = ("print_issn", "online_issn", "isbn")
 _HEADER_ROWS = 10
-_WIDTHS = {"name": 48, "publisher": 28}
+_WIDTHS = {"name": 48, "publisher": 28, "metric": 60, "total": 22}  # of a workbook's columns, in characters
+_USUAL_WIDTH = 20
+_UNKNOWN_YOP = "YOP unknown"
+_AS_XML = "It can be written as XML"
 
 Row = list[Cell]
 
 
 def check_layout(report: str, release: str, form: str) -> None:
     """Raises SheetError for a report that cannot be written in this form."""
-    known = CORAL_HEADINGS if form == "coral" else LAYOUTS
     if release != "4":
         raise SheetError("spreadsheets are written for Release 4 only. Other releases can be written as XML")
-    if report not in known:
-        taker = "CORAL's upload takes" if form == "coral" else "a spreadsheet can be written for"
-        raise SheetError(f"{taker} {', '.join(known)}, but not {report}. It can be written as XML")
+    if form == "coral" and report not in CORAL_HEADINGS:
+        raise SheetError(f"CORAL's upload takes {', '.join(CORAL_HEADINGS)}, but not {report}. {_AS_XML}")
+    if report not in LAYOUTS:
+        raise SheetError(f"a spreadsheet can be written for {', '.join(LAYOUTS)}, but not {report}. {_AS_XML}")
 
 
 class Sheet:
@@ -63,10 +66,14 @@ class Sheet:
         self._lines = 0
         for page in customer.pages:
             self._add_to_totals(page)
-        places = [customer.metrics.index(metric) for metric in self._metrics]
-        is_unknown = [row[places].any() for row in self._is_unknown]
-        self.runs = runs_of(month for month, lacks in zip(customer.months, is_unknown, strict=True) if not lacks)
+        self.runs = runs_of(self._known_months())
         self._check()
+
+    def _known_months(self) -> Iterator[Month]:
+        places = [self._customer.metrics.index(metric) for metric in self._metrics]
+        for month, is_unknown in zip(self._customer.months, self._is_unknown, strict=True):
+            if not is_unknown[places].any():
+                yield month
 
     def _add_to_totals(self, page: Lines) -> None:
         counts = self._counts(page)
@@ -95,9 +102,7 @@ class Sheet:
     def write(self, months: MonthRange, today: date) -> Iterator[bytes]:
         """`months` is one of the runs."""
         if self._form == "xlsx":
-            widths = [_WIDTHS.get(field, 20) for _, field in self._layout.columns]
-            widths += [60] * bool(self._layout.metric_heading) + [22]
-            return cells.write_workbook(self._rows(months, today), self._name, widths)
+            return cells.write_workbook(self._rows(months, today), self._name, self._widths())
         if self._form == "coral":
             text = self._coral_lines(months)
         elif self._form == "csv":
@@ -107,15 +112,31 @@ class Sheet:
         # Excel and CORAL read a file as UTF-8 only if it has the byte-order mark.
         return codecs.iterencode(text, "utf-8-sig")
 
+    def _widths(self) -> list[int]:
+        fields = [field for _, field in self._layout.columns]
+        if self._layout.metric_heading:
+            fields.append("metric")
+        return [_WIDTHS.get(field, _USUAL_WIDTH) for field in (*fields, "total")]
+
     def _rows(self, months: MonthRange, today: date) -> Iterator[Row]:
-        body = self._by_year(months) if self._layout.by_year else self._by_month(months)
-        return chain(self._header(months, today), body)
+        yield from self._header(months, today)
+        if self._layout.by_year:
+            yield from self._by_year(months)
+        else:
+            yield from self._by_month(months)
 
     def _header(self, months: MonthRange, today: date) -> Iterator[Row]:
-        has_sections = self._name == "BR2"
-        yield [f"{self._layout.title} (R4)", self._layout.description, *filter(None, [self._warnings])]
-        yield [self._customer.name or self._customer.id, *["Section Type:"] * has_sections]
-        yield [self._customer.id, *["Chapter or section"] * has_sections]
+        title: Row = [f"{self._layout.title} (R4)", self._layout.description]
+        name: Row = [self._customer.name or self._customer.id]
+        identifier: Row = [self._customer.id]
+        if self._warnings:
+            title.append(self._warnings)
+        if self._name == "BR2":
+            name.append("Section Type:")
+            identifier.append("Chapter or section")
+        yield title
+        yield name
+        yield identifier
         yield ["Period covered by Report:"]
         yield [f"{months.first.first_day} to {months.last.last_day}"]
         yield ["Date run:"]
@@ -124,36 +145,46 @@ class Sheet:
     def _by_month(self, months: MonthRange) -> Iterator[Row]:
         layout = self._layout
         headings = [heading for heading, _ in layout.columns]
-        headings += [layout.metric_heading] * bool(layout.metric_heading)
-        headings += [TOTAL, *FORMAT_TOTALS.values()] if layout.has_format_totals else [TOTAL]
+        if layout.metric_heading:
+            headings.append(layout.metric_heading)
+        headings.append(TOTAL)
+        if layout.has_format_totals:
+            headings += FORMAT_TOTALS.values()
         yield [*headings, *map(_heading, months)]
         if layout.totals:
             yield from self._total_rows(months)
         yield from self._item_rows(months)
 
+    def _start_of_totals(self) -> Row:
+        """Its label, and an empty cell under each other column of the items."""
+        empty = [""] * (len(self._layout.columns) - 1)
+        return [self._layout.totals, *empty]
+
     def _total_rows(self, months: MonthRange) -> Iterator[Row]:
-        layout = self._layout
-        start: Row = [layout.totals, *[""] * (len(layout.columns) - 1)]
+        layout, start = self._layout, self._start_of_totals()
         totals = self._totals[""][np.newaxis, self._places(months)]
+        figures = {metric: self._figures(totals, metric, months)[0] for metric in self._metrics}
         if layout.has_total_by_metric:
             # pycounter passes over two rows here, so a metric that is unknown has its row too.
             for metric in layout.metrics:
-                figures = self._figures(totals, metric, months)[0] if metric in self._metrics else []
-                yield [*start, METRIC_WORDS[metric], *figures]
+                yield [*start, METRIC_WORDS[metric], *figures.get(metric, [])]
+        elif layout.metric_heading:
+            sums = np.sum(list(figures.values()), axis=0).tolist()
+            yield [*start, "", *sums]
         else:
-            each_metric = [self._figures(totals, metric, months)[0] for metric in self._metrics]
-            sums = each_metric[0] if len(each_metric) == 1 else np.sum(each_metric, axis=0).tolist()
-            yield [*start, *[""] * bool(layout.metric_heading), *sums]
+            yield [*start, *figures[self._metrics[0]]]
 
     def _item_rows(self, months: MonthRange) -> Iterator[Row]:
-        words = [[METRIC_WORDS[metric]] if self._layout.metric_heading else [] for metric in self._metrics]
         for page in self._customer.pages:
             counts = self._counts(page)[:, self._places(months)]
-            by_metric = [self._figures(counts, metric, months) for metric in self._metrics]
-            for item, *figures in zip(page.items, *by_metric, strict=True):
+            figures = {metric: self._figures(counts, metric, months) for metric in self._metrics}
+            for number, item in enumerate(page.items):
                 start = self._item_cells(item)
-                for own_words, own_figures in zip(words, figures, strict=True):
-                    yield [*start, *own_words, *own_figures]
+                for metric, rows in figures.items():
+                    if self._layout.metric_heading:
+                        yield [*start, METRIC_WORDS[metric], *rows[number]]
+                    else:
+                        yield [*start, *rows[number]]
 
     def _places(self, months: MonthRange) -> slice:
         first = self._customer.months.index(months.first)
@@ -161,19 +192,30 @@ class Sheet:
 
     def _figures(self, counts: Numbers, metric: str, months: MonthRange) -> list[Row]:
         """For each line: its total, the totals of HTML and PDF where the layout has those, and its months."""
-        metrics = self._customer.metrics
-        own = counts[:, :, metrics.index(metric)]
+        own = counts[:, :, self._customer.metrics.index(metric)]
         totals: list[Sequence[Cell]] = [own.sum(axis=1).tolist()]
-        for each in FORMAT_TOTALS if self._layout.has_format_totals else ():
-            is_known = each in metrics and not self._is_unknown[self._places(months), metrics.index(each)].any()
-            totals.append(counts[:, :, metrics.index(each)].sum(axis=1).tolist() if is_known else [""] * len(own))
+        if self._layout.has_format_totals:
+            totals += [self._format_totals(counts, each, months) for each in FORMAT_TOTALS]
         return [[*sums, *row] for *sums, row in zip(*totals, own.tolist(), strict=True)]
+
+    def _format_totals(self, counts: Numbers, metric: str, months: MonthRange) -> Sequence[Cell]:
+        """They are blank unless all their counts are known."""
+        blanks = [""] * len(counts)
+        if metric not in self._customer.metrics:
+            return blanks
+        place = self._customer.metrics.index(metric)
+        if self._is_unknown[self._places(months), place].any():
+            return blanks
+        totals: list[int] = counts[:, :, place].sum(axis=1).tolist()
+        return totals
 
     def _item_cells(self, text: ItemText) -> Row:
         item = as_item(text)
         row: Row = []
         for heading, field in self._layout.columns:
-            value = attrgetter(field)(item) or (item.online_issn if heading == "ISSN" else "")
+            value = getattr(item, field)
+            if heading == "ISSN" and not value:
+                value = item.online_issn
             if field in _NUMBERS and self._form != "xlsx":
                 value = _hyphenated(value)
             row.append(value)
@@ -183,19 +225,21 @@ class Sheet:
         heading_of, headings = _year_headings(list(self._totals), months.last.year)
         places, metric = self._places(months), self._customer.metrics.index(self._metrics[0])
 
-        def row(start: Row, counts: Iterator[tuple[str, int]]) -> Row:
+        def by_column(counts: Iterable[tuple[str, int]]) -> Row:
             sums = dict.fromkeys(headings, 0)
             for year, count in counts:
                 sums[heading_of[year]] += count
-            return [*start, *sums.values()]
+            return list(sums.values())
 
-        yield [*(heading for heading, _ in self._layout.columns), *headings]
-        totals = ((year, int(own[places, metric].sum())) for year, own in self._totals.items())
-        yield row([self._layout.totals, *[""] * (len(self._layout.columns) - 1)], totals)
+        item_headings = [heading for heading, _ in self._layout.columns]
+        yield [*item_headings, *headings]
+        totals = [(year, int(own[places, metric].sum())) for year, own in self._totals.items()]
+        yield self._start_of_totals() + by_column(totals)
         for page in self._customer.pages:
             sums = self._counts(page)[:, places, metric].clip(0).sum(axis=1).tolist()
-            for item, lines in groupby(zip(page.items, page.years, sums, strict=True), itemgetter(0)):
-                yield row(self._item_cells(item), (line[1:] for line in lines))
+            lines = zip(page.items, page.years, sums, strict=True)
+            for item, own_lines in groupby(lines, itemgetter(0)):
+                yield self._item_cells(item) + by_column((year, count) for _, year, count in own_lines)
 
     def _coral_lines(self, months: MonthRange) -> Iterator[str]:
         """CORAL splits each line at its tabs, and knows no quoting."""
@@ -207,9 +251,12 @@ class Sheet:
                 name = f" {name}"
             # CORAL skips a row that lacks either of these.
             platform = platform or publisher or str(cells.inert(self._vendor)) or "Unknown"
-            publisher = platform if publisher.lower() in ("", "undefined") else publisher
-            fixed, counts = [name, publisher, platform, *rest[: -len(months)]], rest[-len(months) :]
-            yield "\t".join([*fixed, *[""] * (len(headings) - len(fixed)), *counts]) + "\n"
+            if publisher.lower() in ("", "undefined"):
+                publisher = platform
+            fixed = [name, publisher, platform, *rest[: -len(months)]]
+            unused = [""] * (len(headings) - len(fixed))
+            counts = rest[-len(months) :]
+            yield "\t".join([*fixed, *unused, *counts]) + "\n"
 
 
 def _heading(month: Month) -> str:
@@ -229,19 +276,23 @@ def _year_headings(years: Sequence[str], this_year: int) -> tuple[dict[str, str]
 
     This decade's years and the last one's have a column each, unless the report has them only in a range.
     """
-    special = {_IN_PRESS_YEAR: IN_PRESS, UNKNOWN_YEAR: "YOP unknown", "": "YOP unknown"}
-    numbers = {year: [int(each) for each in re.findall(r"\d{4}", year)] for year in years if year not in special}
-    range_ends = [found[-1] for year, found in numbers.items() if found and not year.isdecimal()]
-    first_own = max([this_year // 10 * 10 - 10, *(end + 1 for end in range_ends)])
+    heading_of = {_IN_PRESS_YEAR: IN_PRESS, UNKNOWN_YEAR: _UNKNOWN_YOP, "": _UNKNOWN_YOP}
+    last_years = {}  # of each year or range
+    for year in set(years) - heading_of.keys():
+        if numbers := re.findall(r"\d{4}", year):
+            last_years[year] = int(numbers[-1])
+        else:
+            heading_of[year] = _UNKNOWN_YOP
+    after_ranges = [last + 1 for year, last in last_years.items() if not year.isdecimal()]
+    start_of_last_decade = this_year // 10 * 10 - 10
+    first_own = max([start_of_last_decade, *after_ranges])
     earlier = f"YOP Pre-{first_own}"
-    heading_of = dict(special)
     own = set(range(first_own, this_year + 1))
-    for year, found in numbers.items():
-        if not found:
-            heading_of[year] = "YOP unknown"
-        elif found[-1] < first_own:
+    for year, last in last_years.items():
+        if last < first_own:
             heading_of[year] = earlier
         else:
-            heading_of[year] = f"YOP {found[-1]}"
-            own.add(found[-1])
-    return heading_of, [IN_PRESS, *(f"YOP {year}" for year in sorted(own, reverse=True)), earlier, "YOP unknown"]
+            heading_of[year] = f"YOP {last}"
+            own.add(last)
+    own_headings = [f"YOP {year}" for year in sorted(own, reverse=True)]
+    return heading_of, [IN_PRESS, *own_headings, earlier, _UNKNOWN_YOP]

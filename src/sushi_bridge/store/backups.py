@@ -45,8 +45,10 @@ def _batches(connection: Connection, table: Table) -> Iterator[RowBatch]:
     """Small rows are read many at a time and large ones alone, so that a batch never takes much memory."""
     lengths = [func.length(column) for column in table.c if isinstance(column.type, LargeBinary)]
     size = sum((func.coalesce(length, 0) for length in lengths), start=literal(0))
-    for which, at_once in ((size <= _SMALL_ROW_BYTES, _SMALL_ROWS_AT_ONCE), (size > _SMALL_ROW_BYTES, 1)):
-        with connection.execute(select(table).where(which).execution_options(yield_per=at_once)) as result:
+    small = select(table).where(size <= _SMALL_ROW_BYTES).execution_options(yield_per=_SMALL_ROWS_AT_ONCE)
+    large = select(table).where(size > _SMALL_ROW_BYTES).execution_options(yield_per=1)
+    for query in (small, large):
+        with connection.execute(query) as result:
             for rows in result.partitions():
                 yield RowBatch(str(table.name), _names(table), [tuple(row) for row in rows])
 
