@@ -1,7 +1,6 @@
 """The console's pages: over a record of copies of one real exchange and harvest, and over a five-year archive."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -10,7 +9,6 @@ from pathlib import Path
 import httpx
 from msgspec.structs import replace
 
-import large_archive
 from harness import CLIENT, Bench, Service, heading, post, provider, row, seconds_text, serve, soap_request
 from sushi_bridge.harvest.schedule import due_month
 from sushi_bridge.store import exchanges, harvests
@@ -82,10 +80,8 @@ def measure_archive(bench: Bench, accounts: int) -> dict[str, float]:
         "One month": f"month?provider=acme&account=member-1&report=JR1&month={last}",
         "Harvests": "harvests",
     }
-    with provider(bench.reply("JR1", 20)) as api:
-        config = large_archive.build(Path(tempfile.mkdtemp(dir=bench.folder)), accounts, api.url, bench.seed)
-        with serve(config) as gateway, logged_in(gateway) as browser:
-            return time_pages(browser, pages)
+    with serve(bench.large_archive(accounts)) as gateway, logged_in(gateway) as browser:
+        return time_pages(browser, pages)
 
 
 def run(bench: Bench) -> None:

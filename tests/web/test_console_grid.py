@@ -50,8 +50,12 @@ def configure(gateway, accounts, **settings):
 
 
 @pytest.fixture
-def gateway(start_configured, provider, monkeypatch):
-    """Its configuration can be changed while it runs."""
+def gateway(start_configured, provider, monkeypatch, request):
+    """Its configuration can be changed while it runs. A test that asks for `database_url` gets it on each database."""
+    server = config.Server()
+    if "database_url" in request.fixturenames:
+        monkeypatch.setenv("SUSHI_BRIDGE_KEY", "k" * 32)
+        server = config.Server(database_url=request.getfixturevalue("database_url"))
     settings, real = [], core.Gateway
 
     def with_changing_configuration(first, clock):
@@ -59,7 +63,9 @@ def gateway(start_configured, provider, monkeypatch):
         return real(lambda: settings[0], clock)
 
     monkeypatch.setattr(core, "Gateway", with_changing_configuration)
-    started = start_configured(config.Config({"p": config.Provider(provider.url, min_interval_seconds=0)}), Stepping())
+    started = start_configured(
+        config.Config({"p": config.Provider(provider.url, min_interval_seconds=0)}, server), Stepping()
+    )
     started.settings = settings
     return started
 
@@ -144,7 +150,7 @@ def test_accounts_whose_id_is_a_secret_keep_their_own_rows(gateway, provider, cl
     assert "sesame" not in page + "".join(months)
 
 
-def test_a_consortium_has_a_row_until_its_members_have(gateway, provider, client):
+def test_a_consortium_has_a_row_until_its_members_have(gateway, provider, client, database_url):
     configure(gateway, {"all": Account(requestor_id="sesame")}, reports=("CR1",))
     provider.reply(exception(2010), path="/r51/members")
     gateway.ask("CR1", customer="all")
@@ -157,6 +163,8 @@ def test_a_consortium_has_a_row_until_its_members_have(gateway, provider, client
     assert list(quarters(client).items()) == [("m-2 in all CR1", [USAGE] * 3), ("m-10 in all CR1", [ERROR] * 3)]
     month = client.get(html.fromstring(client.get("grid").text).xpath('//a[@title="usage"]/@href')[0])
     assert "3 ft_total" in month.text
+    assert "m-10" in client.get("harvests").text and "m-10" in client.get("harvests?cause=failed+2010+p").text
+    assert "Forget this harvest?" in client.get("forget?all=failed+2010+p&seen=1e10").text
 
 
 def test_the_grid_is_searched_paged_and_narrowed_to_gaps(gateway, provider, client):
