@@ -20,7 +20,8 @@ ROUNDS = 5
 @contextmanager
 def logged_in(gateway: Service) -> Iterator[httpx.Client]:
     with httpx.Client(follow_redirects=True, timeout=120) as browser:
-        browser.base_url = browser.get(gateway.process.stdout.readline().strip()).url
+        link = next(line for line in gateway.process.stdout if "/console/" in line)
+        browser.base_url = browser.get(link.strip()).url
         yield browser
 
 
@@ -60,6 +61,7 @@ def measure_record(bench: Bench, size: int) -> dict[str, float]:
             browser.get("exchanges")  # This page waits until the exchange is recorded.
             pages = {
                 "Overview": "",
+                "Grid": "grid",
                 "Harvests that are done": "harvests?state=done",
                 "Exchanges": "exchanges",
                 "Exchanges, a search that finds nothing": "exchanges?words=nowhere",
