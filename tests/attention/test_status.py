@@ -1,12 +1,14 @@
 """What gets on the list, what it says, and when it goes."""
 
 import json
+import random
 
 import pytest
 from sqlalchemy import update
 
 from replies import exception, item51, report51, report_list, row
 from support import eventually
+from sushi_bridge.harvest import failures
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import harvests, tables
 from watching import ACCOUNT, GOOD, RESTATED, Watched
@@ -76,6 +78,21 @@ def test_accounts_share_an_entry_in_natural_order_and_a_new_one_is_not_acknowled
     watched.acknowledge(), watched.ask(customer="member-3")
     (after,) = watched.entries()
     assert [item.account for item in after.items] == ["member-3"] and after.id != before.id
+
+
+def test_failures_of_unconfigured_customers_are_bounded_in_length_number_and_age(watched, provider, monkeypatch):
+    monkeypatch.setattr(failures, "MOST_UNCONFIGURED", 2)
+    provider.replace(exception(2010))
+    longest = "".join(map(chr, random.Random(1).sample(range(0x20000, 0x2A000), 1000)))
+    assert {watched.ask(customer=each).error for each in ("demo", "a", "b", longest)} == {2010}
+
+    def listed():
+        return [item.account for item in watched.entries()[0].items]
+
+    watched.clock.advance(HOUR)
+    eventually(lambda: listed() == ["b", "demo", longest[:200]])
+    watched.clock.advance(46 * DAY)
+    eventually(lambda: listed() == ["demo"])
 
 
 def test_a_request_with_corrected_credentials_ends_its_refusal(watched, provider):

@@ -20,6 +20,8 @@ from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import failures
 
 MEMBER_LIST = "members"  # It stands in place of a source.
+MOST_UNCONFIGURED = 10_000
+_ID_CHARACTERS = 200  # PostgreSQL cannot index a key of any length.
 _NO_SUCH_REPORT = 3000
 _FOR_ONE_SOURCE = 2010  # A provider may allow a customer one report and refuse it the next.
 
@@ -133,7 +135,9 @@ def read_all(connection: Connection) -> list[Failure]:
 def sweep(connection: Connection, now: float) -> None:
     """A request's own credentials may have been a slip that is never sent again, so their failures go sooner."""
     is_old = _column.last_at < now - limits.HARVEST_DAYS * DAY
-    is_old |= ~_column.is_configured & (_column.last_at < now - limits.FAILED_HARVEST_DAYS * DAY)
+    newest_first = select(_column.last_at).where(~_column.is_configured).order_by(_column.last_at.desc())
+    first_too_many = connection.scalar(newest_first.offset(MOST_UNCONFIGURED).limit(1)) or 0
+    is_old |= ~_column.is_configured & (_column.last_at <= max(first_too_many, now - limits.FAILED_HARVEST_DAYS * DAY))
     connection.execute(delete(failures).where(is_old))
 
 
@@ -144,7 +148,7 @@ def _concerns(failure: Failure, job: Job) -> bool:
 def _subject(job: Job, keys: Keys) -> _Subject:
     account = account_of(job.config, keys, job.provider, job.requester)
     member = job.account(keys).label if job.requester.member else ""
-    return _Subject(job.provider, account.label, member)
+    return _Subject(job.provider, account.label[:_ID_CHARACTERS], member[:_ID_CHARACTERS])
 
 
 def _source(job: Job) -> str:
