@@ -62,8 +62,9 @@ def test_the_own_key_of_release_5_is_tried_too(watched, provider):
     assert outcome == "failed" and "Release 5 fails" in words and "`[providers.p.accounts.LIB.release_5]`" in words
 
 
-def test_an_empty_report_proves_nothing(watched, provider):
-    provider.reply(report51())
+@pytest.mark.parametrize("reply", [report51(), exception(1011)])
+def test_an_empty_or_queued_report_proves_nothing(watched, provider, reply):
+    provider.reply(reply)
     assert try_it(watched)[0] == "unsure"
 
 

@@ -23,7 +23,7 @@ from sushi_bridge.harvest.jobs import Job, Requester
 from sushi_bridge.harvest.releases import Fetcher
 from sushi_bridge.harvest.session import Providers, ProviderSession
 from sushi_bridge.model.exchange import ProviderCall
-from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice, Refusal
+from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.vocabulary import Release
@@ -193,6 +193,8 @@ def _ask_for_list(session: ProviderSession, release: Release, url: str) -> None:
 def _failed(refusal: Refusal, session: ProviderSession) -> ProbeResult:
     job, calls = session.job, session.calls
     notice = refusal.notice.without(job.secrets)
+    if notice.number in BUSY:
+        return ProbeResult("unsure", f"The provider is busy, so test again in some minutes. {notice}")
     if calls and not any(call.status for call in calls):
         words = f"The provider does not answer. {failures.without_errno(notice.data).rstrip('.')}."
         return ProbeResult("failed", words, notice.number)
@@ -203,6 +205,8 @@ def _failed(refusal: Refusal, session: ProviderSession) -> ProbeResult:
 
 
 def _half_failed(failure: ProbeResult, failing: Release, working: Release) -> ProbeResult:
+    if failure.outcome == "unsure":
+        return failure
     words = f"Release {working} accepts the account, but Release {failing} fails, so its months are missing."
     if failing == "5.1":
         words += ' If the provider has no Release 5.1, set `release = "5"`.'
