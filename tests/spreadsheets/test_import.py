@@ -1,21 +1,14 @@
-"""Files into the archive, out to the ERM by SOAP, and out again as files."""
+"""Files into the archive, and out to the ERM by SOAP."""
 
 import json
-import logging
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
 from replies import COUNTS, exception, item51, report51, row
-from sheets import FIRST_ROW, HEADINGS, line, rows_in, separated, sheet, view, workbook
-from support import Response, as_bytes
-from sushi_bridge.cli import main
-from sushi_bridge.gateway import Gateway
+from sheets import FIRST_ROW, line, rows_in, separated, sheet, view, workbook
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import tables
 
-ACCOUNTS = '[providers.p.accounts.demo]\n[providers.p.accounts."a/b"]\ncustomer_id = "C-2"\n'
 BOOK = line("Tome", (1, 1, 1), ("Book", "Controlled"), isbn="978-0-300-94426-6")
 JOURNALS = view("TR_J3", line(kind=["Controlled"]), line(counts=(1, 0, 0), kind=["Open"]), shown=["Access_Type"])
 BOOKS = view("TR_B3", BOOK, shown=["Data_Type", "Access_Type"])
@@ -24,45 +17,9 @@ NINES = sheet(line(counts=(9, 9, 9)), Created="2025-06-01")
 
 
 @pytest.fixture
-def start(start_toml, tmp_path, capsys, caplog, monkeypatch):
-    """A gateway, with the commands on its store and its clock."""
-    caplog.set_level(logging.WARNING, "sushi_bridge")  # `harvest` changes the level, and pytest then restores it.
-
-    def started(provider_table=""):
-        gateway = start_toml(
-            f'[server]\nstate_dir = "{tmp_path / "state"}"\n[providers.p]\n{provider_table}\n{ACCOUNTS}'
-        )
-        for module in ("importing", "export"):
-            monkeypatch.setattr(f"sushi_bridge.cli.{module}.time", SimpleNamespace(time=gateway.core.clock))
-        monkeypatch.setattr("sushi_bridge.cli.harvest.Gateway", partial(Gateway, clock=gateway.core.clock))
-
-        def run(*arguments):
-            status = main([*map(str, arguments), "--config", str(tmp_path / "gateway.toml")])
-            printed = capsys.readouterr()
-            return status, printed.out + printed.err
-
-        def load(*contents, more=(), account="demo"):
-            paths = [tmp_path / f"file{number}" for number in range(len(contents))]
-            for path, content in zip(paths, contents, strict=True):
-                path.write_bytes(separated(content) if isinstance(content, list) else as_bytes(content))
-            return run("import", *paths, "--provider", "p", "--account", account, *more)
-
-        gateway.run, gateway.load, gateway.folder = run, load, tmp_path
-        gateway.export = lambda *more: run("export", "--begin", "2025-01", "--end", "2025-03", *more)
-        return gateway
-
-    return started
-
-
-@pytest.fixture
 def gateway(start):
     """Its provider has no API."""
     return start()
-
-
-@pytest.fixture
-def with_api(start, provider):
-    return start(f'url = "{provider.url}"\nrelease = "5.1"\nmin_interval_seconds = 0')
 
 
 @pytest.mark.parametrize(
@@ -134,6 +91,13 @@ def test_importing_twice_changes_nothing(gateway, more):
     gateway.core.clock.advance(DAY)
     assert "Imported before" in gateway.load(workbook(sheet()), more=more)[1]
     assert contents(gateway) == before and gateway.ask().by_month == COUNTS
+
+
+def test_replacing_twice_with_files_that_overlap_changes_nothing(gateway):
+    gateway.load(NINES, JOURNALS, CONTROLLED, more=["--replace"])
+    before = contents(gateway)
+    assert gateway.load(JOURNALS, NINES, CONTROLLED, more=["--replace"])[1].count("Imported before") == 3
+    assert contents(gateway) == before and gateway.ask().total_by(0) == {"Acta": 27}
 
 
 def test_a_bad_file_changes_nothing_even_beside_a_good_one(gateway):
@@ -340,33 +304,6 @@ def test_a_customer_id_that_is_also_the_requestor_id_is_not_another_customers(st
     assert gateway.load(report51(item51(), Customer_ID="C-2"), account="a/b")[0] == 0
 
 
-def test_a_damaged_import_that_export_finds_can_be_imported_again(gateway, tmp_path):
-    gateway.load(sheet())
-    with gateway.core.database.writing() as connection:
-        connection.execute(tables.blocks.update().values(data=b"x" * 40))
-    status, said = gateway.export("--account", "demo", "-o", tmp_path / "a.tsv")
-    assert status == 2 and "cannot be decrypted" in said
-    assert "Taken" in gateway.load(sheet())[1] and gateway.ask().by_month == COUNTS
-
-
-def test_export_writes_each_report_once_and_needs_one(start, tmp_path):
-    gateway = start('url = "https://p.example"\nreports = []')
-    gateway.load(sheet())
-    status, said = gateway.export("-o", tmp_path / "out")
-    assert status == 2 and "name one with --report" in said
-    gateway.export("--report", "JR1", "--report", "jr1", "-o", tmp_path / "out")
-    assert len(list((tmp_path / "out").iterdir())) == 1
-
-
-def test_export_does_not_let_an_earlier_file_pass_for_a_report_without_usage(gateway, tmp_path):
-    gateway.load(sheet())
-    command = ["--account", "demo", "--report", "JR2", "-o", tmp_path / "a.tsv"]
-    assert gateway.export(*command)[0] == 0
-    (tmp_path / "a.tsv").write_text("last month's")
-    status, said = gateway.export(*command)
-    assert status == 1 and "a.tsv is left as it was" in said
-
-
 def test_commands_that_call_providers_pass_over_one_without_an_api(gateway):
     assert gateway.run("harvest") == (
         2,
@@ -374,50 +311,6 @@ def test_commands_that_call_providers_pass_over_one_without_an_api(gateway):
     )
     status, said = gateway.run("config", "check", "--connect")
     assert status == 0 and "only by `import`" in said
-
-
-def test_export_writes_one_report_without_a_call(with_api, provider, tmp_path):
-    provider.reply(report51(item51()))
-    with_api.ask()
-    with_api.core.clock.advance(30 * DAY)
-    assert with_api.export("--account", "demo", "--report", "JR1", "-o", tmp_path / "a.xlsx") == (0, "")
-    assert rows_in((tmp_path / "a.xlsx").read_bytes())[9][10:] == ["3", "5", "7"]
-    status, said = with_api.export("--account", "demo", "--end", "2025-05", "-o", tmp_path / "a.xml")
-    assert status == 1 and "2025-04 to 2025-05 (not in the archive)" in said
-    assert (Response((tmp_path / "a.xml").read_bytes()).by_month, len(provider.asked)) == (COUNTS, 1)
-
-
-def test_export_fills_a_folder_and_says_what_is_missing(gateway, tmp_path):
-    may = sheet(line(counts=[4]), headings=[*HEADINGS[:9], "May-2025"], Reporting_Period="", Created="2025-06-10")
-    gateway.load(sheet(), may, account="a/b")
-    status, said = gateway.export("--report", "JR1", "--report", "DB1", "--end", "2025-05", "-o", tmp_path / "out")
-    assert sorted(each.name for each in (tmp_path / "out").iterdir()) == [
-        "p_a%2Fb_JR1_2025-01_2025-03.xlsx",
-        "p_a%2Fb_JR1_2025-05_2025-05.xlsx",
-    ]
-    assert status == 1 and "p a/b JR1: incomplete. Not ready: 2025-04" in said and "p demo JR1: missing" in said
-    assert said.endswith("     3  missing\n     1  incomplete\n")
-    status, said = gateway.export(
-        "--account", "a/b", "--report", "JR1", "--report", "JR2", "--format", "tsv", "-o", tmp_path / "out"
-    )
-    assert status == 0 and "JR2: no usage" in said and (tmp_path / "out/p_a%2Fb_JR1_2025-01_2025-03.tsv").exists()
-
-
-@pytest.mark.parametrize(
-    ("more", "cause"),
-    [
-        (["-o", "a.xlsx"], "there are 2 reports"),
-        (["--account", "demo", "-o", "a.pdf"], "cannot write PDF"),
-        (["--account", "demo", "-o", "a.txt"], "no program would open xlsx"),
-        (["--report", "TR1", "-o", "out"], "but not TR1"),
-        (["--account", "who", "-o", "out"], "--account who"),
-        (["--end", "2024-01", "-o", "out"], "is before"),
-    ],
-)
-def test_export_refuses_before_it_writes(gateway, tmp_path, monkeypatch, more, cause):
-    monkeypatch.chdir(tmp_path)
-    status, said = gateway.export(*more)
-    assert status == 2 and cause in said and not (tmp_path / more[-1]).exists()
 
 
 def test_import_on_either_database_survives_a_kill(site):
