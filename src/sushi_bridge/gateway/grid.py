@@ -26,6 +26,7 @@ from sushi_bridge.harvest import states
 from sushi_bridge.harvest.failures import MEMBER_LIST, Failure, settings_mark
 from sushi_bridge.harvest.jobs import Job, Requester
 from sushi_bridge.harvest.schedule import due_month
+from sushi_bridge.model.delivery import Delivery, months_with_usage
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, INCOMPLETE, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
@@ -144,7 +145,7 @@ class Row:
             return dict(holding.chosen)
         # An empty reply is kept under the secrets that the ERM added to the account's, which only the ERM knows.
         of_anyone = grid.archive.look_up(grid.connection, self.ref._replace(marks=None), recipe, grid.months)
-        empty = {month: held for month, held in of_anyone.chosen.items() if not held.copy.month_state.has_usage}
+        empty = {month: held for month, held in of_anyone.chosen.items() if _is_empty(held.plan.delivery)}
         return empty | dict(holding.chosen)
 
     def _cell(self, month: Month) -> Cell:
@@ -194,6 +195,10 @@ def _result_of(answer: Answer) -> Result:
     if any(notice.own_message == STORED_REPORT for notice in answer.notices):
         return Result.STORED
     return Result.USAGE
+
+
+def _is_empty(delivery: Delivery) -> bool:
+    return not months_with_usage(delivery.summaries, delivery.months)
 
 
 def _has_all_credentials(config: Config, account: ListedAccount) -> bool:
