@@ -214,6 +214,8 @@ def test_a_cell_opens_its_month_with_earlier_copies_and_downloads(tab, gateway, 
     with tab.expect_download() as download:
         tab.keyboard.press("Enter")
     assert re.search(r"\nActa\t.*\t1200\r?\n", download.value.path().read_text(encoding="utf-8"))
+    use(tab, "See which counts differ")
+    assert "comparison?" in tab.url and "1,197" in shown(tab)
 
 
 def test_an_imported_month_names_its_file(tab, gateway, tmp_path):
@@ -227,6 +229,16 @@ def test_an_imported_month_names_its_file(tab, gateway, tmp_path):
     use(tab, "Grid")
     use(tab, "2025-02: usage")
     assert "The imported file saved.json" in shown(tab) and "5 ft_total" in shown(tab)
+
+
+def test_markup_from_the_erm_or_the_provider_stays_text(tab, gateway, provider):
+    markup = '<b id="x">&=`#'
+    configure(gateway, {markup: Account(api_key="sesame-key")})
+    provider.reply(exception(2020, markup))
+    gateway.ask(customer=markup)
+    for name in ("Grid", "2025-01: error", "Exchanges for this month", "2025-06-15", "Harvests", "Forget", "Forget it"):
+        use(tab, name)
+        assert markup in shown(tab) and not tab.locator("b").count()
 
 
 @pytest.mark.parametrize("width", [390, 1400])

@@ -151,6 +151,7 @@ def show_month() -> str:
         is_fresh=bool(cell.held and cell.held.is_fresh(row.grid.now)),
         counted=counted,
         others=others,
+        can_compare=any(each.copy.replaced_at or each.copy.status == Status.HELD_BACK for each in others),
         forms=FORMS,
         naming=_naming(row.account),
         sent_id=_sent_id(row.account),
