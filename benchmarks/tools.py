@@ -9,6 +9,8 @@ from urllib.request import urlopen
 from harness import COMMAND, Bench, heading, post, provider, require, row, seconds_text, service, soap_request
 from inputs import YEAR
 
+CONVERT = "`convert`, Release 5.1"
+
 
 def command(*arguments: object, exits: int = 0) -> tuple[float, float]:
     """Seconds and peak megabytes."""
@@ -22,11 +24,12 @@ def command(*arguments: object, exits: int = 0) -> tuple[float, float]:
 
 def measure(bench: Bench, titles: int) -> Iterator[tuple[str, tuple[float, float]]]:
     new, old, soap = bench.reply("JR1", titles), bench.reply("Release 5 JR1", titles), bench.folder / "soap.xml"
-    yield "`convert`, Release 5.1", command("convert", new, "--report", "JR1", "-o", soap)
+    yield CONVERT, command("convert", new, "--report", "JR1", "-o", soap)
     yield "`convert`, Release 5", command("convert", old, "--report", "JR1")
     yield "`compare`, all counts equal", command("compare", soap, new)
     other = bench.reply("JR1", titles, bench.seed + 1)
     yield "`compare` to HTML, most counts different", command("compare", soap, other, "--format", "html", exits=1)
+    yield "`compare`, two JSON reports", command("compare", new, other, exits=1)
     yield "`validate`, XML", command("validate", soap)
     yield "`validate`, JSON", command("validate", new)
     with provider(new) as api, bench.gateway(api.url) as gateway:
@@ -34,6 +37,7 @@ def measure(bench: Bench, titles: int) -> Iterator[tuple[str, tuple[float, float
         fetch = ["fetch", url, "--report", "JR1", "--begin", YEAR.first, "--end", YEAR.last, "--customer-id", "demo"]
         yield "`fetch` to XML", command(*fetch, "--format", "xml")
         yield "`fetch` to TSV", command(*fetch, "--format", "tsv")
+        yield "`fetch` to a table for the terminal", command(*fetch)
     with service(*COMMAND, "mock", "--port", 0, "--titles", titles) as mock:
         post(f"{mock.url}sushi", soap_request("none"))  # the first request compiles the schemas
         start = time.perf_counter()
@@ -51,9 +55,11 @@ def measure(bench: Bench, titles: int) -> Iterator[tuple[str, tuple[float, float
 
 def run(bench: Bench) -> None:
     sizes = list(map(bench.scaled, (200, 10_000, 100_000)))
-    heading("Commands and the mock", "Work", *(f"{titles:,} titles" for titles in sizes), "Last against middle")
+    columns = [f"{titles:,} titles" for titles in sizes]
+    heading("Commands and the mock", "Work", *columns, "Last against middle", "Last against `convert`")
     results = [dict(measure(bench, titles)) for titles in sizes]
-    for name in results[0]:
-        cells = (f"{seconds_text(seconds)}, {peak:.0f} MB" for seconds, peak in (each[name] for each in results))
-        row(name, *cells, f"{results[2][name][0] / results[1][name][0]:.1f}")
-    row("`--help`", seconds_text(min(command("--help")[0] for _ in range(3))), "", "", "")
+    _, middle, last = results
+    for name, (seconds, _) in last.items():
+        cells = [f"{seconds_text(each[name][0])}, {each[name][1]:.0f} MB" for each in results]
+        row(name, *cells, f"{seconds / middle[name][0]:.1f}", f"{seconds / last[CONVERT][0]:.1f}")
+    row("`--help`", seconds_text(min(command("--help")[0] for _ in range(3))), "", "", "", "")

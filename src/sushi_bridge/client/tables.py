@@ -11,6 +11,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
+from sushi_bridge.client.reports import distinct_slots
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.spreadsheets.cells import write_separated
 from sushi_bridge.sushi.received import ReceivedItem, Slot
@@ -35,17 +36,17 @@ class _Columns:
     """The columns after the item's own. They depend on all the items."""
 
     def __init__(self, items: Sequence[ReceivedItem], asked: MonthRange) -> None:
-        layouts = {id(item.slots): item.slots for item in items}
-        slots = set[Slot]().union(*layouts.values())
+        slots = distinct_slots(items)
         periods = {MonthRange(month, month) for month in asked} | {slot.period for slot in slots}
         self._periods = sorted(periods, key=lambda period: (len(period) > 1, period.first, period.last))
         self._has_customers = len({item.owner.id for item in items if item.slots}) > 1
         self._has_years = any(slot.year for slot in slots)
-        self._plans = {key: list(self._plans_of(slots)) for key, slots in layouts.items()}
+        self._plans = lru_cache(maxsize=1024)(self._plans_of)
         self.labels = ["Customer"] * self._has_customers + ["Year"] * self._has_years + ["Metric"]
         self.numbers = ["Total", *map(str, self._periods)]
 
-    def _plans_of(self, slots: Sequence[Slot]) -> Iterator[_RowPlan]:
+    def _plans_of(self, slots: Sequence[Slot]) -> list[_RowPlan]:
+        plans = []
         rows = defaultdict[tuple[str, str], dict[MonthRange, int]](dict)
         for place, slot in enumerate(slots):
             rows[slot.year, slot.metric][slot.period] = place
@@ -54,7 +55,8 @@ class _Columns:
             counts = _picking([places[period] for period in self._periods if period in places])
             outermost = [places[period] for period in _outermost(tuple(places))]
             summed = _picking(outermost) if outermost else None
-            yield _RowPlan([year] * self._has_years + [metric], template, counts, summed)
+            plans.append(_RowPlan([year] * self._has_years + [metric], template, counts, summed))
+        return plans
 
     def rows(
         self, items: Sequence[ReceivedItem], own_cells: Callable[[ReceivedItem], list[str]]
@@ -66,7 +68,7 @@ class _Columns:
                 cells = own_cells(item)
                 if self._has_customers:
                     cells.append(item.owner.id)
-                for labels, template, counts, summed in self._plans[id(item.slots)]:
+                for labels, template, counts, summed in self._plans(item.slots):
                     total = sum(summed(item.counts)) if summed else ""
                     texts.append(cells + labels)
                     numbers.append(f"{total}{template % counts(item.counts)}")
@@ -135,7 +137,9 @@ def table(items: Sequence[ReceivedItem], asked: MonthRange) -> Iterator[list[str
         cells = batch.split("\t")
         return [cells[first :: len(headings)] for first in range(len(headings))]
 
-    widths = [max(each) for each in zip(*(map(_widest, by_column(batch)) for batch in batches), strict=True)]
+    widths = [0] * len(headings)
+    for batch in batches:
+        widths = list(map(max, widths, map(_widest, by_column(batch))))
     for batch in batches:
         yield list(aligned(by_column(batch), numeric, widths))
 

@@ -37,7 +37,9 @@ class ComparedCount(NamedTuple):
     @property
     def difference(self) -> int | None:
         """The first less the second. None where either is unknown."""
-        if self.first is Missing.UNKNOWN or self.second is Missing.UNKNOWN:
+        if isinstance(self.first, int) and isinstance(self.second, int):
+            return self.first - self.second
+        if Missing.UNKNOWN in (self.first, self.second):
             return None
         return _number(self.first) - _number(self.second)
 

@@ -19,7 +19,8 @@ from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
 
 _UNKNOWN = -2
 _MISSING = {NOT_LISTED: Missing.ABSENT, _UNKNOWN: Missing.UNKNOWN}
-_PAIRS_AT_ONCE = 4000
+_PAIRS_AT_ONCE = 2000
+_PAIRS_SHOWN_AT_ONCE = 200
 _IN_PRESS = "9999"
 _YEAR_RANGE = re.compile(r"(\d{4})-(\d{4})|from (\d{4})|to (\d{4})")
 
@@ -52,6 +53,16 @@ class _Cells(NamedTuple):
     first: Numbers  # a count, NOT_LISTED or _UNKNOWN
     second: Numbers
     is_listed: Mask  # by either side
+
+    @property
+    def is_compared(self) -> Mask:
+        is_compared: Mask = self.is_listed & (self.first != _UNKNOWN) & (self.second != _UNKNOWN)
+        return is_compared
+
+    @property
+    def gaps(self) -> Numbers:
+        gaps: Numbers = np.abs(np.maximum(self.first, 0) - np.maximum(self.second, 0)) * self.is_compared
+        return gaps
 
 
 class Differences:
@@ -152,9 +163,8 @@ class Differences:
             np.add.at(sums, cells.places, numbers.sum(axis=1))
             return sums
 
-        is_compared = cells.is_listed & (cells.first != _UNKNOWN) & (cells.second != _UNKNOWN)
+        is_compared, gaps = cells.is_compared, cells.gaps
         is_used = (cells.first > 0) | (cells.second > 0)
-        gaps = np.abs(np.maximum(cells.first, 0) - np.maximum(cells.second, 0)) * is_compared
         self.compared += int(is_compared.sum())
         self.differing[pairs], self._gap[pairs] = by_pair(gaps > 0), by_pair(gaps)
         differing_measures = np.unique(cells.measures[gaps.any(axis=1)]).tolist()
@@ -196,12 +206,12 @@ class Differences:
         figures = (int(each[pair]) for each in (self.differing, self._gap, self._left_out))
         return ComparedItem(pair, sides, matched_by, ItemStatus(int(self.status[pair])), *figures)
 
-    def counts(self, pairs: Sequence[int]) -> Iterator[list[ComparedCount]]:
+    def counts(self, pairs: Sequence[int], *, only_differing: bool = False) -> Iterator[list[ComparedCount]]:
         """For each pair, the cells that either side lists."""
-        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            batch = np.array(pairs[start : start + _PAIRS_AT_ONCE], np.int64)
+        for start in range(0, len(pairs), _PAIRS_SHOWN_AT_ONCE):
+            batch = np.array(pairs[start : start + _PAIRS_SHOWN_AT_ONCE], np.int64)
             cells = self._cells(batch)
-            lines, columns = np.nonzero(cells.is_listed)
+            lines, columns = np.nonzero(cells.gaps if only_differing else cells.is_listed)
             firsts, seconds = (map(_value, each[lines, columns].tolist()) for each in (cells.first, cells.second))
             periods = map(self._periods.__getitem__, columns.tolist())
             measures = map(self._measures.__getitem__, cells.measures[lines].tolist())

@@ -1,6 +1,7 @@
 """A comparison for programs and spreadsheets. Both formats hold every difference, and are written as they are made."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -23,10 +24,20 @@ def as_tsv(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterat
     start = ["(all items)", "", "", "", ItemStatus.NOT_COMPARED.in_words(labels)]
     yield tsv_rows([*start, each.name, "", "", each.first, each.second, ""] for each in comparison.uncompared_months)
     yield tsv_rows([*start, "", each.name, "", each.first, each.second, ""] for each in comparison.uncompared_metrics)
+    measure_cells = lru_cache(maxsize=4096)(_tsv_cells)  # Quoting is slow, and a month and a metric recur.
     for each, counts in comparison.differing_counts(search(comparison) if pairs is None else pairs):
         item = each.item
         names = [item.name, item.publisher, item.platform, "; ".join(each.identifiers), each.status.in_words(labels)]
-        yield tsv_rows([*names, *count, count.difference or 0] for count in counts)
+        item_cells = _tsv_cells(*names)
+        rows = [
+            f"{item_cells}\t{measure_cells(*count[:3])}\t{count.first}\t{count.second}\t{count.difference}\n"
+            for count in counts
+        ]
+        yield "".join(rows)
+
+
+def _tsv_cells(*texts: str) -> str:
+    return tsv_rows([texts]).removesuffix("\n")
 
 
 def as_json(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterator[bytes]:

@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sushi_bridge.compare.sides import NOT_LISTED, Holes, Mask, Measure, Periods, SeriesTable, Side, narrowed, numbering
+from sushi_bridge.compare.sides import (
+    NOT_LISTED,
+    Holes,
+    Mask,
+    Measure,
+    Periods,
+    SeriesTable,
+    Side,
+    narrowed,
+    numbered,
+    numbering,
+)
 from sushi_bridge.compare.subject import SharedRows, Subject
 from sushi_bridge.compare.translating import Translation
 from sushi_bridge.model import blocks
@@ -169,7 +180,7 @@ class Ledger:
         counts, totals = np.zeros((2, 2 * kinds, len(months)), np.int64)
 
         for block in unread:
-            own_numbers = narrowed(np.array(list(map(self._numbers.__getitem__, self._as_compared(block.items)))))
+            own_numbers = narrowed(numbered(self._as_compared(block.items), self._numbers))
             source.blocks.append(blocks.encode(block))
             source.item_numbers.append(own_numbers)
             item_numbers = own_numbers[block.item_numbers]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sushi_bridge.compare.sides import Side
-from sushi_bridge.model.usage import Item, ItemText, as_item, names_in
+from sushi_bridge.model.blocks import Numbers
+from sushi_bridge.model.usage import Item, ItemText, as_item, name_in
 from sushi_bridge.translation.rows import comparable
 
 _KINDS = ("issn", "isbn", "doi", "proprietary")
@@ -69,8 +70,9 @@ class Pairs:
         self._texts = (first.items, second.items)
         self.of_items = [np.full(len(texts), -1) for texts in self._texts]  # for each side, each item's pair
         self.matched_by: list[str] = []  # For each pair. It is empty where the two items are equal or one is alone.
-        self._pair_equal(*self._texts)
-        self._pair_equal(*map(self._without_origin, (0, 1)))
+        self._pair_equal(lambda text: text, [np.arange(len(own)) for own in self._texts])
+        if all((own < 0).any() for own in self.of_items):
+            self._pair_equal(_without_origin, [self._unmistakable(0), self._unmistakable(1)])
 
         pools = [self._pools(0, first), self._pools(1, second)]
         for rule in (_RULES + _PLATFORM_RULES) if by_platform else _RULES:
@@ -85,26 +87,24 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.matched_by)
 
-    def _pair_equal(self, first_keys: Sequence[str], second_keys: Sequence[str]) -> None:
-        """Each item has a key of its own, or an empty one. This is quick, and leaves few items for the rules."""
-        numbers = {key: number for number, key in enumerate(second_keys) if key}
-        partners = np.array([numbers.get(key, -1) for key in first_keys], np.int64)
-        found = np.flatnonzero(partners >= 0)
-        self.of_items[0][found] = self.of_items[1][partners[found]] = np.arange(len(found)) + len(self)
+    def _pair_equal(self, key: Callable[[ItemText], str], candidates: Sequence[Numbers]) -> None:
+        """Pairs the candidates whose keys are equal and not empty. This is quick, and leaves little for the rules."""
+        first, second = (
+            _hashes(key(texts[number]) for number in own.tolist())
+            for texts, own in zip(self._texts, candidates, strict=True)
+        )
+        shared, in_first, in_second = np.intersect1d(first, second, return_indices=True)
+        is_key = shared != hash("")
+        found, partners = candidates[0][in_first[is_key]], candidates[1][in_second[is_key]]
+        order = np.argsort(found)  # Hashes differ from run to run, and the order of the pairs must not.
+        self.of_items[0][found[order]] = self.of_items[1][partners[order]] = np.arange(len(found)) + len(self)
         self.matched_by += [""] * len(found)
 
-    def _without_origin(self, side: int) -> list[str]:
-        """The name and the identifiers of each item that has both, no partner, and no namesake."""
-        if any((own >= 0).all() for own in self.of_items):
-            return []
-        texts = self._texts[side]
-        namesakes = Counter(names_in(texts))
-        keys = [""] * len(texts)
-        for number in np.flatnonzero(self.of_items[side] < 0).tolist():
-            name, _, _, identifiers = texts[number].split("\t", 3)
-            if namesakes[name] == 1 and identifiers.strip():
-                keys[number] = f"{name}\t{identifiers}"
-        return keys
+    def _unmistakable(self, side: int) -> Numbers:
+        """The numbers of the items that have no partner yet, and no namesake."""
+        names = _hashes(map(name_in, self._texts[side]))
+        _, places, namesakes = np.unique(names, return_inverse=True, return_counts=True)
+        return np.flatnonzero((self.of_items[side] < 0) & (namesakes[places] == 1))
 
     def _pools(self, number: int, side: Side) -> list[Pool]:
         """Items with usage for the report are tried before those whose rows are all left out."""
@@ -142,6 +142,17 @@ class Pairs:
                 yield from ((numbers, second_groups[key]) for key, numbers in first_groups.items())
                 return
         yield first, second
+
+
+def _hashes(texts: Iterable[str]) -> Numbers:
+    """These take a tenth of the texts' memory. They have 64 bits, so different texts do not share one by chance."""
+    return np.fromiter(map(hash, texts), np.int64)
+
+
+def _without_origin(text: ItemText) -> str:
+    """An item's name and identifiers. It is empty for an item without identifiers."""
+    name, _, _, identifiers = text.split("\t", 3)
+    return f"{name}\t{identifiers}" if identifiers.strip() else ""
 
 
 def _origin(item: Item) -> list[tuple[str, str]]:

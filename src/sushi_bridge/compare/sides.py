@@ -3,8 +3,9 @@
 Release 5 counts by month. A legacy report may count over several months, and then sets the periods for both sides.
 """
 
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
@@ -26,7 +27,7 @@ from sushi_bridge.translation.options import read_options
 NOT_LISTED = -1
 NO_USAGE = 3030
 
-_ITEMS_AT_ONCE = 5000
+_ITEMS_AT_ONCE = 2000
 
 Mask = NDArray[np.bool_]
 Holes = set[tuple[str, str]]
@@ -80,6 +81,11 @@ def _without_overlap(spans: Iterable[MonthRange]) -> list[MonthRange]:
 def numbering() -> defaultdict[Any, int]:
     """It gives each new key the next number."""
     return defaultdict(count().__next__)
+
+
+def numbered(items: Iterable[ItemText], numbers: Mapping[ItemText, int]) -> Numbers:
+    """The texts are interned, so that an item which both sides have takes its memory once."""
+    return np.array(list(map(numbers.__getitem__, map(sys.intern, items))), np.int64)
 
 
 @dataclass
@@ -157,7 +163,7 @@ def legacy_side(subject: Subject, periods: Periods, report: LegacyReport, receiv
     has_usage = np.zeros(len(received), np.int64)
     for start in range(0, len(received), _ITEMS_AT_ONCE):
         batch = received[start : start + _ITEMS_AT_ONCE]
-        item_numbers = np.array(list(map(numbers.__getitem__, item_texts(batch))))
+        item_numbers = numbered(item_texts(batch), numbers)
         parts.append(_series_of(batch, item_numbers, cells, len(periods.names), has_usage))
     return Side(
         items=list(numbers),
