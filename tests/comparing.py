@@ -49,12 +49,14 @@ def differences(comparison):
 
 
 def statuses(comparison):
-    return sorted((each.item.name, each.status.in_words(comparison.labels)) for each in comparison.items())
+    return sorted(
+        (each.item.name, each.status.in_words(comparison.labels)) for each in comparison.items(search(comparison))
+    )
 
 
 def first_item(comparison):
     """The one that differs most."""
-    return next(comparison.items())
+    return next(comparison.items(search(comparison)))
 
 
 def detail_of(comparison, words=""):

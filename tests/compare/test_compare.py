@@ -329,3 +329,8 @@ def test_a_count_may_have_a_plus_sign():
 def test_small_and_large_counts_are_kept_exactly(count):
     comparison = compared(bare(item(counts=COUNTS | {"2025-01": count})), ACTA)
     assert differences(comparison) == [("Acta", "2025-01", "ft_total", "", count, 3)]
+
+
+def test_counts_that_add_up_to_too_much_are_refused():
+    with pytest.raises(Incomparable, match="more than can be held exactly"):
+        compared(bare(*[item(counts={"2025-01": "9" * 16})] * 1000), ACTA)

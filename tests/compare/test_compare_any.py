@@ -98,7 +98,7 @@ def test_usage_that_has_moved_between_attributes_that_both_show_is_a_difference(
         ("Journal, Open, Regular", 0, 3),
     ]
     assert compared(first, second, report="JR1").agrees
-    header = next(as_tsv(compared(first, second))).split()
+    header = next(as_tsv(compared(first, second), [])).split()
     assert header[-4:] == ["Attributes", "First", "Second", "Difference"]
 
 

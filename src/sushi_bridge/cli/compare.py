@@ -16,7 +16,7 @@ from sushi_bridge.cli.options import check_url, is_url
 from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setting, compare, read_input, search
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.inputs import read_xml
-from sushi_bridge.compare.subject import find_subject, legacy_report
+from sushi_bridge.compare.subject import subject_of_legacy
 from sushi_bridge.compare.text import TonedLine, as_text
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
@@ -166,7 +166,7 @@ def _from_api(given: _CompareArguments, first: Input, choices: Choices) -> Input
     check_url(url, "JSON URL", allow_http=given.allow_http)
     if "customer_id" not in credentials:
         raise Unusable("a COUNTER API URL needs --customer-id")
-    subject = find_subject([first, first], [legacy_report(first, choices), None], choices)
+    subject = subject_of_legacy(first, choices)
     try:
         with progress.waiting("Asking the COUNTER API"):
             return ask(url, credentials, subject, given.timeout, allow_http=given.allow_http)
@@ -206,7 +206,7 @@ def _compare_copies(given: _CompareArguments, choices: Choices) -> Comparison:
         keys = archive.database.keys
         with archive.database.reading() as connection:
             choice = Wanted(given.provider, given.account, given.month, given.month).choice(connection, keys, settings)
-            changed = changed_months(connection, keys, settings, choice)
+            changed = changed_months(connection, keys, choice)
         changed = [each for each in changed if each.account.label == given.account]
         if not changed:
             raise Incomparable(f"{given.month} has not been restated for {given.account}, and no copy is held back.")
@@ -223,12 +223,13 @@ def _written(
 ) -> Iterable[bytes]:
     if form == "json":
         return as_json(comparison, pairs)
+    listed = pairs or search(comparison)
     if form == "tsv":
-        return output.for_spreadsheet(as_tsv(comparison, pairs), given.out)
+        return output.for_spreadsheet(as_tsv(comparison, listed), given.out)
     if form == "html":
         from sushi_bridge.compare.html import as_html
 
-        return map(str.encode, as_html(comparison, pairs, given.limit or 200))
+        return map(str.encode, as_html(comparison, listed, given.limit or 200))
     is_coloured = given.color == "always"
     if given.color == "auto":
         is_coloured = not given.out and sys.stdout.isatty() and not os.environ.get("NO_COLOR")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, product
 from operator import itemgetter
 
 from sushi_bridge.counter.mend import Names, identified
@@ -15,7 +15,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import BLANK, Answer, Customer, ItemText, Lines, Report, as_texts
 from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
 from sushi_bridge.sushi.received import ReceivedItem, Slot
-from sushi_bridge.sushi.results import Result
+from sushi_bridge.sushi.results import ReceivedReport
 from sushi_bridge.translation.months import Evidence
 
 _ITEMS_ON_PAGE = 500
@@ -45,7 +45,13 @@ def _identifier_fields(id_types: tuple[str, ...]) -> Callable[[Sequence[str]], t
     types = list(map(_plain_type, id_types))
     if len(set(types)) < len(types) or not set(types) <= set(_ID_TYPES):
         return None
-    return itemgetter(*(types.index(kind) if kind in types else -1 for kind in _ID_TYPES))
+    return itemgetter(*places_among(types, _ID_TYPES))
+
+
+def places_among(id_types: Sequence[str], wanted: Iterable[str]) -> list[int]:
+    """The place of each wanted type of identifier, or -1 where an item lacks it."""
+    places = {kind: place for place, kind in enumerate(id_types)}
+    return [places.get(kind, -1) for kind in wanted]
 
 
 def _plain_type(id_type: str) -> str:
@@ -55,12 +61,19 @@ def _plain_type(id_type: str) -> str:
     return id_type
 
 
+def year_of(slot: Slot, *, by_year: bool) -> str:
+    """Only a report by year of publication keeps the years of its counts apart."""
+    if not by_year:
+        return ""
+    return slot.year or UNKNOWN_YEAR
+
+
 def distinct_slots(items: Iterable[ReceivedItem]) -> set[Slot]:
     # Items share their tuples of slots, and hashing each tuple anew would take long.
     return set[Slot]().union(*{id(item.slots): item.slots for item in items}.values())
 
 
-def doubted_months(result: Result, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
+def doubted_months(result: ReceivedReport, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
     """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
     codes = {found.code for each in result.exceptions if (found := each.numbered) and found.code in INCOMPLETE}
     if not codes:
@@ -84,7 +97,7 @@ def _months_in(slots: Iterable[Slot], asked: MonthRange) -> set[Month]:
     return {month for slot in inside for month in slot.period}
 
 
-def as_answer(result: Result, request: ReportRequest, *, by_year: bool) -> Answer:
+def as_answer(result: ReceivedReport, request: ReportRequest, *, by_year: bool) -> Answer:
     """Of a response that has items."""
     owners = defaultdict[tuple[str, str], list[ReceivedItem]](list)
     for item in result.received:
@@ -102,20 +115,31 @@ class _Pages:
     """A count that an item lacks is 0, since services leave out zeros, unless the response says that it is partial."""
 
     def __init__(
-        self, result: Result, items: Sequence[ReceivedItem], asked: MonthRange, *, by_year: bool, is_partial: bool
+        self,
+        result: ReceivedReport,
+        items: Sequence[ReceivedItem],
+        asked: MonthRange,
+        *,
+        by_year: bool,
+        is_partial: bool,
     ) -> None:
         self._items = items
         self._by_year = by_year
         slots = distinct_slots(items)
         monthly = [slot for slot in slots if slot.first == slot.last]
-        known = _months_in(slots if by_year else monthly, asked)
+        known = _months_in(monthly, asked)
+        if by_year:
+            known = _months_in(slots, asked)
         if by_year and not is_partial and not any(each.numbered for each in result.exceptions):
             known = set(asked)  # Such a report leaves out the months without usage.
         self.months = sorted(known - doubted_months(result, items, asked))
         self.metrics = sorted({slot.metric.lower() for slot in slots})
-        self._cells = {cell: number for number, cell in enumerate((a, b) for a in self.months for b in self.metrics)}
+        self._cells = {cell: number for number, cell in enumerate(product(self.months, self.metrics))}
         listed = {(slot.first, slot.metric.lower()) for slot in monthly}
-        self._empty_line = [0 if by_year or (cell in listed and not is_partial) else BLANK for cell in self._cells]
+        self._empty_line = [BLANK] * len(self._cells)
+        for cell, number in self._cells.items():
+            if by_year or (cell in listed and not is_partial):
+                self._empty_line[number] = 0
 
     def __iter__(self) -> Iterator[Lines]:
         for start in range(0, len(self._items), _ITEMS_ON_PAGE):
@@ -134,7 +158,7 @@ class _Pages:
         lines = defaultdict[str, list[int]](self._empty_line.copy)
         spans = []
         for slot, count in zip(item.slots, item.counts, strict=True):
-            line = lines[(slot.year or UNKNOWN_YEAR) if self._by_year else ""]
+            line = lines[year_of(slot, by_year=self._by_year)]
             if slot.first != slot.last:
                 spans.append((line, slot, count))
             elif (cell := self._cells.get((slot.first, slot.metric.lower()))) is not None:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from sushi_bridge.client.reports import distinct_slots
+from sushi_bridge.client.reports import distinct_slots, places_among
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.spreadsheets.cells import write_separated
 from sushi_bridge.sushi.received import ReceivedItem, Slot
@@ -103,7 +103,7 @@ def tsv(items: Sequence[ReceivedItem], asked: MonthRange) -> Iterator[str]:
         """For each column, the place of its value, or -1. None where a type occurs twice."""
         if len(set(types)) < len(types):
             return None
-        return [types.index(kind) if kind in types else -1 for kind in id_types]
+        return places_among(types, id_types)
 
     def own_cells(item: ReceivedItem) -> list[str]:
         cells = [item.name, item.publisher, item.platform]

@@ -43,7 +43,7 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.model.vocabulary import CATEGORIES
 from sushi_bridge.sushi.received import Owner
-from sushi_bridge.sushi.results import Result
+from sushi_bridge.sushi.results import ReceivedReport
 from sushi_bridge.translation.caveats import CAVEATS
 
 # A saved reply comes without the secrets that it was asked with, but providers quote the URL.
@@ -72,10 +72,10 @@ def compare(first: Input, second: Input, choices: Choices) -> "Comparison":
 
     A legacy input is emptied once its counts are in a table, which saves a fifth of the memory.
     """
-    inputs = sorted([first, second], key=lambda given: not isinstance(given.content, Result))
+    inputs = sorted([first, second], key=lambda given: not isinstance(given.content, ReceivedReport))
     secrets = list(choices.secrets)
     for given in inputs:
-        if isinstance(given.content, Result) and given.content.echo:
+        if isinstance(given.content, ReceivedReport) and given.content.echo:
             secrets += [given.content.echo.requestor_id, given.content.echo.requestor_email]
     try:
         return _compare(inputs, choices, secrets)
@@ -127,7 +127,7 @@ def _names(inputs: Sequence[Input]) -> list[SideName]:
     first, second = inputs
     if isinstance(first.content, JudgedReply):
         return [SideName("Old", "the old copy", "Old"), SideName("New", "the new copy", "New")]
-    if not isinstance(first.content, Result) or isinstance(second.content, Result):
+    if not isinstance(first.content, ReceivedReport) or isinstance(second.content, ReceivedReport):
         return [SideName("First", "the first report", "First"), SideName("Second", "the second report", "Second")]
     names = [SideName("SOAP", "the SOAP side", "SOAP"), SideName("JSON", "the JSON", "JSON")]
     if first.is_spreadsheet:
@@ -138,7 +138,10 @@ def _names(inputs: Sequence[Input]) -> list[SideName]:
 
 
 def _said(number: object, severity: str, words: Sequence[str], secrets: Sequence[str]) -> Said:
-    return Said("" if number is None else str(number), severity, masked(": ".join(filter(None, words)), secrets))
+    text = masked(": ".join(filter(None, words)), secrets)
+    if number is None:
+        return Said("", severity, text)
+    return Said(str(number), severity, text)
 
 
 def _of_legacy(
@@ -148,7 +151,7 @@ def _of_legacy(
     owner = owner or Owner("", request.customer_id, request.customer_name)
     return Compared(
         name,
-        masked(f"{request.report}, Release ", secrets) + request.release,
+        f"{request.report}, Release {request.release}",
         Institution(masked(owner.name, secrets), {masked(owner.id, secrets)} - {""}),
         side,
         [_said(each.number, each.severity, [each.message, each.data], secrets) for each in result.exceptions],
@@ -163,7 +166,9 @@ def _of_translated(
     content = given.content
     if isinstance(content, Reply):
         header, release, exceptions = header_of(given), content.release, content.exceptions
-        description = f"{header.report_id or 'report'}, Release {release}" if content.header else "no report"
+        description = "no report"
+        if content.header:
+            description = f"{header.report_id or 'report'}, Release {release}"
         institution, ids = header.institution, header.customer_ids
     else:
         assert isinstance(content, JudgedReply)
@@ -218,7 +223,7 @@ class Comparison:
 
         self.findings = list(self._findings())  # Each is a reason why the sides do not agree.
         self.answers = list(self._answers())
-        self.warnings = [] if is_one_customer else list(self._warnings())
+        self.warnings = list(self._warnings(is_one_customer=is_one_customer))
         self.notes = [*subject.left_out, *self._notes(attributes), *self._caveats()]
 
     @property
@@ -243,9 +248,8 @@ class Comparison:
     def losses_heading(self) -> str:
         return f"Left out of {self.labels[1]}" if self.is_translation else "Left out"
 
-    def items(self, pairs: Sequence[int] | None = None) -> Iterator[ComparedItem]:
-        """Without `pairs`, all of them, with the largest differences first."""
-        return map(self.differences.item, self.differences.order.tolist() if pairs is None else pairs)
+    def items(self, pairs: Sequence[int]) -> Iterator[ComparedItem]:
+        return map(self.differences.item, pairs)
 
     def differing_counts(self, pairs: Sequence[int]) -> Iterator[tuple[ComparedItem, list[ComparedCount]]]:
         """For each of these pairs that has any."""
@@ -314,7 +318,7 @@ class Comparison:
                 yield f"With usage {status.in_words(self.labels)}: {counted(self.statuses[status], 'item')}."
         if passed_over := np.flatnonzero(self.differences.is_passed_over).tolist():
             name = shorten(self.differences.item(passed_over[0]).item.name)
-            items = sentences.with_example(len(passed_over), "item", f'"{name}"')
+            items = f'{counted(len(passed_over), "item")}, {sentences.leading_to_example(len(passed_over))} "{name}"'
             yield f"Not compared, with usage only in legacy counts that are passed over: {items}."
         one_sided = (first.periods ^ second.periods) | ((first.metrics ^ second.metrics) & set(self.metrics))
         if not self.is_translation:
@@ -333,7 +337,7 @@ class Comparison:
         ((item, counts),) = self.differing_counts(self.differences.order[:1].tolist())
         count = max(counts, key=lambda count: abs(count.difference or 0))
         where = ", ".join(filter(None, [f'"{shorten(item.item.name)}"', count.month, count.metric, count.part]))
-        example = "such as" if self.differing > 1 else "which is"
+        example = sentences.leading_to_example(self.differing)
         return (
             f"Differing: {self.differing:,} of {counted(self.compared, 'count')}, {example} {where}: "
             f"{self.labels[0]} {shown(count.first)}, {self.labels[1]} {shown(count.second)}."
@@ -350,9 +354,9 @@ class Comparison:
                 yield from sentences.explain_totals(each.ledger.accounting, f"{each.name.sentence_start}'s", "")
         yield from sentences.compare_totals(self.totals, [each.name for each in self.both])
 
-    def _warnings(self) -> Iterator[str]:
+    def _warnings(self, *, is_one_customer: bool) -> Iterator[str]:
         first, second = self.both
-        if first.institution.differs_from(second.institution):
+        if not is_one_customer and first.institution.differs_from(second.institution):
             yield (
                 f'These may be the reports of two institutions: {first.name.noun} is for "{first.institution}", '
                 f'and {second.name.noun} for "{second.institution}".'
@@ -362,7 +366,7 @@ class Comparison:
         """What a reader must know before trusting the verdict."""
         if self.has_common_ground:
             for each in self.both:
-                for said in each.exceptions if each.notices is None else each.notices:
+                for said in each.notices or each.exceptions:
                     if said.number == _PARTIAL:
                         yield f"{each.name.sentence_start} is incomplete. {said.text}"
             if uncompared := [*self.uncompared_months, *self.uncompared_metrics]:
@@ -383,7 +387,9 @@ class Comparison:
 
     def _caveats(self) -> Iterator[str]:
         translated = self.both[1]
-        for caveat in CAVEATS if self.is_translation else ():
+        if not self.is_translation:
+            return
+        for caveat in CAVEATS:
             metrics = " and ".join(sorted(caveat.metrics & self.differences.differing_metrics))
             if metrics and self.recipe.name in caveat.reports and translated.release in caveat.releases:
                 yield (

@@ -11,7 +11,7 @@ from sushi_bridge.compare.counts import ComparedCount, ComparedItem, Missing, Va
 from sushi_bridge.compare.ledger import CARRIED, OTHER_METRIC, Fate, SourceRow
 from sushi_bridge.compare.matching import plain
 from sushi_bridge.compare.sentences import explain_total
-from sushi_bridge.compare.sides import Measure
+from sushi_bridge.compare.sides import ComparedMeasure
 from sushi_bridge.model.text import fold
 from sushi_bridge.translation.selection import folded
 
@@ -33,9 +33,12 @@ class Explanation(NamedTuple):
         sums = Counter[str]()
         for label, rows in self.left_out.items():
             for row in rows:
-                reason = row.fate.reason if len(self.left_out) == 1 else f"{row.fate.reason} in {label}"
+                reason = row.fate.reason
+                if len(self.left_out) > 1:
+                    reason += f" in {label}"
                 sums[reason] += row.value or 0
-        return "; ".join(f"{total:,} {reason}" if total else reason for reason, total in sums.most_common())
+        # A count that cannot be read has no number.
+        return "; ".join(f"{total:,} {reason}".removeprefix("0 ") for reason, total in sums.most_common())
 
 
 class Detail(NamedTuple):
@@ -115,7 +118,7 @@ def explain(comparison: Comparison, pair: int, month: str, metric: str, part: st
     fits_part = comparison.is_by_attributes or bool(part) == comparison.recipe.by_year
     if month not in comparison.periods or metric not in comparison.metrics or not fits_part:
         raise KeyError(month, metric, part)
-    count = comparison.differences.count(pair, month, Measure(metric, part))
+    count = comparison.differences.count(pair, month, ComparedMeasure(metric, part))
     (rows,) = _rows(comparison, [pair])
     return next(_explanations(comparison, [count], rows))
 

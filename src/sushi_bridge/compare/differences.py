@@ -1,6 +1,7 @@
 """Setting the counts of the paired items against each other, some thousand pairs at a time.
 
-Only each pair's result is kept. Its cells are worked out again when they are shown.
+Only each pair's result is kept. Its cells are worked out again when they are shown. A side is named by its `number`,
+which is 0 for the first and 1 for the second.
 """
 
 import re
@@ -13,7 +14,7 @@ import numpy as np
 
 from sushi_bridge.compare.counts import ComparedCount, ComparedItem, ItemStatus, Missing, Value
 from sushi_bridge.compare.matching import Pairs
-from sushi_bridge.compare.sides import NOT_LISTED, Holes, Mask, Measure, Side
+from sushi_bridge.compare.sides import NOT_LISTED, ComparedMeasure, Holes, Mask, Side
 from sushi_bridge.model.blocks import Numbers
 from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
 
@@ -100,7 +101,7 @@ class Differences:
             return found
         for place in np.flatnonzero(found >= 0).tolist():
             metric, year = self._measures[found[place]]
-            measure = Measure(metric, self.year_as_compared(number, int(pairs[place]), year))
+            measure = ComparedMeasure(metric, self.year_as_compared(number, int(pairs[place]), year))
             if measure not in places:
                 places[measure] = len(self._measures)
                 self._measures.append(measure)
@@ -116,9 +117,9 @@ class Differences:
         own = frozenset(series.measure_numbers[self._series[other].of_one(pair)].tolist())
         return _covering(year, tuple(series.measures[each].part for each in own), tuple(self._ranges[other]))
 
-    def _cells(self, pairs: Numbers, also: Measure | None = None) -> _Cells:
-        """`also` is a measure that the first pair is to have a line for in any case."""
-        measures = [*self._measures, also] if also and also not in self._measures else self._measures
+    def _cells(self, pairs: Numbers, also: Sequence[ComparedMeasure] = ()) -> _Cells:
+        """`also` are measures that the first pair is to have a line for in any case."""
+        measures = list(dict.fromkeys([*self._measures, *also]))
         keys, counts = [], []
         for side, members, measure_numbers in zip(self._sides, self._series, self._measure_numbers, strict=True):
             series, places = members.of(pairs)
@@ -126,24 +127,31 @@ class Differences:
             series = series[is_compared]
             keys.append(places[is_compared] * len(measures) + measure_numbers[series])
             counts.append(side.series.counts[series])
-        wanted = np.array([measures.index(also)] if also else [], np.int64)
-        lines = np.unique(np.concatenate([*keys, wanted]))
+        lines = np.unique(np.concatenate([*keys, np.array(list(map(measures.index, also)), np.int64)]))
         places, measure_numbers = np.divmod(lines, max(1, len(measures)))
-        values = [_summed(np.searchsorted(lines, keys[number]), counts[number], len(lines)) for number in (0, 1)]
-        is_listed = np.zeros(values[0].shape, bool)
-        for number, (side, own) in enumerate(zip(self._sides, values, strict=True)):
+        metrics = np.array([measure.metric for measure in measures], object)
+
+        values, is_listed = [], np.zeros((len(lines), len(self._periods)), bool)
+        for number, side in enumerate(self._sides):
+            own = _summed(np.searchsorted(lines, keys[number]), counts[number], len(lines))
             knows_period = np.array([period in side.periods for period in self._periods])
-            knows_metric = np.array([measure.metric in side.metrics for measure in measures], bool)[measure_numbers]
+            knows_metric = np.array([metric in side.metrics for metric in metrics], bool)
             is_listed |= (own >= 0) & knows_period
             if not side.is_legacy:  # Release 5 leaves out the zeros of an item that it has.
-                has_item = self._items[number].sizes[pairs][places] > 0
+                has_item = self._items[number].sizes[pairs[places]] > 0
                 own[(own == NOT_LISTED) & has_item[:, np.newaxis]] = 0
-            own[:, ~knows_period] = own[~knows_metric] = _UNKNOWN
-            for line in range(len(lines)) if side.holes else ():
-                metric = measures[measure_numbers[line]].metric
-                if holes := self._holes(number, pairs[places[line]]):
-                    own[line, [(period, metric) in holes for period in self._periods]] = _UNKNOWN
+            own[:, ~knows_period] = _UNKNOWN
+            own[~knows_metric[measure_numbers]] = _UNKNOWN
+            if side.holes:
+                self._mark_holes(number, own, pairs[places].tolist(), metrics[measure_numbers].tolist())
+            values.append(own)
         return _Cells(places, measure_numbers, values[0], values[1], is_listed)
+
+    def _mark_holes(self, number: int, values: Numbers, pairs: Sequence[int], metrics: Sequence[str]) -> None:
+        """There is a pair and a metric for each line of the side's values."""
+        for line, (pair, metric) in enumerate(zip(pairs, metrics, strict=True)):
+            if holes := self._holes(number, pair):
+                values[line, [(period, metric) in holes for period in self._periods]] = _UNKNOWN
 
     def _holes(self, number: int, pair: int) -> Holes:
         """An item that has lost its name too may be any that the side seems to lack, or part of any platform's sum."""
@@ -222,9 +230,9 @@ class Differences:
                 found[place].append(ComparedCount(period, metric, part, first, second))
             yield from (sorted(found[place]) for place in range(len(batch)))
 
-    def count(self, pair: int, period: str, measure: Measure) -> ComparedCount:
+    def count(self, pair: int, period: str, measure: ComparedMeasure) -> ComparedCount:
         """Any one cell, also one that neither side lists."""
-        cells = self._cells(np.array([pair]), measure)
+        cells = self._cells(np.array([pair]), [measure])
         line = cells.measures.tolist().index([*self._measures, measure].index(measure))
         column = self._periods.index(period)
         first, second = (_value(int(each[line, column])) for each in (cells.first, cells.second))

@@ -16,7 +16,7 @@ Fields = dict[str, object]
 _ITEMS_AT_ONCE = 500
 
 
-def as_tsv(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterator[str]:
+def as_tsv(comparison: Comparison, pairs: Sequence[int]) -> Iterator[str]:
     """Months and metrics that were not compared come first, or a failure would be an empty table like agreement."""
     labels = [each.name.exported for each in comparison.both]
     item_columns = ["Item", "Publisher", "Platform", "Identifiers", "Status"]
@@ -25,7 +25,7 @@ def as_tsv(comparison: Comparison, pairs: Sequence[int] | None = None) -> Iterat
     yield tsv_rows([*start, each.name, "", "", each.first, each.second, ""] for each in comparison.uncompared_months)
     yield tsv_rows([*start, "", each.name, "", each.first, each.second, ""] for each in comparison.uncompared_metrics)
     measure_cells = lru_cache(maxsize=4096)(_tsv_cells)  # Quoting is slow, and a month and a metric recur.
-    for each, counts in comparison.differing_counts(search(comparison) if pairs is None else pairs):
+    for each, counts in comparison.differing_counts(pairs):
         item = each.item
         names = [item.name, item.publisher, item.platform, "; ".join(each.identifiers), each.status.in_words(labels)]
         item_cells = _tsv_cells(*names)
@@ -44,12 +44,12 @@ def as_json(comparison: Comparison, pairs: Sequence[int] | None = None) -> Itera
     """With `pairs`, only their differences are listed, and the rows behind all their counts are added."""
     fields = _JsonFields(comparison)
     yield msgspec.json.format(msgspec.json.encode(fields.summary())).removesuffix(b"\n}")
-    listed = search(comparison) if pairs is None else pairs
+    listed = pairs or search(comparison)
     one_sided = (ItemStatus.FIRST_ONLY, ItemStatus.SECOND_ONLY)
     alone = comparison.items([pair for pair in listed if comparison.differences.status[pair] in one_sided])
     yield from _list("one_side_only", (fields.item(each) | {"total": each.gap} for each in alone))
     yield from _list("differences", fields.differences(listed))
-    if pairs is not None:
+    if pairs:
         batches = (pairs[start : start + _ITEMS_AT_ONCE] for start in range(0, len(pairs), _ITEMS_AT_ONCE))
         yield from _list("explained", (fields.detail(each) for batch in batches for each in details(comparison, batch)))
     yield b"\n}\n"

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sushi_bridge.compare.comparison import Comparison
 from sushi_bridge.compare.counts import ComparedCount, Missing, Value, shown
-from sushi_bridge.compare.details import page, search
+from sushi_bridge.compare.details import page
 
 LOADER = PackageLoader("sushi_bridge.compare")
 STYLESHEET = files("sushi_bridge.compare") / "static" / "compare.css"
@@ -63,13 +63,13 @@ def chart(totals: Sequence[ComparedCount]) -> Chart:
 HELPERS = {"shown": shown, "chart": chart}  # These are the macros' globals.
 
 
-def as_html(comparison: Comparison, pairs: Sequence[int] | None = None, limit: int = 200) -> Iterator[str]:
+def as_html(comparison: Comparison, pairs: Sequence[int], limit: int) -> Iterator[str]:
     environment = Environment(
         loader=LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.globals.update(HELPERS)
     return environment.get_template("compare/file.html").generate(
         comparison=comparison,
-        page=page(comparison, search(comparison) if pairs is None else pairs, size=limit),
+        page=page(comparison, pairs, size=limit),
         stylesheet=STYLESHEET.read_text(encoding="utf-8"),
     )

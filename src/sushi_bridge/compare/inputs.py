@@ -15,7 +15,7 @@ from sushi_bridge.spreadsheets.cells import Format, SheetError, format_of
 from sushi_bridge.spreadsheets.release4 import read_release_4
 from sushi_bridge.spreadsheets.table import find_table
 from sushi_bridge.sushi.parsing import Unreadable
-from sushi_bridge.sushi.results import Result, in_chunks, read_result
+from sushi_bridge.sushi.results import ReceivedReport, in_chunks, read_result
 from sushi_bridge.translation.recipes import Recipe
 
 
@@ -66,7 +66,7 @@ class Input:
     """One of the two reports: a legacy report, a Release 5 or 5.1 report, or a copy of a month in the archive."""
 
     name: str  # for messages, such as the file's name
-    content: Result | Reply | JudgedReply
+    content: ReceivedReport | Reply | JudgedReply
     is_spreadsheet: bool = False
     query: Query | None = None  # that a reply answers, where that is known
     asked_plainly: bool = False  # with dates and credentials only, so that no refused parameter can have emptied it

@@ -10,9 +10,9 @@ import numpy as np
 
 from sushi_bridge.compare.sides import (
     NOT_LISTED,
+    ComparedMeasure,
     Holes,
     Mask,
-    Measure,
     Periods,
     SeriesTable,
     Side,
@@ -163,7 +163,9 @@ class Ledger:
         if isinstance(self._subject.recipe, SharedRows):
             values = (_spelled(name, kind.attributes[ATTRIBUTES.index(name)]) for name in self._shown)
             return ", ".join(filter(None, values))
-        return selection.year(kind.yop) if self._subject.recipe.by_year else ""
+        if self._subject.recipe.by_year:
+            return selection.year(kind.yop)
+        return ""
 
     def _read_blocks(self, source: _Source, unread: Iterable[Block]) -> None:
         """Adds the blocks' counts to the side and to the accounting."""
@@ -204,7 +206,9 @@ class Ledger:
         for row, column in np.argwhere(counts).tolist():
             is_unwanted_row, kind = divmod(row, kinds)
             if months[column] in self._subject.months:  # A copy in the archive may have come with other months.
-                fate = Fate(OTHER_ITEM) if is_unwanted_row else source.fates[kind]
+                fate = source.fates[kind]
+                if is_unwanted_row:
+                    fate = Fate(OTHER_ITEM)
                 key = (_spelled("Metric_Type", source.kinds[kind].metric), self._in_month(fate, months[column]))
                 self._counts[key] += int(counts[row, column])
                 self._totals[key] += int(totals[row, column])
@@ -216,7 +220,7 @@ class Ledger:
         )
         for kind, fate in enumerate(source.fates):
             for place, metric in enumerate(fate.metrics):
-                routes[place, kind] = self._measures[Measure(metric, source.parts[kind])]
+                routes[place, kind] = self._measures[ComparedMeasure(metric, source.parts[kind])]
         return list(routes)
 
     def _as_compared(self, items: list[ItemText]) -> list[ItemText]:
@@ -257,9 +261,9 @@ class Ledger:
                         self._add_total_row(item, row, metric)
                     elif not in_blocks.issuperset(counts):
                         self._account(metric, {month: counts[month] for month in counts.keys() - in_blocks})
-                for metric, month in row.lost if isinstance(row, DamagedRow) else ():
-                    if month not in in_blocks and (month or not in_blocks):
-                        self._totals[metric, Fate(UNREADABLE)] += 1
+                if isinstance(row, DamagedRow):
+                    lost = [month for _, month in row.lost if month and month not in in_blocks]
+                    self._totals["", Fate(UNREADABLE)] += len(lost)
 
     def _add_total_row(self, item: Item, row: Row, metric: str) -> None:
         counts, attributes = row.Performance[metric], _attributes_in_words(attributes_of(row))

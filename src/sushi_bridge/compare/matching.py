@@ -75,7 +75,10 @@ class Pairs:
             self._pair_equal(_without_origin, [self._unmistakable(0), self._unmistakable(1)])
 
         pools = [self._pools(0, first), self._pools(1, second)]
-        for rule in (_RULES + _PLATFORM_RULES) if by_platform else _RULES:
+        rules = list(_RULES)
+        if by_platform:
+            rules += _PLATFORM_RULES
+        for rule in rules:
             for first_pool, second_pool in product(*pools):
                 if first_pool and second_pool:
                     self._apply(rule, first_pool, second_pool)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, case, func, select
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Status
@@ -19,7 +19,7 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.tables import accounts
+from sushi_bridge.store.tables import accounts, copies
 from sushi_bridge.translation.answers import JudgedMonth
 from sushi_bridge.translation.catalogue import find_recipe, recipes_of
 from sushi_bridge.translation.plans import Plan
@@ -32,17 +32,30 @@ class ChangedMonth(NamedTuple):
     reports: Sequence[str]  # whose figures have changed, or may have
 
 
-def changed_months(connection: Connection, keys: Keys, config: Config, choice: upkeep.Choice) -> list[ChangedMonth]:
-    """Those of which a copy is held back, and then the restated ones with the newest first."""
-    found: dict[tuple[AccountRef, Month], list[str]] = {}
-    for copy in upkeep.held_back(connection, choice):
-        account = AccountRef(*connection.execute(select(accounts).where(accounts.c.id == copy.account)).one())
-        usual = recipes_of(copy.source, (), 0)[0]
-        found.setdefault((account, Month.stored(copy.month)), []).append(usual.name)
-    for restated in upkeep.restatements(connection, keys, choice):
-        reports = found.setdefault((restated.account, Month.stored(restated.month)), [])
-        reports += [change.report for change in restated.changes]
-    return [ChangedMonth(*key, list(dict.fromkeys(reports))) for key, reports in found.items()]
+def changed_months(
+    connection: Connection, keys: Keys, choice: upkeep.Choice, limit: int | None = None
+) -> list[ChangedMonth]:
+    """The months that have been restated or of which a copy is held back, with the latest change first."""
+    is_held_back = copies.c.status == Status.HELD_BACK
+    changed_at = case((is_held_back, copies.c.fetched_at), else_=copies.c.replaced_at)
+    query = select(accounts, copies.c.month).join(copies, copies.c.account == accounts.c.id)
+    query = query.where(choice.of_copies, changed_at > 0).group_by(*accounts.c, copies.c.month)
+    query = query.order_by(func.max(changed_at).desc(), copies.c.month).limit(limit)
+    found = []
+    for *fields, stored_month in connection.execute(query).all():
+        account, month = AccountRef(*fields), Month.stored(stored_month)
+        own = upkeep.Choice(account_ids=[account.id], first=month, last=month)
+        # No record says which reports a copy that is held back would change, so its source's first one is offered.
+        reports = [
+            recipes_of(copy.source, (), 0)[0].name
+            for copy in upkeep.held_back(connection, own)
+            if copy.account == account.id
+        ]
+        for restated in upkeep.restatements(connection, keys, own):
+            if restated.account.id == account.id:
+                reports += [change.report for change in restated.changes]
+        found.append(ChangedMonth(account, month, list(dict.fromkeys(reports))))
+    return found
 
 
 def compare_copies(archive: Archive, config: Config, changed: ChangedMonth, choices: Choices) -> Comparison:

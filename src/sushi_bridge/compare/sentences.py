@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sushi_bridge.compare.counts import ComparedCount, SideName, counted, listed
+from sushi_bridge.compare.counts import ComparedCount, SideName, listed
 from sushi_bridge.compare.ledger import CARRIED, OTHER_TYPE, TEXT_MINING, Accounting
 from sushi_bridge.compare.matching import plain
 
 _METRICS_TOLD = 3  # The tables have the others.
 _REASONS_TOLD = 3
+_PLAIN_REASONS = {TEXT_MINING: "text mining"}
 _LEADING_METRIC = "Total_Item_Requests"
 
 
@@ -47,12 +48,15 @@ def explain_total(whose: str, metric: str, by_reason: Counter[str], report: str)
     """
     carried = by_reason[CARRIED]
     others = Counter({reason: total for reason, total in by_reason.items() if reason != CARRIED and total})
-    of_other_types = sum(others.pop(reason) for reason in list(others) if carried and reason.startswith(OTHER_TYPE))
+    of_other_types = 0
+    for reason in list(others):
+        if carried and reason.startswith(OTHER_TYPE):
+            of_other_types += others.pop(reason)
     taken = f"that {report} counts" if report else "that are compared"
     parts = [f"the {carried:,} {taken}"]
     told = others.most_common(_REASONS_TOLD)
     for reason, total in told:
-        parts.append(f"{total:,} of {'text mining' if reason == TEXT_MINING else reason}")
+        parts.append(f"{total:,} of {_PLAIN_REASONS.get(reason, reason)}")
     if rest := others.total() - sum(total for _, total in told):
         parts.append(f"{rest:,} of other kinds")
     sentence = f"{whose} {carried + others.total():,} {metric} are {listed(parts)}."
@@ -74,7 +78,9 @@ def compare_totals(totals: Mapping[str, Sequence[ComparedCount]], names: Sequenc
         start = names[0].sentence_start
         if len(known) < len(counts):
             start = f"In the months that both know, {names[0].noun}"
-        gap = f"{abs(first - second):,} {'more' if first > second else 'fewer'}"
+        gap = f"{first - second:,} more"
+        if first < second:
+            gap = f"{second - first:,} fewer"
         found.append(f"{start} has {first:,} {metric}, which is {gap} than the {second:,} from {names[1].noun}.")
     return found[:_METRICS_TOLD]
 
@@ -90,7 +96,6 @@ def on_attributes(attributes: Sequence[str], releases: Sequence[str]) -> str:
     return sentence
 
 
-def with_example(number: int, noun: str, example: str) -> str:
-    if number == 1:
-        return f"{counted(number, noun)}, which is {example}"
-    return f"{counted(number, noun)}, such as {example}"
+def leading_to_example(number: int) -> str:
+    """The words between a number of things and one of them."""
+    return "which is" if number == 1 else "such as"

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sushi_bridge.client.reports import distinct_slots, doubted_months, item_texts
+from sushi_bridge.client.reports import distinct_slots, doubted_months, item_texts, year_of
+from sushi_bridge.compare.inputs import Incomparable
 from sushi_bridge.compare.subject import LegacyReport, Subject, stated_months
 from sushi_bridge.model.blocks import Numbers
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import INCOMPLETE
 from sushi_bridge.model.usage import ItemText
-from sushi_bridge.model.vocabulary import UNKNOWN_YEAR
 from sushi_bridge.sushi.received import ReceivedItem, Slot
 from sushi_bridge.translation.options import read_options
 
@@ -28,13 +28,14 @@ NOT_LISTED = -1
 NO_USAGE = 3030
 
 _ITEMS_AT_ONCE = 2000
+_LARGEST_SUM = 2**62
 
 Mask = NDArray[np.bool_]
 Holes = set[tuple[str, str]]
 """The periods and metrics in which a count could not be read."""
 
 
-class Measure(NamedTuple):
+class ComparedMeasure(NamedTuple):
     """What the counts of a series are of."""
 
     metric: str
@@ -92,13 +93,13 @@ def numbered(items: Iterable[ItemText], numbers: Mapping[ItemText, int]) -> Numb
 class SeriesTable:
     """A series is one item's counts of one measure, with a column for each period. Two series may be of the same."""
 
-    measures: list[Measure]
+    measures: list[ComparedMeasure]
     item_numbers: Numbers
     measure_numbers: Numbers
     counts: Numbers  # in the narrowest type that fits
 
     @classmethod
-    def joined(cls, measures: list[Measure], parts: Sequence[Sequence[Numbers]], periods: int) -> "SeriesTable":
+    def joined(cls, measures: list[ComparedMeasure], parts: Sequence[Sequence[Numbers]], periods: int) -> "SeriesTable":
         """Each part has the item numbers, the measure numbers and the counts of some series."""
         empty = (np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros((0, periods), np.int8))
         return cls(measures, *map(np.concatenate, zip(empty, *parts, strict=True)))
@@ -134,11 +135,11 @@ class Side:
         totals: dict[tuple[str, str], int | None] = {}
         for metric in self.metrics:
             counts = series.counts[(metrics == metric)[series.measure_numbers]]
-            sums = np.maximum(counts, 0).sum(axis=0, dtype=object if counts.itemsize == 8 else np.int64)
+            sums = np.maximum(counts, 0).sum(axis=0, dtype=np.int64)
             for period, total in zip(periods, sums.tolist(), strict=True):
                 if period in self.periods:
-                    totals[period, metric] = None if (period, metric) in holes else total
-        return totals
+                    totals[period, metric] = total
+        return totals | dict.fromkeys(holes & totals.keys())
 
 
 def legacy_side(subject: Subject, periods: Periods, report: LegacyReport, received: Sequence[ReceivedItem]) -> Side:
@@ -153,11 +154,14 @@ def legacy_side(subject: Subject, periods: Periods, report: LegacyReport, receiv
         if metrics <= set(subject.recipe.metrics):  # A report of ft_pdf alone says nothing of ft_total.
             metrics.update(subject.recipe.metrics)
 
+    if sum(sum(item.counts) for item in received) > _LARGEST_SUM:
+        raise Incomparable("The counts of a legacy report add up to more than can be held exactly.")
+
     measures, cells = numbering(), {}
     for slot in slots:
-        year = (slot.year or UNKNOWN_YEAR) if subject.recipe.by_year else ""
+        year = year_of(slot, by_year=subject.recipe.by_year)
         is_in_dates = slot.first <= subject.months.last and slot.last >= subject.months.first
-        cells[slot] = (measures[Measure(slot.metric.lower(), year)], columns.get(slot.period, -1), is_in_dates)
+        cells[slot] = (measures[ComparedMeasure(slot.metric.lower(), year)], columns.get(slot.period, -1), is_in_dates)
 
     numbers, parts = numbering(), []
     has_usage = np.zeros(len(received), np.int64)

@@ -24,7 +24,7 @@ from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.model.vocabulary import ATTRIBUTES, KNOWN_WORDS, attribute_values, words
 from sushi_bridge.sushi.received import Owner, ReceivedItem
 from sushi_bridge.sushi.requests import plain_release
-from sushi_bridge.sushi.results import Result
+from sushi_bridge.sushi.results import ReceivedReport
 from sushi_bridge.translation.catalogue import find_recipe, report_key
 from sushi_bridge.translation.recipes import Part, Recipe
 from sushi_bridge.translation.selection import folded
@@ -47,7 +47,7 @@ class SharedRows(Recipe):
 class LegacyReport:
     """One report of a response, which may hold several."""
 
-    result: Result
+    result: ReceivedReport
     request: ReportRequest  # as the response echoes it, or as the report names itself
     recipe: Recipe | None  # None where Release 5 cannot make such a report
     refusal: str  # why not
@@ -68,14 +68,14 @@ class LegacyReport:
 @dataclass(frozen=True)
 class Subject:
     request: ReportRequest
-    recipe: Recipe  # It has no use but its name and its flags where both reports are legacy reports.
+    recipe: Recipe  # Where both are legacy reports, only its name and its flags count.
     months: MonthRange
     left_out: Sequence[str] = field(default_factory=list)  # what only one report holds, in sentences
 
 
 def legacy_report(given: Input, choices: Choices) -> LegacyReport | None:
     result = given.content
-    if not isinstance(result, Result):
+    if not isinstance(result, ReceivedReport):
         return None
     items = _items_of_one_report(given, result.received, choices.report)
     unknown = []
@@ -101,7 +101,7 @@ def _items_of_one_report(given: Input, items: Sequence[ReceivedItem], chosen: st
     return [item for item in items if report_key(item.owner.report) == report_key(chosen)]
 
 
-def _readings(result: Result, choices: Choices) -> Iterator[ReportRequest]:
+def _readings(result: ReceivedReport, choices: Choices) -> Iterator[ReportRequest]:
     """The request as it is echoed, and then as the report names itself. Vendors put anything in any one place."""
     echo = result.echo or ReportRequest()
     for said in (echo, *result.reports):
@@ -120,25 +120,24 @@ def stated_months(request: ReportRequest | None) -> MonthRange | None:
         months = request.months()
     except Refusal:
         return None
-    return months if months.first.year > 1 else None  # The gateway echoes an unreadable date as the year 1.
+    if months.first.year == 1:  # The gateway echoes an unreadable date so.
+        return None
+    return months
 
 
 def find_subject(inputs: Sequence[Input], reports: Sequence[LegacyReport | None], choices: Choices) -> Subject:
     """A legacy report comes first, if there is one. Raises Incomparable."""
-    first = reports[0]
-    second = reports[1] if len(reports) > 1 else None
+    first, second = reports
     left_out: list[str] = []
-    if first and not second:
+    if first and second:
+        request, recipe = first.request, _shared_report(inputs, first, second)
+        months = _shared_months(inputs, [first.months, second.months], choices, left_out)
+    elif first:
         request, recipe = first.request, _needed_recipe(first.recipe, first.refusal, choices)
         months = first.months
     else:
-        if first and second:
-            request, recipe = first.request, _shared_report(inputs, first, second)
-            held = [first.months, second.months]
-        else:
-            request, recipe = _release_5_report(inputs, choices, left_out)
-            held = list(map(_months_held, inputs))
-        months = _shared_months(inputs, held, choices, left_out)
+        request, recipe = _release_5_report(inputs, choices, left_out)
+        months = _shared_months(inputs, list(map(_months_held, inputs)), choices, left_out)
     if not months and not (choices.begin and choices.end):
         problem = f"{inputs[0].name} names no months."
         raise Incomparable(problem, "Give the first and the last with {}.", Setting.DATES)
@@ -149,6 +148,14 @@ def find_subject(inputs: Sequence[Input], reports: Sequence[LegacyReport | None]
         return Subject(request, recipe, request.months(), left_out)
     except Refusal as refusal:
         raise Incomparable(refusal.notice.data, "Choose the months with {}.", Setting.DATES) from None
+
+
+def subject_of_legacy(given: Input, choices: Choices) -> Subject:
+    """What a Release 5 or 5.1 report must hold to be compared with this one. Raises Incomparable."""
+    report = legacy_report(given, choices)
+    if not report:
+        raise Incomparable(f"{given.name} is no legacy report, and only those can be compared with a COUNTER API.")
+    return find_subject([given], [report, None], choices)
 
 
 def _needed_recipe(recipe: Recipe | None, refusal: str, choices: Choices) -> Recipe:
@@ -239,11 +246,12 @@ def _shared_rows(inputs: Sequence[Input], left_out: list[str]) -> SharedRows:
     if filters:
         limits = " and ".join(f"{name}={_in_brief(values)}" for name, values in filters.items())
         left_out.append(f"Only the rows that both can hold are compared: {limits}.")
-    if source == "IR":
-        left_out.append("Item Reports are compared by their totals for each platform, and not item by item.")
-    part = Part("", filters, {metric: frozenset([metric]) for metric in metrics}, tuple(ids) if source == "IR" else ())
     name = " and ".join(ids)
-    return SharedRows(name, name, "DR" if source == "IR" else source, (part,))
+    part = Part("", filters, {metric: frozenset([metric]) for metric in metrics})
+    if source == "IR":  # The recipes take an Item Report only as a stand-in for a Database Report.
+        left_out.append("Item Reports are compared by their totals for each platform, and not item by item.")
+        return SharedRows(name, name, "DR", (replace(part, views=tuple(ids)),))
+    return SharedRows(name, name, source, (part,))
 
 
 def _shared_filters(inputs: Sequence[Input], source: str) -> Filters:
@@ -288,7 +296,9 @@ def choose_customer(given: Input, report: LegacyReport, others: Sequence[str], m
     is_consortium = len(owners) > 1 or bool(report.recipe and report.recipe.by_member)
     if not is_consortium and not member:
         return owners[0]
-    for wanted in filter(None, [member] if member else others):
+    if member:
+        others = [member]
+    for wanted in filter(None, others):
         fitting = [owner for owner in owners if owner.id == wanted]
         fitting = fitting or [owner for owner in owners if owner.name.casefold() == wanted.casefold()]
         if len(fitting) == 1:

@@ -13,7 +13,7 @@ from sushi_bridge.spreadsheets.dates import period_meant
 from sushi_bridge.spreadsheets.layouts import IN_PRESS, LAYOUTS
 from sushi_bridge.spreadsheets.table import TOTAL, Table, key_of
 from sushi_bridge.sushi.received import Owner, ReceivedItem, Slot, received_item
-from sushi_bridge.sushi.results import Result
+from sushi_bridge.sushi.results import ReceivedReport
 
 _REPORT_NAME = re.compile(r"(?i)\b[a-z]+ report \d(?: ?goa|a)?\b")
 _ID_TYPES = {
@@ -35,7 +35,7 @@ _METRICS = {
 }
 
 
-def read_release_4(table: Table) -> Result:
+def read_release_4(table: Table) -> ReceivedReport:
     """Reads the table to its end. Raises SheetError."""
     report, customer, period = _header(table)
     if table.column(key_of(IN_PRESS)) is not None or any(key.startswith("yop") for key in table.keys):
@@ -54,7 +54,7 @@ def read_release_4(table: Table) -> Result:
 
     received = list(_items(table, Owner(report, "", customer), list(columns), slots_of))
     request = ReportRequest(report, "4", str(months.first), str(months.last), customer_name=customer)
-    return Result(received=received, items=len(received), echo=request)
+    return ReceivedReport(received=received, items=len(received), echo=request)
 
 
 def _header(table: Table) -> tuple[str, str, MonthRange | None]:
@@ -67,9 +67,9 @@ def _header(table: Table) -> tuple[str, str, MonthRange | None]:
         if name and re.search(r"\(R[1-3]\)", first):
             raise SheetError(f"row {number + 1}: this is {first[:60]}, but only Release 4 and later are read")
         if name:
-            known = [key for key, layout in LAYOUTS.items() if key_of(layout.title) == key_of(name[0])]
+            by_title = {key_of(layout.title): key for key, layout in LAYOUTS.items()}
             customer = "".join(clean("".join(row[:1])) for row in table.above[number + 1 : number + 2])
-            return known[0] if known else name[0], customer, period
+            return by_title.get(key_of(name[0]), name[0]), customer, period
     return "", "", period
 
 
@@ -77,8 +77,10 @@ def _year_columns(table: Table) -> Iterator[tuple[int, str]]:
     """Each with its years as a SOAP report names them."""
     for column, key in enumerate(table.keys):
         year = re.fullmatch(r"yop(pre)?(\d{4})", key)
-        if year:
-            yield column, f"to {int(year[2]) - 1}" if year[1] else year[2]
+        if year and year[1]:
+            yield column, f"to {int(year[2]) - 1}"
+        elif year:
+            yield column, year[2]
         elif key == key_of(IN_PRESS):
             yield column, "9999"
         elif key == "yopunknown":
@@ -96,7 +98,7 @@ def _items(
     name = max(0, publisher - 1)
     id_columns = {column: _ID_TYPES[key] for column, key in enumerate(table.keys) if key in _ID_TYPES}
     category = table.column("useractivity") or table.column("accessdeniedcategory")
-    plain_metric = "multimedia" if table.keys[name] == "collection" else "ft_total"
+    metric = "multimedia" if table.keys[name] == "collection" else "ft_total"
     for row in table.rows():
         if table.is_total(row, name, [platform]):
             continue
@@ -107,8 +109,9 @@ def _items(
         names = [table.text(row, column) for column in (name, publisher, platform)]
         if not names[0] and not ids:
             raise table.error(name, "the row has counts, but no name and no identifier")
-        slots = slots_of(plain_metric if category is None else _metric(table, row, category))
-        yield received_item(owner, names, ids, slots, table.counts(row, columns, total))
+        if category is not None:
+            metric = _metric(table, row, category)
+        yield received_item(owner, names, ids, slots_of(metric), table.counts(row, columns, total))
 
 
 def _metric(table: Table, row: Sequence[str], column: int) -> str:

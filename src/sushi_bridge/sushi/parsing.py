@@ -53,9 +53,10 @@ def parse(body: bytes, charset: str = "") -> Element:
     """The charset of Content-Type counts where the XML itself states none."""
     if not body.strip():
         raise Unreadable("The message is empty.")
-    encoding = None if _STATES_ENCODING.match(body) else charset or None
+    if _STATES_ENCODING.match(body):
+        charset = ""
     try:
-        parser: etree.XMLParser[Element] = etree.XMLParser(encoding=encoding, **_SAFELY)
+        parser: etree.XMLParser[Element] = etree.XMLParser(encoding=charset or None, **_SAFELY)
     except (LookupError, ValueError):
         raise Unreadable("Content-Type names a charset that is not known.") from None
     try:

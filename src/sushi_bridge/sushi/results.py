@@ -56,7 +56,7 @@ class ReceivedException(NamedTuple):
 
 
 @dataclass
-class Result:
+class ReceivedReport:
     """A legacy report that has been read, from XML or from a spreadsheet."""
 
     exceptions: list[ReceivedException] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Result:
         return not self.items or any(each.severity in ("Error", "Fatal") for each in self.exceptions)
 
 
-def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> Result:
+def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare: bool = False) -> ReceivedReport:
     """Raises Unreadable. `body` may come in chunks, and is then never held whole.
 
     Without counts, the items are only counted. `bare` allows a report with no response around it.
@@ -88,12 +88,12 @@ def read_result(body: bytes | Iterable[bytes], *, with_counts: bool = True, bare
 class _ResultReader:
     def __init__(self, *, with_counts: bool) -> None:
         self._with_counts = with_counts
-        self._result = Result()
+        self._result = ReceivedReport()
         self._parser = pull_parser(_NAMES)
         self._owner_of = cache(_owner)
         self._last_item: ReceivedItem | None = None  # in what the parser was last fed
 
-    def read(self, chunks: Iterator[bytes]) -> Result:
+    def read(self, chunks: Iterator[bytes]) -> ReceivedReport:
         first = next(filter(None, map(bytes.lstrip, chunks)), b"")
         if not first:
             raise Unreadable("The response is empty.")

@@ -22,7 +22,7 @@ from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setti
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.inputs import checked, read_input, read_xml
 from sushi_bridge.compare.restatements import changed_months, compare_copies
-from sushi_bridge.compare.subject import find_subject, legacy_report
+from sushi_bridge.compare.subject import subject_of_legacy
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.exchange import MONTHS_MARK
 from sushi_bridge.model.months import Month
@@ -88,7 +88,7 @@ def form() -> str:
 def _form(uploads: dict[str, KeptUpload], error: Incomparable | None = None) -> str:
     database, changed = gateway().database, []
     with suppress(StoreError), database.reading() as connection:  # Files can be compared without the store.
-        changed = changed_months(connection, database.keys, gateway().config(), Choice())
+        changed = changed_months(connection, database.keys, Choice(), _CHANGED_MONTHS + 1)
     return render_template(
         "console/compare.html",
         changed=changed[:_CHANGED_MONTHS],
@@ -156,7 +156,7 @@ def _of_copies() -> Comparison:
     archive, config, month = gateway().archive, gateway().config(), Month.read(given("month"))
     with archive.database.reading() as connection:
         choice = Choice(account_ids=[given("copies")], first=month, last=month)
-        changed = changed_months(connection, archive.database.keys, config, choice)
+        changed = changed_months(connection, archive.database.keys, choice)
     own = [each for each in changed if (each.account.id, each.month) == (given("copies"), month)]
     if not own:
         raise Incomparable("The archive does not hold two copies of that month.")
@@ -183,12 +183,14 @@ def _of_exchange(record: Record) -> Comparison:
     if record.exchange.report.startswith("CR"):
         choices = replace(choices, member=label.partition(MONTHS_MARK)[0])
     answer = read_xml("The answer", record.answer_chunks())
-    subject = find_subject([answer], [legacy_report(answer, choices)], choices)
+    subject = subject_of_legacy(answer, choices)
     if MONTHS_MARK in label:  # The answer's other months came from other replies.
         begin, end = max(subject.months.first, reply.months.first), min(subject.months.last, reply.months.last)
         choices = replace(choices, begin=str(begin), end=str(end))
     # Version 0.2.0 did not record the query. It asked plainly, or for the report's own rows.
-    old_query = Query(subject.recipe.source, reply.months) if facts.plain else subject.recipe.query(reply.months)
+    old_query = subject.recipe.query(reply.months)
+    if facts.plain:
+        old_query = Query(subject.recipe.source, reply.months)
     body = masked_reply(b"".join(record.reply_chunks()[1]), distinctive(facts.echoed))
     sent = Input(
         "The provider's reply",
@@ -235,4 +237,4 @@ def export() -> Response:
     comparison = _comparison()
     if given("format") == "json":
         return download(as_json(comparison), "comparison.json")
-    return download(codecs.iterencode(as_tsv(comparison), "utf-8-sig"), "differences.tsv")
+    return download(codecs.iterencode(as_tsv(comparison, search(comparison)), "utf-8-sig"), "differences.tsv")
