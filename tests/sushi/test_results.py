@@ -15,14 +15,23 @@ from sushi_bridge.sushi.results import read_result
 TEXTS = ["Acta", " É ", "", "A &amp; B", "a&#58;b&#x41;", "a\nb", "a\tb", "a&#9;b", "a>b", "<![CDATA[<x>]]>", "\xa0a"]
 BAD_TEXTS = ["A & B", "&nbsp;", "&#0;", "&#xD800;", "&amp", "a\x01", "a]]>b", "<b>"]
 COUNTS = ["0", "7", "300", "007", "+3", " 4 ", "٣"]
+MORE = [
+    performance(month, year, category, ft_total=1, ft_pdf=2)
+    for month, year, category in [
+        ("2025-02", "", "Requests"),
+        ("2025-03", "", "Requests"),
+        ("2025-03", "", "Sessions"),
+        ("2025-03", 'PubYr="2020"', "Requests"),
+    ]
+]
 BETWEEN = ["", "", "\n", f"<!-- {item('Hidden')} -->", "</Customer><Customer><ID>d</ID>", "<Exception/>"]
 
 
-def vendors_item(name="Acta", publisher="<ItemPublisher>P</ItemPublisher>", counts=("1", "2"), ids=("1234-567X",)):
+def vendors_item(name="Acta", publisher="<ItemPublisher>P</ItemPublisher>", counts=("1", "2"), ids=("1",), more=""):
     identifiers = "".join(f"<ItemIdentifier><Type>DOI</Type><Value>{each}</Value></ItemIdentifier>" for each in ids)
     cells = "".join(performance(f"2025-0{month}", ft_total=count) for month, count in enumerate(counts, 1))
     names = f"<ItemPlatform>Site</ItemPlatform>{publisher}<ItemName>{name}</ItemName>"
-    return f"<ReportItems>{identifiers}{names}<ItemDataType>Journal</ItemDataType>{cells}</ReportItems>"
+    return f"<ReportItems>{identifiers}{names}<ItemDataType>Journal</ItemDataType>{cells}{more}</ReportItems>"
 
 
 def with_prefix(body):
@@ -52,6 +61,7 @@ items = st.builds(
     st.sampled_from(["", "<ItemPublisher/>", "<ItemPublisher>P &lt; Q</ItemPublisher>"]),
     st.lists(st.sampled_from(COUNTS), min_size=1, max_size=2),
     st.lists(st.sampled_from(TEXTS), max_size=7),
+    st.lists(st.sampled_from(MORE), max_size=3).map("".join),
 )
 bad_items = st.builds(vendors_item, st.sampled_from(BAD_TEXTS)) | st.builds(
     vendors_item, counts=st.tuples(st.just("1"), st.sampled_from(["", "-1", "1_0", "9" * 17, "1</Count><Count>2"]))
@@ -66,7 +76,8 @@ bad_items = st.builds(vendors_item, st.sampled_from(BAD_TEXTS)) | st.builds(
     st.integers(50, 3000),
 )
 def test_any_report_is_read_as_the_parser_reads_it(listed, bad, styles, size):
-    body = bare(*[vendors_item()] * 3, *map("".join, listed), vendors_item(), bad or "")
+    known = [vendors_item(), *(vendors_item(more="".join(order)) for order in (MORE[1:], MORE[:0:-1]))]
+    body = bare(*known, *list(map("".join, listed)) * 2, vendors_item(), bad or "")
     for style in styles:
         body = style(body)
     chunks = [body[start : start + size] for start in range(0, len(body), size)]

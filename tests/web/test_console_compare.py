@@ -47,7 +47,7 @@ def test_others_text_stays_text_on_every_page_and_in_the_export(tab, gateway, pr
         assert '<b id="x">' in shown(tab) and tab.locator("b, script").count() == 0 and tab.title() != "run"
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
 
-    fill(tab, "Customer ID", "x")
+    fill(tab, "Customer ID", MARKUP)
     submit(tab)
     check()
     for page in ("harvests", "exchanges", *(f"exchange?id={each}" for each in ids)):

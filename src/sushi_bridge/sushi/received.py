@@ -1,7 +1,7 @@
 """Reading the items of any service's report, in the vocabulary of Releases 3 and 4 or in that of 2004.
 
-Most reports repeat the same markup for each item, with only the names and the counts changed. Once the XML parser has
-read one such item, `RepeatedItems` reads the others from their bytes, which is about five times as fast.
+A report repeats the same few pieces of markup, with only the names and the counts changed. Once the XML parser has read
+those pieces, `RepeatedItems` reads the items from their bytes, which is about five times as fast.
 """
 
 import re
@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ _DIGITS = 16
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _REFERENCE = re.compile(r"(&[^&;\t]*;?)")
 _CHARACTER_NUMBER = re.compile(r"&#(?:([0-9]{1,7})|x([0-9a-fA-F]{1,5}));")
-_REMEMBERED_BYTES = 2**23  # of the markup around counts
+_LEARNED_BYTES = 2**24  # of the items whose markup is remembered
 
 
 class Slot(NamedTuple):
@@ -186,22 +187,28 @@ def _slot(begin: str, end: str, category: str, metric: str, year: str) -> Slot |
 
 
 class RepeatedItems:
-    """Reads ReportItems elements in UTF-8 whose markup around the counts the XML parser has read before.
+    """Reads ReportItems elements in UTF-8 that consist of markup which the XML parser has read before.
 
-    Each is given from the end of the item before it up to its own end tag. Whatever is at all unusual is left to the
-    parser, which therefore reports every error.
+    An item is given from the end of the item before it up to its own end tag. It has a head with its names, and then
+    counts with pieces of markup around them. The piece before a count tells its slot. Whatever is at all unusual is
+    left to the parser, which therefore reports every error.
     """
 
     def __init__(self, prefix: bytes) -> None:
         """`prefix` is that of the items' namespace, with its colon."""
         self._head = _head_pattern(prefix.decode())
+        self._new_period = b"<%bItemPerformance" % prefix
         self._after_digits = b"</" + prefix
         self._count = lru_cache(maxsize=2**14)(self._read_count)
-        self._known: dict[tuple[bytes, ...], tuple[tuple[Slot, ...], int]] = {}  # the slots, and the line breaks
-        self._known_bytes = 0
-        self._last_markup: list[bytes] = []
-        self._last_slots: tuple[Slot, ...] = ()
-        self._last_line_breaks = 0
+        self._first_pieces: dict[bytes, Slot] = {}
+        # A piece that starts no new period tells its slot only together with the slot before it.
+        self._middle_pieces: dict[bytes | tuple[Slot, bytes], Slot] = {}
+        self._last_pieces: set[bytes] = set()
+        self._learned_bytes = 0
+        # Most items have the same pieces as the one before.
+        self._pieces: list[bytes] = []
+        self._slots: tuple[Slot, ...] = ()
+        self._line_breaks_in_pieces = 0
         self._line_breaks = 0  # in the items that the parser has not seen
 
     def take_line_breaks(self) -> bytes:
@@ -210,20 +217,22 @@ class RepeatedItems:
         return b"\n" * count
 
     def learn(self, source: bytes, parsed: ReceivedItem) -> None:
-        """Remembers the markup of an item, if reading its bytes gives what the parser has given."""
+        """Remembers the pieces of an item, if reading its bytes gives what the parser has given."""
         head = self._head.match(source)
-        if not head or self._known_bytes > _REMEMBERED_BYTES or b"<!" in source:
+        if not head or not parsed.slots or self._learned_bytes > _LEARNED_BYTES or b"<!" in source:
             return
-        markup = tuple(source[head.end() :].split(b"Count>")[::2])
-        if markup in self._known:
+        parts = source[head.end() :].split(b"Count>")
+        if len(parts) != 2 * len(parsed.slots) + 1 or self._item(head, parts, parsed.owner, parsed.slots) != parsed:
             return
-        self._known[markup] = (parsed.slots, source.count(b"\n", head.end()))
-        self._known_bytes += len(source)
-        line_breaks = self._line_breaks
-        if self.read(source, parsed.owner) != parsed:
-            del self._known[markup]
-            self._last_markup = []
-        self._line_breaks = line_breaks
+        first, *middle, last = parts[::2]
+        self._first_pieces[first] = parsed.slots[0]
+        self._last_pieces.add(last)
+        for piece, (before, slot) in zip(middle, pairwise(parsed.slots), strict=True):
+            if self._new_period in piece:
+                self._middle_pieces[piece] = slot
+            else:
+                self._middle_pieces[before, piece] = slot
+        self._learned_bytes += len(source)
 
     def read(self, source: bytes, owner: Owner) -> ReceivedItem | None:
         """None where the parser must read the item. This runs for every item of a large report."""
@@ -231,22 +240,43 @@ class RepeatedItems:
         if not head:
             return None
         parts = source[head.end() :].split(b"Count>")
-        markup = parts[::2]
-        if markup != self._last_markup:
-            known = self._known.get(tuple(markup))
-            if not known:
+        pieces = parts[::2]
+        if pieces != self._pieces:
+            slots = self._slots_of(pieces)
+            if not slots:
                 return None
-            self._last_markup = markup
-            self._last_slots, self._last_line_breaks = known
+            self._pieces, self._slots = pieces, slots
+            self._line_breaks_in_pieces = source.count(b"\n", head.end())
+        item = self._item(head, parts, owner, self._slots)
+        if item:
+            self._line_breaks += source.count(b"\n", 0, head.end()) + self._line_breaks_in_pieces
+        return item
+
+    def _slots_of(self, pieces: list[bytes]) -> tuple[Slot, ...]:
+        """Empty where a piece is new, or a slot comes twice."""
+        if len(pieces) < 2 or pieces[0] not in self._first_pieces or pieces[-1] not in self._last_pieces:
+            return ()
+        slots, find = [self._first_pieces[pieces[0]]], self._middle_pieces.get
+        for piece in pieces[1:-1]:
+            slot = find(piece) or find((slots[-1], piece))
+            if not slot:
+                return ()
+            slots.append(slot)
+        if len(set(slots)) < len(slots):
+            return ()
+        return _shared(tuple(slots))
+
+    def _item(
+        self, head: re.Match[bytes], parts: list[bytes], owner: Owner, slots: tuple[Slot, ...]
+    ) -> ReceivedItem | None:
         try:
             counts = list(map(self._count, parts[1::2]))
             *ids, platform, publisher, name = _texts(head)
         except ValueError:
             return None
-        if len(counts) != len(self._last_slots):
+        if len(counts) != len(slots):
             return None
-        self._line_breaks += self._last_line_breaks + source.count(b"\n", 0, head.end())
-        return received_item(owner, (name, publisher, platform), ids, self._last_slots, counts)
+        return received_item(owner, (name, publisher, platform), ids, slots, counts)
 
     def _read_count(self, source: bytes) -> int:
         digits = source.removesuffix(self._after_digits)
