@@ -341,6 +341,7 @@ def test_3063_withdraws_the_components():
         ('"Item_ID":{', '"Item_ID":{"URI":"urn:isbn:0451450523",', set()),
         ('"Item_ID":{', '"Item_ID":{"URI":"HTTPS://EXAMPLE.ORG",', {"validator-differs"}),
         ('"Item_ID":{', '"Item_ID":{"URI":"mock:J1",', {"identifier"}),
+        ("T00:00:00Z", "T00:00:00+02:00", set()),
         ('"Registry_Record":""', '"Registry_Record":" "', {"empty-value"}),
         ('"Report_Filters":{', '"Report_Filters":{"Country_Code":"CA",', set()),
         ('"Report_Filters":{', '"Report_Filters":{"Attributed":["Yes"],', set()),

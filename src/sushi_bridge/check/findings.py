@@ -123,7 +123,7 @@ def _details(check: Check) -> Iterator[str]:
         for finding in check.findings:
             if finding.rule == name:
                 yield f"{rule.severity} {name}: {finding.evidence}"
-        yield f"hint: {rule.hint} [{rule.source}]"
+        yield f"hint: {rule.hint} [source: {rule.source}]"
     if check.unchecked:
         yield check.unchecked
 

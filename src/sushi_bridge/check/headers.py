@@ -157,8 +157,8 @@ def _judge_institution(header: ReportHeader) -> Iterator[Fault]:
 
 def _judge_for_validator(header: ReportHeader) -> Iterator[Fault]:
     for created in header.values("Created"):
-        if read_time(created) and not re.search(r":[0-9]{2}Z", created):
-            yield "validator-differs", "Created is not in whole seconds with the zone Z"
+        if read_time(created) and "." in created:
+            yield "validator-differs", "Created has a fraction of a second"
     if header.release == "5.1":
         if header.source == "IR" and 3063 in header.codes and not header.is_on("Include_Component_Details"):
             yield "validator-differs", "There is 3063, but the header does not state Include_Component_Details"
