@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from sushi_bridge.check.calls import API_RELEASES, Parameters, ServiceClient, ServiceReply
-from sushi_bridge.check.findings import Check, Finding
-from sushi_bridge.check.messages import Message, quote
+from sushi_bridge.check.findings import Check, RuleFinding
+from sushi_bridge.check.messages import ParsedMessage, quote
 from sushi_bridge.check.replies import for_months, judge_echo, judge_report
 from sushi_bridge.check.sums import ReportTotals
 from sushi_bridge.counter import standard
@@ -58,7 +58,7 @@ def most_calls(release: str) -> int:
     return calls
 
 
-def totals_of(message: Message) -> ReportTotals:
+def totals_of(message: ParsedMessage) -> ReportTotals:
     return message.totals or ReportTotals()
 
 
@@ -68,7 +68,7 @@ class Comparer:
         self._client, self._request = client, request
         self._month = request.months().first
 
-    def compare_answers(self, first: Message) -> Iterator[Check]:
+    def compare_answers(self, first: ParsedMessage) -> Iterator[Check]:
         """The first report against the same request, asked again and in other ways."""
         request = self._request
         same = Expectation("repeat-differs", totals_of(first), "the first answer", None)
@@ -82,13 +82,13 @@ class Comparer:
             if code == 3050 or request.report in standard.SUBJECTS:  # A Standard View has no parameter to get wrong.
                 yield self._ask_wrongly(code, {name: [value]}, replace(same, rule="wrong-exception"))
 
-    def compare_reports(self, release: Release, listed: Collection[str], first: Message) -> Iterator[Check]:
+    def compare_reports(self, release: Release, listed: Collection[str], first: ParsedMessage) -> Iterator[Check]:
         for source in standard.SUBJECTS:
             if source in listed:
                 yield from self._compare_with_breakdown(release, replace(self._request, report=source), listed, first)
 
     def _compare_with_breakdown(
-        self, release: Release, request: ReportRequest, listed: Collection[str], first: Message
+        self, release: Release, request: ReportRequest, listed: Collection[str], first: ParsedMessage
     ) -> Iterator[Check]:
         source = request.report
         parameters = {"Attributes_To_Show": standard.showable(release, source)}
@@ -134,7 +134,7 @@ class Comparer:
                 expected = replace(expected, only={"Metric_Type": sorted(standard.METRICS["IR"])})
             yield self._ask(_describe(request, parameters), request, parameters, expected)
 
-    def _ask_optional(self, request: ReportRequest, name: str, breakdown: Message) -> Iterator[Check]:
+    def _ask_optional(self, request: ReportRequest, name: str, breakdown: ParsedMessage) -> Iterator[Check]:
         totals, item = totals_of(breakdown), dict(breakdown.first_item)
         expected = None
         if name in ("Granularity", "Include_Component_Details"):
@@ -152,7 +152,7 @@ class Comparer:
             return
         check = self._judge(title, reply, request, parameters, expected)
         if not (expected or check.unchecked) and not _has_chosen(reply.message, breakdown):
-            finding = Finding("filter-ignored", "It has no item or every item, where one was asked for.")
+            finding = RuleFinding("filter-ignored", "It has no item or every item, where one was asked for.")
             check = replace(check, findings=[*check.findings, finding])
         yield check
 
@@ -166,7 +166,7 @@ class Comparer:
             expected = Expectation("view-differs", held, source, standard.KINDS[release][view].shown)
             yield self._ask(name, request, {}, expected)
         elif held.counts and source != "IR":  # Many hosts offer IR by choice, and then owe none of its views.
-            yield Check(name, [Finding("unlisted-report", f"{source} has usage for {view}, which is not listed.")])
+            yield Check(name, [RuleFinding("unlisted-report", f"{source} has usage for {view}, which is not listed.")])
 
     def _ask_wrongly(self, code: int, parameters: Parameters, same: Expectation) -> Check:
         reply = self._client.ask_report(self._request, parameters)
@@ -176,7 +176,7 @@ class Comparer:
         check = judge_report(reply, self._request)
         if reply.is_busy or not reply.status:
             return replace(check, name=name)
-        finding = Finding("wrong-exception", f"It gets {quote(reply.message.exceptions)}; expected {code}")
+        finding = RuleFinding("wrong-exception", f"It gets {quote(reply.message.exceptions)}; expected {code}")
         return Check(name, [*check.findings, finding])
 
     def _ask(self, name: str, request: ReportRequest, parameters: Parameters, expected: Expectation) -> Check:
@@ -199,11 +199,11 @@ class Comparer:
         if expected and not check.unchecked and reply.message.is_well_formed:
             found = totals_of(reply.message).select(expected.only, expected.shown)
             if difference := found.difference(expected.totals.select({}, expected.shown), expected.source):
-                findings.append(Finding(expected.rule, difference))
+                findings.append(RuleFinding(expected.rule, difference))
         return Check(name, findings, check.unchecked)
 
 
-def _has_chosen(filtered: Message, whole: Message) -> bool:
+def _has_chosen(filtered: ParsedMessage, whole: ParsedMessage) -> bool:
     """Whether a filter for one item has kept some of the usage, and has dropped some where there are other items."""
     kept, every = totals_of(filtered), totals_of(whole)
     return 0 < kept.counts.total() < every.counts.total() or (bool(kept.counts) and not every.has_several_items)

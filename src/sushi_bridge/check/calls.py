@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from sushi_bridge.check.findings import FindingLog
 from sushi_bridge.check.json_messages import read_json
-from sushi_bridge.check.messages import Message
+from sushi_bridge.check.messages import ParsedMessage
 from sushi_bridge.check.sums import ReportTotals
 from sushi_bridge.check.xml_messages import read_xml
 from sushi_bridge.client.soap import Unreachable, open_report
@@ -67,7 +67,7 @@ class Target:
 class ServiceReply(NamedTuple):
     status: int  # This is 0 where no reply came.
     seconds: float
-    message: Message
+    message: ParsedMessage
 
     @property
     def is_busy(self) -> bool:
@@ -125,7 +125,7 @@ class ServiceClient:
         return target.query | {"customer_id": customer_id} | {name: value for name, value in given.items() if value}
 
     def _ask_json(self, release: Release, url: str, parameters: Mapping[str, str]) -> ServiceReply:
-        def read(body: BytesIO, message: Message) -> None:
+        def read(body: BytesIO, message: ParsedMessage) -> None:
             read_json(body, message, release)
             body.seek(0)
             if body.read(3) == codecs.BOM_UTF8:
@@ -153,7 +153,7 @@ class ServiceClient:
         return status, bytes(body)
 
     def _call_with_retries(
-        self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, Message], None]
+        self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, ParsedMessage], None]
     ) -> ServiceReply:
         deadline = time.monotonic() + self.target.patience
         wait = max(self.target.pause, _SHORTEST_WAIT)
@@ -166,7 +166,9 @@ class ServiceClient:
             self.is_overloaded = True
         return reply
 
-    def _call(self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, Message], None]) -> ServiceReply:
+    def _call(
+        self, send: Callable[[], tuple[int, bytes]], read: Callable[[BytesIO, ParsedMessage], None]
+    ) -> ServiceReply:
         if self._has_called:
             time.sleep(self.target.pause)
         self._has_called = True
@@ -178,7 +180,7 @@ class ServiceClient:
         except Unreachable as error:
             return ServiceReply(0, 0, _failure("no-answer", f"The call failed: {error}."))
         seconds = time.monotonic() - start
-        message = Message(FindingLog(_LISTED_FINDINGS), ReportTotals())
+        message = ParsedMessage(FindingLog(_LISTED_FINDINGS), ReportTotals())
         try:
             read(BytesIO(body), message)
         except Unreadable as error:
@@ -186,8 +188,8 @@ class ServiceClient:
         return ServiceReply(status, seconds, message)
 
 
-def _failure(rule: str, evidence: str) -> Message:
-    message = Message()
+def _failure(rule: str, evidence: str) -> ParsedMessage:
+    message = ParsedMessage()
     message.log.add(rule, evidence)
     return message
 

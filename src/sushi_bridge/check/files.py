@@ -3,9 +3,9 @@
 import codecs
 from typing import IO
 
-from sushi_bridge.check.findings import Assessment, Check, Finding
+from sushi_bridge.check.findings import Assessment, Check, RuleFinding
 from sushi_bridge.check.json_messages import read_json
-from sushi_bridge.check.messages import Message, judge_message
+from sushi_bridge.check.messages import ParsedMessage, judge_message
 from sushi_bridge.check.rules import OF_FORM
 from sushi_bridge.check.sheets import read_sheet
 from sushi_bridge.check.xml_messages import read_xml
@@ -19,13 +19,13 @@ _OUT_OF_SCOPE = "whether the counts are true, and whatever only another report o
 
 
 def validate_file(file: IO[bytes], name: str) -> Assessment:
-    message = Message()
+    message = ParsedMessage()
     try:
         _read(file, message)
     except TooLarge as error:
         return Assessment(name, [Check("form", unchecked=str(error))])
     except Unreadable as error:
-        return Assessment(name, [Check("form", [Finding("unreadable", str(error))]).without([])])
+        return Assessment(name, [Check("form", [RuleFinding("unreadable", str(error))]).without([])])
     if not message.description:
         return Assessment(name, [Check("form", unchecked=message.unjudged)])
 
@@ -48,7 +48,7 @@ def validate_file(file: IO[bytes], name: str) -> Assessment:
     return Assessment(f"{subject}, with {message.items:,} {unit} and {codes}", checks, _OUT_OF_SCOPE)
 
 
-def _read(file: IO[bytes], message: Message) -> None:
+def _read(file: IO[bytes], message: ParsedMessage) -> None:
     form = format_of(file)
     start = file.read(CHUNK_BYTES)
     file.seek(0)

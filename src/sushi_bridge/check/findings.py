@@ -30,7 +30,7 @@ _VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleFinding:
     rule: str
     evidence: str
 
@@ -44,7 +44,7 @@ class FindingLog:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._kept = defaultdict[str, list[Finding]](list)
+        self._kept = defaultdict[str, list[RuleFinding]](list)
         self._counts = Counter[str]()
 
     def add(self, rule: str, reason: str, place: str = "") -> None:
@@ -53,23 +53,23 @@ class FindingLog:
             return
         if place:
             reason = f"{place}: {reason}"
-        self._kept[rule].append(Finding(rule, reason))
+        self._kept[rule].append(RuleFinding(rule, reason))
 
     def add_all(self, faults: Iterable[Fault], place: str = "") -> None:
         for rule, reason in faults:
             self.add(rule, reason, place)
 
-    def __iter__(self) -> Iterator[Finding]:
+    def __iter__(self) -> Iterator[RuleFinding]:
         for rule, findings in self._kept.items():
             yield from findings
             if more := self._counts[rule] - len(findings):
-                yield Finding(rule, f"{more:,} more like these are not listed.")
+                yield RuleFinding(rule, f"{more:,} more like these are not listed.")
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    findings: Sequence[Finding] = ()
+    findings: Sequence[RuleFinding] = ()
     unchecked: str = ""  # This says why it could not be judged.
 
     @property
@@ -90,7 +90,7 @@ class Check:
                 return f"{text[:EVIDENCE_CHARACTERS]}..."
             return text
 
-        findings = [Finding(finding.rule, safe(finding.evidence)) for finding in self.findings]
+        findings = [RuleFinding(finding.rule, safe(finding.evidence)) for finding in self.findings]
         return replace(self, name=safe(self.name), findings=findings, unchecked=safe(self.unchecked))
 
 

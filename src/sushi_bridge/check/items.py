@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from sushi_bridge.check.findings import Fault
 from sushi_bridge.check.headers import ReportHeader, admits
-from sushi_bridge.check.messages import Message
+from sushi_bridge.check.messages import ParsedMessage
 from sushi_bridge.check.sums import KeptRow, MetricCounts, MetricPair, RowSorter, add_up, judge_pairs, metric_pairs
 from sushi_bridge.check.values import Elements, is_custom, judge_values
 from sushi_bridge.counter import standard
@@ -51,7 +51,7 @@ class ItemRow(NamedTuple):
 class ItemJudge:
     """A reader gives it each item and parent in a `with` block. Leaving the block judges them together."""
 
-    def __init__(self, header: ReportHeader, message: Message) -> None:
+    def __init__(self, header: ReportHeader, message: ParsedMessage) -> None:
         self._header, self._message, self._log = header, message, message.log
         self._subject = standard.SUBJECTS[header.source]
         self._allowed = standard.allowed_values(header.release, header.source)

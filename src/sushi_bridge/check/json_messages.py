@@ -11,7 +11,7 @@ from sushi_bridge.check.items import ItemJudge
 from sushi_bridge.check.json_items import JsonObject, JsonRowReader, read_elements, read_organisation_ids
 from sushi_bridge.check.json_stream import JsonStream
 from sushi_bridge.check.lists import judge_list
-from sushi_bridge.check.messages import Message
+from sushi_bridge.check.messages import ParsedMessage
 from sushi_bridge.check.values import Elements, is_custom, judge_values
 from sushi_bridge.counter import loose, standard
 from sushi_bridge.counter.header import find_exceptions
@@ -24,7 +24,7 @@ _HEADER_TEXTS = ("Report_Name", "Institution_Name", "Customer_ID", "Created", "C
 _LISTED_SETTINGS = (*ATTRIBUTES, "Metric_Type", "Attributes_To_Show")
 
 
-def read_json(file: IO[bytes], message: Message, release: Release | None = None) -> None:
+def read_json(file: IO[bytes], message: ParsedMessage, release: Release | None = None) -> None:
     """Raises Unreadable or TooLarge. `release` is for a reply that does not tell its own."""
     try:
         _JsonReader(file, message, release).read()
@@ -35,7 +35,7 @@ def read_json(file: IO[bytes], message: Message, release: Release | None = None)
 
 
 class _JsonReader:
-    def __init__(self, file: IO[bytes], message: Message, release: Release | None) -> None:
+    def __init__(self, file: IO[bytes], message: ParsedMessage, release: Release | None) -> None:
         self._file, self._stream = file, JsonStream(file)
         self._message, self._log = message, message.log
         self._given_release = release

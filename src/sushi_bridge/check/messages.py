@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sushi_bridge.check.findings import Fault, Finding, FindingLog
+from sushi_bridge.check.findings import Fault, FindingLog, RuleFinding
 from sushi_bridge.check.headers import ReportHeader
 from sushi_bridge.check.rules import OF_FORM
 from sushi_bridge.check.sums import ReportTotals
@@ -23,7 +23,7 @@ _OF_SOAP_FILTERS = {3060, 3061, 3062, 3070, 3071, 3080}
 
 
 @dataclass
-class Message:
+class ParsedMessage:
     """The caller makes an empty one, and a reader fills it."""
 
     log: FindingLog = field(default_factory=lambda: FindingLog(PROBLEMS))
@@ -69,7 +69,7 @@ def quote(exceptions: Iterable[ProviderException]) -> str:
     return ", ".join(f'{each.code} "{each.message}"' for each in exceptions) or "no exception"
 
 
-def judge_message(message: Message, asked: MonthRange | None = None) -> list[Finding]:
+def judge_message(message: ParsedMessage, asked: MonthRange | None = None) -> list[RuleFinding]:
     """All that its reader found, and what is wrong with the whole. Its months are held against `asked`, or its own."""
     faults: list[Fault] = []
     if message.kind in ("report", "exception"):
@@ -78,10 +78,10 @@ def judge_message(message: Message, asked: MonthRange | None = None) -> list[Fin
         faults += _judge_emptiness(message)
         faults += _judge_conflicts(message)
         faults += _judge_months(message, asked or message.period)
-    return [*message.log, *(Finding(*fault) for fault in faults)]
+    return [*message.log, *(RuleFinding(*fault) for fault in faults)]
 
 
-def _judge_exception(exception: ProviderException, message: Message) -> Iterator[Fault]:
+def _judge_exception(exception: ProviderException, message: ParsedMessage) -> Iterator[Fault]:
     code, quoted = exception.code or 0, quote([exception])
     is_own = 0 <= code <= 999
     if message.release is None:
@@ -103,7 +103,7 @@ def _judge_exception(exception: ProviderException, message: Message) -> Iterator
         yield "misplaced-exception", f"{quoted} comes without a report"
 
 
-def _judge_emptiness(message: Message) -> Iterator[Fault]:
+def _judge_emptiness(message: ParsedMessage) -> Iterator[Fault]:
     if message.items:
         if 3030 in message.codes:
             yield "3030-with-usage", f"3030 beside {message.items:,} items"
@@ -117,7 +117,7 @@ def _judge_emptiness(message: Message) -> Iterator[Fault]:
         yield "empty-no-exception", reason
 
 
-def _judge_conflicts(message: Message) -> Iterator[Fault]:
+def _judge_conflicts(message: ParsedMessage) -> Iterator[Fault]:
     if message.release is None:
         return
     for exception, times in Counter(message.exceptions).items():
@@ -130,7 +130,7 @@ def _judge_conflicts(message: Message) -> Iterator[Fault]:
         yield "conflicting-exceptions", f"{' and '.join(map(str, codes))} cannot all hold for {message.period}"
 
 
-def _judge_months(message: Message, period: MonthRange | None) -> Iterator[Fault]:
+def _judge_months(message: ParsedMessage, period: MonthRange | None) -> Iterator[Fault]:
     if period and (others := [month for month in message.months if month not in period]):
         yield "other-months", f"Counts for {name_months(others)}, in a report for {period}"
         return

@@ -6,8 +6,8 @@ from datetime import date
 
 from sushi_bridge.check import agreement, window
 from sushi_bridge.check.calls import API_RELEASES, ServiceClient, ServiceReply, Target
-from sushi_bridge.check.findings import Assessment, Check, Finding
-from sushi_bridge.check.messages import Message, quote
+from sushi_bridge.check.findings import Assessment, Check, RuleFinding
+from sushi_bridge.check.messages import ParsedMessage, quote
 from sushi_bridge.check.replies import (
     for_months,
     judge_echo,
@@ -142,7 +142,7 @@ class ServiceCheck:
                 yield Check(name, unchecked="No report came.")
             return
         if not message.items:
-            finding = Finding("no-usage", f"No items, and {quote(message.exceptions)}")
+            finding = RuleFinding("no-usage", f"No items, and {quote(message.exceptions)}")
             check = Check(check.name, [*check.findings, finding], "No item came.")
         yield check
         yield Check("echo of the request", list(judge_echo(message, request, {}, self._target)))
@@ -150,7 +150,7 @@ class ServiceCheck:
             yield judge_probe(self._client.ask_report(probe.request), probe)
 
     def _further_checks(
-        self, request: ReportRequest, first: Message, listing: ServiceReply | None, offered: list[str]
+        self, request: ReportRequest, first: ParsedMessage, listing: ServiceReply | None, offered: list[str]
     ) -> Iterator[Check]:
         comparer = agreement.Comparer(self._client, request)
         yield from comparer.compare_answers(first)

@@ -11,7 +11,7 @@ from typing import IO
 from sushi_bridge.check.findings import FindingLog
 from sushi_bridge.check.headers import DATES, ReportHeader, Settings, judge_header
 from sushi_bridge.check.items import ItemJudge, ItemRow
-from sushi_bridge.check.messages import Message
+from sushi_bridge.check.messages import ParsedMessage
 from sushi_bridge.check.values import Elements, is_custom
 from sushi_bridge.counter import standard
 from sushi_bridge.model import limits
@@ -43,7 +43,7 @@ _AUTHOR = re.compile(r"(.*?) ?\((\w+:[^()]*)\)", re.DOTALL)
 _COUNT = re.compile(rf"[0-9]{{1,{len(str(limits.COUNT))}}}")
 
 
-def read_sheet(file: IO[bytes], message: Message) -> None:
+def read_sheet(file: IO[bytes], message: ParsedMessage) -> None:
     """Raises Unreadable. A file that holds no such report gets no description, and `unjudged` says why.
 
     The reader of `import` is not used, because it forgives what a check must find.
@@ -113,7 +113,7 @@ def _is_headings(row: Sequence[str]) -> bool:
 
 
 class _SheetReader:
-    def __init__(self, rows: cells.Rows, message: Message) -> None:
+    def __init__(self, rows: cells.Rows, message: ParsedMessage) -> None:
         self._rows, self._message, self._log = rows, message, message.log
         self._number = 0  # This is the number of the row that is being read.
         self._columns: dict[str, int] = {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date
 
 from sushi_bridge.check.calls import ServiceClient, ServiceReply
-from sushi_bridge.check.findings import Check, Finding
+from sushi_bridge.check.findings import Check, RuleFinding
 from sushi_bridge.check.messages import quote
 from sushi_bridge.check.replies import BEFORE_COUNTER, for_months, judge_reply, judge_report
 from sushi_bridge.counter.query import roots
@@ -67,7 +67,7 @@ class WindowChecker:
         reply = self._ask(month)
         check = replace(judge_report(reply, for_months(self._request, month)), name=name)
         if reply.message.codes & {3031, 3032}:
-            finding = Finding("window", f"{month} is said to be held, but gets {quote(reply.message.exceptions)}")
+            finding = RuleFinding("window", f"{month} is said to be held, but gets {quote(reply.message.exceptions)}")
             return Check(name, [*check.findings, finding])
         if not (check.unchecked or reply.message.items):
             return replace(check, unchecked=_unproven(month))
@@ -82,7 +82,7 @@ class WindowChecker:
             return Check(name, findings, reply.refusal or "No report came.")
         came = f"{message.items:,} items and {quote(message.exceptions)}"
         return Check(
-            name, [*findings, Finding("window", f"{month} is not listed, but gets {came}; expected {codes[0]}")]
+            name, [*findings, RuleFinding("window", f"{month} is not listed, but gets {came}; expected {codes[0]}")]
         )
 
     def _check_handover(self, first: Month) -> Check:
@@ -104,11 +104,11 @@ class WindowChecker:
         if message.items:
             return Check(name)
         if 3031 in message.codes:
-            return Check(name, [Finding("handover-gap", evidence)])
+            return Check(name, [RuleFinding("handover-gap", evidence)])
         if 3032 not in message.codes:
             return Check(name, unchecked=_unproven(month))
         if is_owed:
-            return Check(name, [Finding("short-history", evidence)])
+            return Check(name, [RuleFinding("short-history", evidence)])
         return Check(name)
 
 

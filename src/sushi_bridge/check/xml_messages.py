@@ -4,7 +4,7 @@ from contextlib import closing
 from functools import lru_cache
 from typing import IO
 
-from sushi_bridge.check.messages import Message, quote
+from sushi_bridge.check.messages import ParsedMessage, quote
 from sushi_bridge.check.sums import KeptRow, MetricCounts, RowSorter
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, read_day
@@ -18,7 +18,7 @@ _NAMES = ("ItemName", "ItemPublisher", "ItemPlatform", "ItemDataType", "Type", "
 _PARTS = [f"{{*}}{name}" for name in ("ItemPerformance", "Begin", "End", "Category", "MetricType", "Count", *_NAMES)]
 
 
-def read_xml(file: IO[bytes], message: Message) -> None:
+def read_xml(file: IO[bytes], message: ParsedMessage) -> None:
     """Raises Unreadable or TooLarge."""
     with closing(RowSorter()) as sorter:
         validated = validate(in_chunks(file), _XmlItemReader(message, sorter).read)
@@ -27,7 +27,7 @@ def read_xml(file: IO[bytes], message: Message) -> None:
             _judge_formats(row, message)
 
 
-def _read_envelope(validated: Validated, message: Message) -> None:
+def _read_envelope(validated: Validated, message: ParsedMessage) -> None:
     root, schema, problems = validated
     name = local_name(root)
     if name == "Fault":
@@ -68,7 +68,7 @@ def _read_envelope(validated: Validated, message: Message) -> None:
 
 
 class _XmlItemReader:
-    def __init__(self, message: Message, sorter: RowSorter) -> None:
+    def __init__(self, message: ParsedMessage, sorter: RowSorter) -> None:
         self._message, self._sorter = message, sorter
         self._customer: Element | None = None
         self._owner = ""
@@ -158,7 +158,7 @@ def _count(value: str | None) -> int | None:
     return None
 
 
-def _judge_formats(row: KeptRow, message: Message) -> None:
+def _judge_formats(row: KeptRow, message: ParsedMessage) -> None:
     """The total may be more than PDF and HTML together, since there are other formats."""
     pdf, html, total = (row.counts.get(metric, {}) for metric in ("ft_pdf", "ft_html", "ft_total"))
     for period in pdf | html:
