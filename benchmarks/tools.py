@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from urllib.request import urlopen
 
 from harness import COMMAND, Bench, heading, post, provider, require, row, seconds_text, service, soap_request
-from inputs import YEAR
+from inputs import YEAR, prepared
 
 CONVERT = "`convert`, Release 5.1"
+CONFORMING_QUERY = {"data_type": "Journal", "access_method": "Regular", "metric_type": "Total_Item_Requests"}
 
 
 def command(*arguments: object, exits: int = 0) -> tuple[float, float]:
@@ -30,8 +31,10 @@ def measure(bench: Bench, titles: int) -> Iterator[tuple[str, tuple[float, float
     other = bench.reply("JR1", titles, bench.seed + 1)
     yield "`compare` to HTML, most counts different", command("compare", soap, other, "--format", "html", exits=1)
     yield "`compare`, two JSON reports", command("compare", new, other, exits=1)
+    # The other replies show Data_Type for the baselines, which Release 5.1 does not allow in a request.
+    conforming = prepared(bench.folder, "JR1", titles, bench.seed, CONFORMING_QUERY)
     yield "`validate`, XML", command("validate", soap)
-    yield "`validate`, JSON", command("validate", new)
+    yield "`validate`, JSON", command("validate", conforming)
     with provider(new) as api, bench.gateway(api.url) as gateway:
         url = gateway.url.replace("//", "//erm:benchmark@")
         fetch = ["fetch", url, "--report", "JR1", "--begin", YEAR.first, "--end", YEAR.last, "--customer-id", "demo"]

@@ -72,7 +72,7 @@ def test_a_view_is_compared_with_those_rows_of_its_full_report_that_it_holds():
         "It has another 15 for other Data_Types.",
         "The first report has 16 Total_Item_Requests, which is 1 more than the 15 from the second report.",
     ]
-    assert "only new holds it: Limit_Exceeded, No_License" in comparison.notes[0]
+    assert "only new can hold it: Limit_Exceeded, No_License" in comparison.notes[0]
     assert "Data_Type=Journal and Access_Type=Controlled and Access_Method=Regular" in comparison.notes[1]
     assert detail_of(comparison).totals[0].losses == "15 another Access_Type (Open) in Second"
 
@@ -135,6 +135,12 @@ def test_two_soap_answers_are_compared_in_the_months_and_metrics_that_both_hold(
     assert exported(comparison)["differences"][0] | {"first": 6, "second": 5} == exported(comparison)["differences"][0]
     assert compared(bare(item(more=pdf)), translated(ACTA).body).agrees
     assert compared(bare(item(more=pdf)), bare(item(more=pdf.replace(">1<", ">2<")))).differing == 3
+
+
+def test_a_failure_beside_a_release_5_report_is_shown_and_nothing_is_said_to_be_left_out():
+    comparison = compared(exception(2020), report51(item51(), Report_ID="TR_J1"))
+    assert (comparison.verdict, comparison.notes) == ("No count can be compared.", [])
+    assert comparison.exceptions["In the first report"][0].number == "2020"
 
 
 def test_two_legacy_reports_need_no_recipe():
@@ -203,22 +209,22 @@ def test_an_ending_that_compare_cannot_write_is_refused_before_anything_is_read(
     assert "cannot write XLSX" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
-def test_two_copies_of_a_restated_month_are_compared_from_the_archive(local_site, provider):
+def test_two_copies_of_a_restated_month_are_compared_from_the_archive(site, provider):
     provider.reply(ACTA)
-    local_site.configure(provider.url, "[providers.p.accounts.LIB]")
+    site.configure(provider.url, "[providers.p.accounts.LIB]")
     harvest = ["harvest", "--begin", "2025-01", "--end", "2025-03"]
     compare = ["compare", "--account", "LIB", "--month"]
-    assert local_site.run(*harvest).returncode == 0
-    local_site.advance(3 * DAY)
+    assert site.run(*harvest).returncode == 0
+    site.advance(3 * DAY)
     provider.replace(report51(item51(row(COUNTS | {"2025-02": 4}), row({"2025-02": 1}, Access_Method="TDM"))))
-    assert local_site.run(*harvest).returncode == 0
+    assert site.run(*harvest).returncode == 0
 
-    done = local_site.run(*compare, "2025-02", "--format", "json")
+    done = site.run(*compare, "2025-02", "--format", "json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["report"], found["months"]) == (1, "JR1", "2025-02")
     assert [(each["item"], each["old"], each["new"]) for each in found["differences"]] == [("Acta", 5, 4)]
     assert (
         found["answers"][0] == "The new copy's 5 Total_Item_Requests are the 4 that are compared and 1 of text mining."
     )
-    unchanged = local_site.run(*compare, "2025-01")
+    unchanged = site.run(*compare, "2025-01")
     assert unchanged.returncode == 2 and "2025-01 has not been restated for LIB" in unchanged.stderr

@@ -224,7 +224,7 @@ class Comparison:
         self.findings = list(self._findings())  # Each is a reason why the sides do not agree.
         self.answers = list(self._answers())
         self.warnings = list(self._warnings(is_one_customer=is_one_customer))
-        self.notes = [*subject.left_out, *self._notes(attributes), *self._caveats()]
+        self.notes = [*self._notes(subject.left_out, attributes), *self._caveats()]
 
     @property
     def agrees(self) -> bool:
@@ -362,9 +362,10 @@ class Comparison:
                 f'and {second.name.noun} for "{second.institution}".'
             )
 
-    def _notes(self, attributes: Sequence[str]) -> Iterator[str]:
+    def _notes(self, left_out: Sequence[str], attributes: Sequence[str]) -> Iterator[str]:
         """What a reader must know before trusting the verdict."""
         if self.has_common_ground:
+            yield from left_out
             for each in self.both:
                 for said in each.notices or each.exceptions:
                     if said.number == _PARTIAL:

@@ -1,5 +1,6 @@
 """What a comparison is given: two reports, and what their files leave unsaid."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -17,6 +18,9 @@ from sushi_bridge.spreadsheets.table import find_table
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.results import ReceivedReport, in_chunks, read_result
 from sushi_bridge.translation.recipes import Recipe
+
+_START_BYTES = 4096
+_WEB_PAGE = re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE)
 
 
 class Setting(Enum):
@@ -75,13 +79,17 @@ class Input:
 
 def read_input(name: str, file: IO[bytes]) -> Input:
     """The format is told from the content. The file must be seekable. Raises Incomparable."""
+    file.seek(0)
+    start = file.read(_START_BYTES)
+    if not start.strip() and len(start) < _START_BYTES:
+        raise Incomparable(f"{name} is empty.")
+    if _WEB_PAGE.match(start):
+        raise Incomparable(f"{name} is a web page and no COUNTER report. The download may have needed a login.")
     found = format_of(file)
     if found is Format.XML:
         return read_xml(name, in_chunks(file))
     if found is Format.JSON:
         return checked(Input(name, read_saved(file)))
-    if not file.read(4096).strip():
-        raise Incomparable(f"{name} is empty.")
     try:
         table = find_table(file)
         if table.is_release_5:

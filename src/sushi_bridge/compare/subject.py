@@ -240,7 +240,7 @@ def _shared_rows(inputs: Sequence[Input], left_out: list[str]) -> SharedRows:
         raise Incomparable(f"{' and '.join(ids)} have no metric in common.")
     for given, own in zip(inputs, held, strict=True):
         if alone := sorted(own.difference(metrics)):
-            left_out.append(f"Left out, since only {given.name} holds it: {', '.join(alone)}.")
+            left_out.append(f"Left out, since only {given.name} can hold it: {', '.join(alone)}.")
 
     filters = _shared_filters(inputs, source)
     if filters:
