@@ -3,6 +3,7 @@
 import base64
 import http.client
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -64,7 +66,7 @@ class Bench:
         """The configuration of a store in which so many accounts have five years."""
         folder = self.folder / f"archive {accounts}"
         if not folder.exists():
-            building = [sys.executable, HERE / "large_archive.py", folder, str(accounts)]
+            building = [sys.executable, HERE / "large_archive.py", folder, str(accounts), closed_url()]
             subprocess.run(building, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         return folder / "gateway.toml"
 
@@ -78,6 +80,18 @@ class Bench:
         """As by default, with a client and a key, but without the pause between calls or the limit on waiting."""
         provider = f'[providers.p]\nurl = "{api}"\napi_key = "0f3a9c41d27b"\nmin_interval_seconds = 0\n{more}'
         return serve(self.configure(f"{CLIENT}[harvest]\nwait_seconds = 600\n{provider}"))
+
+
+@cache
+def _closed_socket() -> socket.socket:
+    held = socket.socket()
+    held.bind(("127.0.0.1", 0))
+    return held
+
+
+def closed_url() -> str:
+    """For a provider that is not to be called. This process holds the port, so no other program can get a call."""
+    return f"http://127.0.0.1:{_closed_socket().getsockname()[1]}"
 
 
 def serve(config: Path) -> AbstractContextManager[Service]:

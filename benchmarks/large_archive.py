@@ -1,6 +1,6 @@
 """Builds a configuration and a store in which many accounts have five years of months.
 
-    python benchmarks/large_archive.py FOLDER ACCOUNTS
+    python benchmarks/large_archive.py FOLDER ACCOUNTS PROVIDER_URL
 
 The reports are small, and go in through the product's own intake and archive. A few accounts in each hundred have a
 refused key, a busy provider, a gap, a restatement or a copy that is held back.
@@ -33,7 +33,6 @@ from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.database import Database
 from sushi_bridge.translation.selection import scope_of
 
-CLOSED_PORT = "http://127.0.0.1:9"
 YEARS = 5
 REPORTS = {
     "acme": ["JR1", "BR2", "DB1"],
@@ -47,7 +46,7 @@ TROUBLES = {"": 88, "refused": 2, "busy": 2, "gap": 3, "restated": 3, "held back
 _VARIANTS = 4  # Accounts share this many different replies, since taking one in is slower than storing it.
 
 
-def build(folder: Path, accounts: int, url: str = CLOSED_PORT, seed: int = 1) -> Path:
+def build(folder: Path, accounts: int, url: str, seed: int = 1) -> Path:
     """Gives the configuration's path. The client `erm`, with the password `benchmark`, may ask for every account."""
     folder.mkdir(parents=True, exist_ok=True)
     path = _configure(folder, accounts, url)
@@ -183,4 +182,4 @@ def _reply(source: str, months: MonthRange, variant: int | None) -> bytes:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # Each restatement would be logged.
-    print(build(Path(sys.argv[1]), int(sys.argv[2])))
+    print(build(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))

@@ -114,7 +114,14 @@ def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
 
 
 def test_every_setting_is_in_the_manual():
-    tables = (settings.Server, settings.Harvest, settings.Console, settings.Provider, settings.ClientTable)
+    tables = (
+        settings.Server,
+        settings.Harvest,
+        settings.Console,
+        settings.Provider,
+        settings.ClientTable,
+        settings.Notify,
+    )
     page = PAGES[ROOT / "docs/configuration.md"] + PAGES[ROOT / "docs/access.md"]
     assert [key for table in tables for key in table.__struct_fields__ if not re.search(rf"[`.]{key}`", page)] == []
 

@@ -273,6 +273,33 @@ def test_a_configured_accounts_months_outlive_a_new_key_and_url_for_any_requesto
     assert (gateway.ask(customer="LIB", requestor="any").by_month, len(provider.seen)) == (COUNTS, 1)
 
 
+def test_an_empty_reply_to_a_wrong_key_is_no_zero_once_the_key_is_corrected(start_account, provider):
+    provider.reply(report_list("2024-01", "2025-05"), path="/r51/reports")
+    provider.reply(report51())
+    gateway = start_account()
+    assert gateway.ask(customer="LIB").error == 3030
+    gateway.change(api_key="key-two-2")
+    provider.replace(GOOD)
+    assert gateway.ask(customer="LIB").by_month == COUNTS
+    gateway.core.recorder.flush()
+    with gateway.core.database.reading() as connection:
+        restated = upkeep.restatements(connection, gateway.core.database.keys, upkeep.Choice())
+    assert [(each.month, each.recipients) for each in restated] == [(each, ["this machine (JR1)"]) for each in COUNTS]
+
+
+def test_a_zero_outlives_a_key_that_has_since_brought_usage(start_account, provider):
+    provider.reply(report_list("2024-01", "2025-05"), path="/r51/reports")
+    provider.reply(report51(filters={"Begin_Date": "2024-12-01", "End_Date": "2024-12-31"}))
+    gateway = start_account()
+    assert gateway.ask(customer="LIB", begin="2024-12", end="2024-12").error == 3030
+    provider.replace(GOOD)
+    gateway.ask(customer="LIB")
+    gateway.change(api_key="key-two-2")
+    calls = len(provider.seen)
+    assert gateway.ask(customer="LIB", begin="2024-12").by_month == {"2024-12": 0, **COUNTS}
+    assert len(provider.seen) == calls
+
+
 @pytest.mark.parametrize("change", [{"customer_id": "C-2"}, {"platform": "other"}])
 def test_an_account_that_is_pointed_elsewhere_leaves_its_months_behind(start_account, provider, change):
     provider.reply(GOOD)

@@ -50,6 +50,7 @@ class Archive(RuleBasedStateMachine):
         self.mode, self.account, self.calls = "healthy", "C-1", []
         self.held = {}  # by owner and month: the count, and when the provider was last asked for it
         self.withheld = set()
+        self.unproven = set()  # a configured account's empty months, since its key last brought usage
         self.gateway = Gateway(self.settings, self.clock)
 
     def settings(self):
@@ -96,7 +97,10 @@ class Archive(RuleBasedStateMachine):
     def change_key(self, at_provider):
         if at_provider:
             self.valid_key += "x"
-        self.key = self.key if at_provider else self.valid_key
+        elif self.key != self.valid_key:
+            self.key = self.valid_key
+            self.held = {key: copy for key, copy in self.held.items() if key not in self.unproven}
+            self.unproven.clear()
 
     @rule(customer=st.sampled_from(list(PASSWORDS)))
     def point_account(self, customer):
@@ -153,6 +157,7 @@ class Archive(RuleBasedStateMachine):
             own = [key for key in self.held if key[0] == owner]
             self.withheld |= {(key, self.held.pop(key)) for key in own}
         if outcome == "healthy":
+            self.unproven = {key for key in self.unproven if key[0] != owner}
             for key, copy in sorted(self.withheld, key=lambda each: each[1][1]):
                 if key[0] == owner:
                     self.withheld.remove((key, copy))
@@ -163,6 +168,8 @@ class Archive(RuleBasedStateMachine):
         for month in asked if outcome in ("healthy", "empty") else ():
             kept = self.held.get((owner, month), (None, 0))[0]
             self.held[owner, month] = (self.true[customer, month] if outcome == "healthy" else kept, self.clock())
+            if isinstance(owner, str) and not self.held[owner, month][0]:
+                self.unproven.add((owner, month))
 
 
 TestArchive = Archive.TestCase

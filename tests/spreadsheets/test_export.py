@@ -61,7 +61,8 @@ def test_export_fills_a_folder_and_says_what_is_missing(gateway, tmp_path):
         "p_a%2Fb_JR1_2025-01_2025-03.xlsx",
         "p_a%2Fb_JR1_2025-05_2025-05.xlsx",
     ]
-    assert status == 1 and "p a/b JR1: incomplete. Not ready: 2025-04" in said and "p demo JR1: missing" in said
+    assert status == 1 and "a/b at p, JR1: incomplete. Not ready: 2025-04" in said
+    assert "demo at p, JR1: missing" in said
     assert said.endswith("     3  missing\n     1  incomplete\n")
     status, said = gateway.export(
         "--account", "a/b", "--report", "JR1", "--report", "JR2", "--format", "tsv", "-o", tmp_path / "out"

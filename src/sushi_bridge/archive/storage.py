@@ -38,7 +38,7 @@ class Marks(NamedTuple):
     """Keyed hashes that keep some of an account's copies to those whom they are known to concern."""
 
     release_5: str  # of the customer and platform, where Release 5 has others than Release 5.1
-    own_secrets: str  # of those that a request adds to a configured account's
+    credentials: str  # of all that is sent for a configured account
 
 
 class AccountRef(NamedTuple):
@@ -58,12 +58,11 @@ class AccountRef(NamedTuple):
         return not mark or not self.marks or mark in self.marks
 
     def mark_for(self, arrival: "Arrival") -> str:
-        """A wholly empty reply may be a provider's answer to wrong credentials."""
+        """A wholly empty reply may be a provider's answer to wrong credentials, so it counts only for those."""
         if not self.marks or arrival.origin is not CopyOrigin.API:
             return ""
-        is_empty = not any(verdict.state.has_usage for verdict in arrival.verdicts.values())
-        if is_empty and self.marks.own_secrets:
-            return self.marks.own_secrets
+        if not arrival.has_usage and self.marks.credentials:
+            return self.marks.credentials
         if arrival.delivery.release == "5":
             return self.marks.release_5
         return ""
@@ -78,6 +77,10 @@ class Arrival:
     verdicts: Mapping[Month, Verdict]  # of the months that it is to give
     is_settled: bool = True
     origin: CopyOrigin = CopyOrigin.API
+
+    @property
+    def has_usage(self) -> bool:
+        return any(verdict.state.has_usage for verdict in self.verdicts.values())
 
     @property
     def size(self) -> int:
@@ -120,6 +123,11 @@ _CURRENT = select(_copy.month, _copy.state, _copy.release, _copy.fetched_at, _co
     *_OF_SOURCE, _copy.status == Status.CURRENT, _copy.origin == CopyOrigin.API
 )
 _RELEASE = update(tables.copies).where(_copy.account == bindparam("key"), _copy.is_withheld).values(is_withheld=False)
+_CHANGE_MARK = (
+    update(tables.copies)
+    .where(_copy.account == bindparam("key"), _copy.mark == bindparam("old"), _copy.release == bindparam("of_release"))
+    .values(mark=bindparam("new"))
+)
 _FACTS = select(tables.deliveries.c.facts).where(tables.deliveries.c.id == bindparam("key"))
 _BLOCK = select(tables.blocks.c.data).where(
     tables.blocks.c.delivery == bindparam("key"), tables.blocks.c.place == bindparam("place")
@@ -134,7 +142,7 @@ class Archive:
 
     def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
         found = [copy for copy in _copies_in(connection, account, recipe.source, months) if not copy.is_withheld]
-        chosen = copies.choose(recipe, found, self._deliveries(connection, found))
+        chosen = copies.choose(recipe, found, self.deliveries(connection, found))
         held_back = [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK]
         return Holding(months, chosen, held_back)
 
@@ -143,7 +151,7 @@ class Archive:
     ) -> list[Recipe]:
         """Those of a source's recipes that the API has answered for any of these months."""
         found = [copy for copy in _copies_in(connection, account, recipes[0].source, months) if not copy.is_imported]
-        deliveries = self._deliveries(connection, found).values()
+        deliveries = self.deliveries(connection, found).values()
         return [recipe for recipe in recipes if any(Plan(recipe, each).is_answer for each in deliveries)]
 
     def history(self, connection: Connection, account: AccountRef, source: str) -> list[PastMonth]:
@@ -155,16 +163,16 @@ class Archive:
     def deliveries_of(self, connection: Connection, account: AccountRef) -> list[Delivery]:
         """Those of the account's current months."""
         rows = connection.execute(_OF_ACCOUNT.where(_copy.status == Status.CURRENT), {"account": account.id})
-        return list(self._deliveries(connection, [Copy(*row) for row in rows]).values())
+        return list(self.deliveries(connection, [Copy(*row) for row in rows]).values())
 
     def imported_copies(self, connection: Connection, account: AccountRef, digest: str) -> list[Copy]:
         """Those that files with this content have brought, also where others go before them."""
         query = _OF_ACCOUNT.where(_copy.origin != CopyOrigin.API, _copy.status != Status.DAMAGED)
         found = [Copy(*row) for row in connection.execute(query, {"account": account.id})]
-        same = {key for key, each in self._deliveries(connection, found).items() if each.digest == digest}
+        same = {key for key, each in self.deliveries(connection, found).items() if each.digest == digest}
         return [copy for copy in found if copy.delivery in same]
 
-    def _deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery]:
+    def deliveries(self, connection: Connection, found: Iterable[Copy]) -> dict[str, Delivery]:
         """A damaged one is left out. Its months count as not held, and are set aside when they come anew."""
         deliveries = {}
         for key in dict.fromkeys(copy.delivery for copy in found):
@@ -180,6 +188,11 @@ class Archive:
             with self.database.reading() as connection:
                 sealed = connection.scalar(_BLOCK, {"key": delivery.id, "place": place})
             yield blocks.decode(self._open(sealed, f"{delivery.id}/{place}", delivery.id))
+
+    def set_aside(self, damaged: Damaged) -> None:
+        """Its months then count as not held."""
+        with self.database.writing() as connection:
+            _set_aside(connection, damaged.delivery_id)
 
     def _open(self, sealed: bytes | None, owner: str, delivery_id: str) -> bytes:
         try:
@@ -231,10 +244,10 @@ class Archive:
         if not connection.execute(_USE_DELIVERY, {"key": delivery.id}).rowcount:
             raise StoreError("the new blocks were removed before their months were made current")
         upsert(connection, tables.accounts, [account.row])
-        if any(verdict.state.has_usage for verdict in arrival.verdicts.values()):
-            # An empty report does not show that credentials are accepted.
-            connection.execute(_RELEASE, {"key": account.id})
-        found = _copies_in(connection, account, delivery.query.source, delivery.months)
+        if arrival.has_usage:
+            _trust_credentials(connection, account, arrival)
+        everyones = _copies_in(connection, account._replace(marks=None), delivery.query.source, delivery.months)
+        found = [copy for copy in everyones if account.sees(copy.mark) or _is_disproved(copy, arrival)]
         held = self._versions(connection, found, recipes)
         plans = _plans(delivery, recipes) if held else {}  # Plans serve only to compare copies.
         states, placements = {}, []
@@ -263,10 +276,10 @@ class Archive:
     def _versions(
         self, connection: Connection, found: Sequence[Copy], recipes: Sequence[Recipe]
     ) -> defaultdict[Month, list[Version]]:
-        deliveries = self._deliveries(connection, found)
+        deliveries = self.deliveries(connection, found)
         plans = {key: _plans(delivery, recipes) for key, delivery in deliveries.items()}
         for key in {copy.delivery for copy in found} - plans.keys():
-            set_aside(connection, key)
+            _set_aside(connection, key)
         versions = defaultdict[Month, list[Version]](list)
         for copy in found:
             if copy.delivery in plans:
@@ -294,6 +307,20 @@ class Archive:
 def _copies_in(connection: Connection, account: AccountRef, source: str, months: MonthRange) -> list[Copy]:
     wanted = {"account": account.id, "source": source, "first": str(months.first), "last": str(months.last)}
     return [Copy(*row) for row in connection.execute(_IN_RANGE, wanted) if account.sees(row.mark)]
+
+
+def _is_disproved(copy: Copy, arrival: Arrival) -> bool:
+    """Usage also restates a month that was empty under other credentials, since a client may have been told so."""
+    verdict = arrival.verdicts.get(Month.stored(copy.month))
+    return bool(verdict and verdict.state.has_usage and not copy.month_state.has_usage)
+
+
+def _trust_credentials(connection: Connection, account: AccountRef, arrival: Arrival) -> None:
+    """Usage shows that the credentials are accepted, so what they brought before can be served without a doubt."""
+    connection.execute(_RELEASE, {"key": account.id})
+    if account.marks and account.marks.credentials and arrival.origin is CopyOrigin.API:
+        marks = {"old": account.marks.credentials, "new": account.mark_for(arrival)}
+        connection.execute(_CHANGE_MARK, {"key": account.id, "of_release": arrival.delivery.release, **marks})
 
 
 def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
@@ -351,7 +378,7 @@ def withhold(connection: Connection, account: AccountRef) -> None:
         connection.execute(delete(tables.members).where(tables.members.c.account == account.id))
 
 
-def set_aside(connection: Connection, delivery_id: str) -> None:
+def _set_aside(connection: Connection, delivery_id: str) -> None:
     damaged = update(tables.copies).where(_copy.delivery == delivery_id, _copy.status.in_(SERVED))
     if months := connection.execute(damaged.values(status=Status.DAMAGED)).rowcount:
         log.error("%d months of the archive cannot be decrypted. They are set aside, and fetched again.", months)

@@ -85,7 +85,9 @@ def contents(connection: Connection, choice: Choice) -> list[Contents]:
     months = defaultdict[tuple[str, str], dict[str, set[Month]]](lambda: defaultdict(set))
     latest = defaultdict[tuple[str, str], float](float)
     for account, source, month, status, state, is_withheld, fetched_at in connection.execute(query):
-        group = WITHHELD if is_withheld else state if status == Status.CURRENT else status
+        group = state if status == Status.CURRENT else status
+        if is_withheld:
+            group = WITHHELD
         months[account, source][group].add(Month.stored(month))
         latest[account, source] = max(latest[account, source], fetched_at)
     return [Contents(known[account], source, own, latest[account, source]) for (account, source), own in months.items()]
@@ -113,9 +115,16 @@ def restatements(connection: Connection, keys: Keys, choice: Choice) -> list[Res
         except InvalidTag:
             changes = []
         given = select(recipients.c.client, recipients.c.report).where(recipients.c.copy == copy.id)
-        names = sorted(f"{client} ({report})" for client, report in connection.execute(given))
+        names = sorted(
+            f"{client} ({report})" for client, report in connection.execute(given) if _may_differ(report, changes)
+        )
         found.append(Restatement(account, copy.month, copy.replaced_at, changes, names))
     return found
+
+
+def _may_differ(report: str, changes: Sequence[Change]) -> bool:
+    """Changes are not recorded for a consortium's reports, and those of a damaged record are not known."""
+    return not changes or report.startswith("CR") or any(change.report == report for change in changes)
 
 
 def note_recipients(connection: Connection, given: Collection[tuple[str, str, str]]) -> None:
@@ -136,7 +145,7 @@ def copies_of_month(
     query = select(copies).where(copies.c.account == account_id, copies.c.source == recipe.source)
     query = query.where(copies.c.month == str(month)).order_by(copies.c.fetched_at.desc())
     found = [Copy(*row) for row in connection.execute(query)]
-    opened = archive._deliveries(connection, found)
+    opened = archive.deliveries(connection, found)
     clients = select(recipients.c.client).where(recipients.c.report == recipe.name).order_by(recipients.c.client)
     return [
         MonthCopy(copy, opened.get(copy.delivery), connection.scalars(clients.filter_by(copy=copy.id)).all())

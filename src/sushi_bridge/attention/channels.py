@@ -19,9 +19,8 @@ from sushi_bridge.attention.findings import Cause, Finding
 from sushi_bridge.config import Config
 from sushi_bridge.counter.addresses import proxy_for
 from sushi_bridge.counter.transport import USER_AGENT
-from sushi_bridge.harvest.failures import without_errno
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.text import mask
+from sushi_bridge.model.text import mask, without_errno
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import channels

@@ -7,7 +7,7 @@ import click
 from sushi_bridge.archive.saved import advice_on, read_saved, saved_recipe, translate_saved
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.saving import save_answer
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import Refusal, UnreadableItem
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
 from sushi_bridge.spreadsheets.files import ENDINGS
@@ -71,6 +71,8 @@ def _convert(
             problem = "its header has no Begin_Date and End_Date in the form yyyy-mm-dd"
             raise Unusable(f"{path}: {problem}; give --begin and --end")
         return translate_saved(request, recipe, reply, scope_of_saved(reply, assumed), today)
+    except UnreadableItem as unreadable:
+        raise Unusable(output.printable(f"{path}: {unreadable.notice.data}")) from None
     except Untold as untold:
         data = f"{untold.notice.data} {advice_on(untold, ', with --assume')}"
         return Answer(request, [replace(untold.notice, data=data)])

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from sushi_bridge.archive.storage import Archive, Damaged, set_aside
+from sushi_bridge.archive.storage import Archive, Damaged
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, opened_archive
@@ -100,8 +100,7 @@ def _write_file(archive: Archive, job: Job, months: MonthRange, path: Path, form
 
 def _set_aside(archive: Archive, damaged: Damaged) -> str:
     """Until it is set aside, a damaged part counts as held and cannot come again. Gives the words for the operator."""
-    with archive.database.writing() as connection:
-        set_aside(connection, damaged.delivery_id)
+    archive.set_aside(damaged)
     return f"{damaged}, and has been set aside. Harvest or import these months again"
 
 
@@ -129,7 +128,9 @@ def _write_folder(
             outcome, details = _MISSING, f"{_set_aside(archive, damaged)}."
         summary[outcome] += 1
         if outcome != _COMPLETE:
-            tqdm.write(output.printable(f"{job.provider} {label} {job.recipe.name}: {outcome}. {details}"), sys.stdout)
+            tqdm.write(
+                output.printable(f"{label} at {job.provider}, {job.recipe.name}: {outcome}. {details}"), sys.stdout
+            )
     print(f"Files written to {folder}: {file_count}")
     output.print_counts(summary)
     return int(bool(summary[_INCOMPLETE] or summary[_MISSING]))

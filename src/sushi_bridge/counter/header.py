@@ -17,6 +17,7 @@ _FILTER_NAMES = {
     for name in (
         *ATTRIBUTES,
         *words("Begin_Date End_Date Metric_Type Platform Database Item_ID"),
+        *words("Title Item Author Item_Contributor Publisher Format"),
         *words("Attributed Country_Code Subdivision_Code"),
     )
 }

@@ -23,7 +23,7 @@ from sushi_bridge.counter import loose
 from sushi_bridge.counter.mend import Names, id_field, is_month, mend, mend_by_platform, month_of_period
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import UnreadableItem
 from sushi_bridge.model.text import clean_all, fold
 from sushi_bridge.model.usage import ID_FIELDS, Count, Entry, Header, Item, MonthCounts, Row, with_dicts
 from sushi_bridge.model.vocabulary import Release
@@ -266,6 +266,8 @@ def _decode_loosely(raw: Raw, number: int) -> object:
     try:
         return loose.decode(raw)
     except RecursionError:
-        raise Refusal(1000, loose.TOO_DEEP) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise Refusal(1000, f"Item {number} of the report cannot be read: {error}.") from None
+        raise UnreadableItem(1000, loose.TOO_DEEP) from None
+    except UnicodeError:
+        raise UnreadableItem(1000, f"Item {number} of the report cannot be read: it is not UTF-8.") from None
+    except msgspec.DecodeError as error:
+        raise UnreadableItem(1000, f"Item {number} of the report cannot be read: {error}.") from None

@@ -20,6 +20,7 @@ from sushi_bridge import __version__
 from sushi_bridge.counter.addresses import proxy_for, redirect_objection
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.text import without_errno
 
 # httpx logs each URL, credentials included, at INFO; httpcore logs headers at DEBUG.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -96,7 +97,9 @@ def get(url: str, bounds: Bounds) -> Iterator[Response]:
         if bounds.seconds_left <= 0 or (isinstance(error, httpx.TimeoutException) and not connecting):
             raise bounds.timed_out() from None
         step = "Connecting to" if connecting else "Reading from"
-        raise Refusal(1000, f"{step} the provider failed: {str(error) or type(error).__name__}") from None
+        raise Refusal(
+            1000, f"{step} the provider failed: {without_errno(str(error)) or type(error).__name__}"
+        ) from None
 
 
 def _follow(request: httpx.Request, bounds: Bounds) -> httpx.Response:

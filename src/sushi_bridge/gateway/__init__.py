@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 from sushi_bridge.access.guard import Caller, Guard
-from sushi_bridge.archive.storage import Archive, Damaged, set_aside
+from sushi_bridge.archive.storage import Archive, Damaged
 from sushi_bridge.config import Config
 from sushi_bridge.gateway.authorization import Authorization
 from sushi_bridge.gateway.exchange_log import ExchangeLog, Recorder
@@ -128,8 +128,7 @@ class Gateway:
                 return serve_from(self.harvester)
             except Damaged as damaged:
                 exchange.note("A part of the archive cannot be decrypted. It is set aside, and fetched again.")
-                with self.database.writing() as connection:
-                    set_aside(connection, damaged.delivery_id)
+                self.archive.set_aside(damaged)
                 return serve_from(self.harvester)
         except StoreError as error:
             if not job.settings.url:

@@ -3,7 +3,6 @@
 A harvest cannot tell this, since it is begun anew, forgotten, and replaced by one for other months.
 """
 
-import re
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -72,15 +71,10 @@ def settings_mark(config: Config, keys: Keys, provider: str, customer_id: str, r
     return keys.name(where, credentials, settings.api_key_from, report in settings.reports)
 
 
-def without_errno(text: str) -> str:
-    """The system's words for a failed connection say enough without their number."""
-    return re.sub(r"\[(Errno|WinError) -?\d+\] ", "", text)
-
-
 def note_failure(connection: Connection, keys: Keys, job: Job, notice: Notice, now: float) -> None:
     subject, account = _subject(job, keys), job.account(keys)
     report = job.recipe.name if notice.number == _NO_SUCH_REPORT else ""
-    data = without_errno(notice.data)[: limits.DATA_CHARACTERS]
+    data = notice.data[: limits.DATA_CHARACTERS]
     told = Failure(job.provider, number=notice.number, data=data, first_at=now, last_at=now)
     own = replace(
         told,

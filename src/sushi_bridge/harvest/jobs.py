@@ -115,14 +115,10 @@ class Job:
         return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label)
 
     def _marks(self, keys: Keys, *, is_configured: bool) -> Marks:
-        sent = self.requester
         newer, older = ((each["customer_id"], each.get("platform", "")) for each in self.credentials.values())
-        configured = self.config.credentials(self.provider, sent.customer_id)
-        used = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
-        added = {name: value for name, value in used.items() if configured.get(name) != value}
         return Marks(
             release_5=keys.name("release 5", older) if older != newer else "",
-            own_secrets=keys.name("secrets", older, added) if is_configured and added else "",
+            credentials=keys.name("credentials", self.credentials) if is_configured else "",
         )
 
     def scope(self, keys: Keys) -> str:

@@ -196,12 +196,12 @@ def _failed(refusal: Refusal, session: ProviderSession) -> ProbeResult:
     if notice.number in BUSY:
         return ProbeResult("unsure", f"The provider is busy, so test again in some minutes. {notice}")
     if calls and not any(call.status for call in calls):
-        words = f"The provider does not answer. {failures.without_errno(notice.data).rstrip('.')}."
+        words = f"The provider does not answer. {notice.data.rstrip('.')}."
         return ProbeResult("failed", words, notice.number)
     if calls and all(map(_found_nothing, calls)):
         url = job.url("5" if job.settings.release == "5" else "5.1")
         return ProbeResult("failed", f"There is no COUNTER API at {url}.", NO_API)
-    return ProbeResult("failed", failures.without_errno(str(notice)), notice.number)
+    return ProbeResult("failed", str(notice), notice.number)
 
 
 def _half_failed(failure: ProbeResult, failing: Release, working: Release) -> ProbeResult:

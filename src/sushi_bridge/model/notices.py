@@ -83,6 +83,10 @@ class Refusal(Exception):
         return cls(notice.number, notice.data, notice.help_url, queued=notice.queued)
 
 
+class UnreadableItem(Refusal):
+    """Items are decoded late, so this comes from a reply that seemed whole."""
+
+
 class TotalsOnly(Refusal):
     def __init__(self) -> None:
         super().__init__(1000, "The provider sent totals instead of monthly counts.")

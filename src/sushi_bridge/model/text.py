@@ -34,6 +34,11 @@ def fold(name: str) -> str:
     return name.lower().replace("_", "").replace(" ", "")
 
 
+def without_errno(text: str) -> str:
+    """The system's words for a failed connection say enough without their number."""
+    return re.sub(r"\[(Errno|WinError) -?\d+\] ", "", text)
+
+
 def natural_order(text: str) -> str:
     """A key for sorting, by which member-2 comes before member-10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold())

@@ -96,7 +96,7 @@ def separated_rows(file: IO[bytes], separator: str) -> Rows:
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
     text = io.TextIOWrapper(_Unclosed(file), encoding, "surrogateescape", newline="")
-    lines: Iterator[str] = iter(partial(text.readline, limits.SHEET_LINE_CHARACTERS), "")
+    lines: Iterator[str] = _bounded_lines(text)
     if separator == "\t":
         lines = map(_with_literal_quotes, lines)
     number = 0
@@ -122,6 +122,13 @@ class _Unclosed(io.BufferedIOBase):
 
     def read1(self, size: int = -1) -> bytes:
         return self._file.read(size)
+
+
+def _bounded_lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(limits.SHEET_LINE_CHARACTERS + 1):
+        if len(line) > limits.SHEET_LINE_CHARACTERS:
+            raise SheetError(f"a line is longer than the limit of {limits.SHEET_LINE_CHARACTERS:,} characters")
+        yield line
 
 
 def _with_literal_quotes(line: str) -> str:

@@ -24,7 +24,9 @@ from sushi_bridge.workload import turn_to_take_in
 FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
 
 _HINTS = Hints(
-    assume=', under "What the files may leave unsaid"', any_customer='tick "Take a file of another customer"'
+    assume=', under "What the files may leave unsaid"',
+    any_customer='tick "Take a file of another customer"',
+    replace='tick "Let these months count"',
 )
 _ASSUMABLE = {"Data_Type": ("Journal", "Book"), "Access_Method": ("Regular",)}
 
@@ -112,7 +114,10 @@ def download_report() -> ResponseReturnValue:
         chunks = Spool(written[0].chunks)
     except Refusal as refusal:
         return _page(export_problem=refusal.notice.data), 422
-    except (SheetError, Damaged) as error:
+    except Damaged as damaged:
+        gateway().archive.set_aside(damaged)
+        return _page(export_problem=f"No file can be written: {damaged}. Fetch or import its months again."), 422
+    except SheetError as error:
         return _page(export_problem=f"No file can be written: {error}."), 422
     name = files.file_name(account.provider, account.label, answer.request.report, written[0].months, form)
     return download(iter(chunks), name)

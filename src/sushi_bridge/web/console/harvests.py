@@ -10,7 +10,6 @@ from sqlalchemy import Connection, false, func, select, true
 
 from sushi_bridge.attention.advice import Advisor, advice_for
 from sushi_bridge.harvest import queue
-from sushi_bridge.harvest.failures import without_errno
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests
 from sushi_bridge.store.harvests import Condition, Harvest, column
@@ -76,7 +75,6 @@ def listing() -> str:
         found=found,
         place=_place(),
         can_retry=queue.can_retry,
-        without_errno=without_errno,
         advice=partial(_advice, Advisor(gateway().config(), gateway().database.keys)),
         now=gateway().clock(),
     )
