@@ -104,7 +104,9 @@ def start_toml(start_configured, tmp_path):
 def start_gateway(start_configured):
     def start(url, *, today=TODAY, harvest=None, public_url="", reports=(), **settings):
         providers = {"p": config.Provider(url, **{"min_interval_seconds": 0, **settings})}
-        whole = config.Config(providers, config.Server(public_url), config.Harvest(**harvest or {}), reports)
+        whole = config.Config(
+            providers, config.ServerSettings(public_url), config.HarvestSettings(**harvest or {}), reports
+        )
         return start_configured(whole, Clock(today))
 
     return start

@@ -115,9 +115,9 @@ def test_every_option_in_the_manual_exists_and_every_command_is_in_it(capsys):
 
 def test_every_setting_is_in_the_manual():
     tables = (
-        settings.Server,
-        settings.Harvest,
-        settings.Console,
+        settings.ServerSettings,
+        settings.HarvestSettings,
+        settings.ConsoleSettings,
         settings.Provider,
         settings.ClientTable,
         settings.Notify,

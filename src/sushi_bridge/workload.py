@@ -1,15 +1,18 @@
-"""Bounding the memory that large reports take together."""
+"""How many reports are worked on at once. Large ones are limited for memory, and small ones for speed."""
 
 import ctypes
 import platform
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 _LARGE_AT_ONCE = 2  # The interpreter runs one thread at a time, so more would only take more memory.
+_SMALL_WAIT_SECONDS = 0.25
 _M_ARENA_MAX = -8
 
-_taking_in = threading.BoundedSemaphore(_LARGE_AT_ONCE)
-_writing = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+_large_intakes = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+_large_answers = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+_small_work = threading.Lock()
 
 
 def limit_heaps() -> None:
@@ -18,9 +21,23 @@ def limit_heaps() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def turn_to_take_in(*, is_large: bool) -> AbstractContextManager[object]:
-    return _taking_in if is_large else nullcontext()
+def intake_slot(*, is_large: bool) -> AbstractContextManager[object]:
+    return _large_intakes if is_large else _small_slot()
 
 
-def turn_to_write(*, is_large: bool) -> AbstractContextManager[object]:
-    return _writing if is_large else nullcontext()
+def answer_slot(*, is_large: bool) -> AbstractContextManager[object]:
+    return _large_answers if is_large else _small_slot()
+
+
+@contextmanager
+def _small_slot() -> Iterator[None]:
+    """Threads that work side by side lose much time in handing the interpreter over.
+
+    The lock serves only speed, so a thread that has waited long goes on without it.
+    """
+    is_held = _small_work.acquire(timeout=_SMALL_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if is_held:
+            _small_work.release()

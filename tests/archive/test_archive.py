@@ -38,7 +38,9 @@ def start_account(start_configured, provider):
             accounts["p"]["LIB"] = config.Account(customer_id, platform=platform)
 
         change()
-        gateway = start_configured(config.Config(providers, harvest=config.Harvest(**harvest), accounts=accounts))
+        gateway = start_configured(
+            config.Config(providers, harvest=config.HarvestSettings(**harvest), accounts=accounts)
+        )
         gateway.change = change
         return gateway
 

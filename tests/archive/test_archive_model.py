@@ -57,7 +57,7 @@ class Archive(RuleBasedStateMachine):
         url = f"http://127.0.0.1:{self.server.server_port}"
         provider = config.Provider(url, "5.1", self.key, min_interval_seconds=0, full_dates=True)
         account = config.Account(self.account, PASSWORDS[self.account])
-        harvest = config.Harvest(first_retry_seconds=1)
+        harvest = config.HarvestSettings(first_retry_seconds=1)
         return config.Config({"p": provider}, harvest=harvest, accounts={"p": {"LIB": account}}, folder=self.folder)
 
     def teardown(self):

@@ -142,7 +142,7 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
     harvest, failures = NEW, 0
     for count, number in enumerate(numbers):
         now = harvest.due_at
-        harvest = states.set_back(running(harvest), now, Notice(number), config.Harvest(25, first_retry))
+        harvest = states.set_back(running(harvest), now, Notice(number), config.HarvestSettings(25, first_retry))
         failures += number == 1000
         told = states.notice_for_client(harvest, now)
         assert harvest.failures == failures
@@ -161,13 +161,16 @@ def test_any_run_of_setbacks_keeps_to_the_rules(numbers, first_retry, retry_afte
         )
     assert (
         0
-        < states.set_back(running(), 1e9, Notice(1020), config.Harvest(25, first_retry), retry_after).due_at - 1e9
+        < states.set_back(running(), 1e9, Notice(1020), config.HarvestSettings(25, first_retry), retry_after).due_at
+        - 1e9
         <= 3 * DAY
     )
 
 
 def test_retries_are_spread_out():
-    assert len({states.set_back(running(), 1e9, Notice(1010), config.Harvest()).due_at for _ in range(20)}) == 20
+    assert (
+        len({states.set_back(running(), 1e9, Notice(1010), config.HarvestSettings()).due_at for _ in range(20)}) == 20
+    )
 
 
 def test_calls_go_one_at_a_time_and_keep_their_distance(start_gateway, provider):

@@ -52,10 +52,10 @@ def configure(gateway, accounts, **settings):
 @pytest.fixture
 def gateway(start_configured, provider, monkeypatch, request):
     """Its configuration can be changed while it runs. A test that asks for `database_url` gets it on each database."""
-    server = config.Server()
+    server = config.ServerSettings()
     if "database_url" in request.fixturenames:
         monkeypatch.setenv("SUSHI_BRIDGE_KEY", "k" * 32)
-        server = config.Server(database_url=request.getfixturevalue("database_url"))
+        server = config.ServerSettings(database_url=request.getfixturevalue("database_url"))
     settings, real = [], core.Gateway
 
     def with_changing_configuration(first, clock):

@@ -38,7 +38,7 @@ _ID_CHARACTERS = 8
 _WITHOUT_A_STORE = (Cause.CONFIGURATION, Cause.STORE)  # An acknowledgement of these could not be kept.
 
 
-class Item(NamedTuple):
+class EntryLine(NamedTuple):
     """One line of an entry."""
 
     account: str
@@ -58,7 +58,7 @@ class Entry:
     cause: Cause
     provider: str
     step: str
-    items: Sequence[Item]
+    items: Sequence[EntryLine]
     keys: frozenset[str]  # of its findings
     is_acknowledged: bool = False
 
@@ -140,13 +140,13 @@ class AttentionList:
         return sorted(entries, key=lambda entry: (list(Cause).index(entry.cause), natural_order(entry.provider)))
 
 
-def _items(findings: Iterable[Finding]) -> list[Item]:
+def _items(findings: Iterable[Finding]) -> list[EntryLine]:
     """The months of which the same is said share a line."""
     months = defaultdict[tuple[str, str], set[str]](set)
     for finding in findings:
         months[finding.account, finding.detail].add(finding.month)
     items = [
-        Item(clean(account), name_months(map(Month.stored, own - {""})), clean(detail))
+        EntryLine(clean(account), name_months(map(Month.stored, own - {""})), clean(detail))
         for (account, detail), own in months.items()
     ]
     return sorted(items, key=lambda item: (natural_order(item.account), item))

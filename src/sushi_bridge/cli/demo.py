@@ -40,7 +40,7 @@ def run(once: bool, port: int) -> int:
             "demo": config.Provider(api, min_interval_seconds=0),
             "demo-r5": config.Provider(api, release="5", min_interval_seconds=0),
         }
-        settings = config.Config(providers, config.Server(state_dir=stack.enter_context(TemporaryDirectory())))
+        settings = config.Config(providers, config.ServerSettings(state_dir=stack.enter_context(TemporaryDirectory())))
         token = secrets.token_urlsafe(18)
         console = Console(stack.enter_context(Gateway(lambda: settings)), reusable_token=token)
         url = stack.enter_context(gateway_server(console, "127.0.0.1", port, threads=16).in_background())

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from sushi_bridge.cli import Unusable, options, output, progress
-from sushi_bridge.config import ConfigError, Harvest
+from sushi_bridge.config import ConfigError, HarvestSettings
 from sushi_bridge.config.adding import ConfigFile, is_base_url, provider_table, url_problem
 from sushi_bridge.counter.registry import (
     Registry,
@@ -93,7 +93,7 @@ def _explaining(config_path: Path | None) -> Iterator[None]:
 def _registry(file: ConfigFile | None, given_url: str | None) -> Registry:
     if given_url is not None and not is_base_url(given_url):
         raise Unusable("--registry-url: expected an http or https URL with no query, user name or password")
-    settings, authorities = Harvest(), ""
+    settings, authorities = HarvestSettings(), ""
     if file:
         settings, authorities = file.harvest(), file.authorities()
     url = (given_url or settings.registry_url).strip()

@@ -15,7 +15,7 @@ from sushi_bridge.gateway import Gateway
 from sushi_bridge.harvest.schedule import Schedule
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.web.app import create_app
-from sushi_bridge.web.channel import Terms
+from sushi_bridge.web.channel import ChannelOptions
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.console.sessions import may_upload
 from sushi_bridge.web.server import Server
@@ -67,9 +67,9 @@ def _repeating(task: Callable[[], None]) -> Iterator[None]:
 
 def gateway_server(console: Console, host: str, port: int, **server_options: int) -> Server:
     app = create_app(console)
-    terms = Terms(lambda: console.gateway.config().tls, may_upload=partial(may_upload, app))
+    channel_options = ChannelOptions(lambda: console.gateway.config().tls, may_upload=partial(may_upload, app))
     with options.listening(host, port):
-        return Server(app, host, port, terms=terms, **server_options)
+        return Server(app, host, port, channel_options=channel_options, **server_options)
 
 
 def _console_link(console: Console, root: str) -> str:

@@ -1,7 +1,27 @@
 """The TOML configuration."""
 
 from sushi_bridge.config.loading import load
-from sushi_bridge.config.settings import Account, Client, Config, Console, Harvest, Provider, Release5, Server
+from sushi_bridge.config.settings import (
+    Account,
+    Client,
+    Config,
+    ConsoleSettings,
+    HarvestSettings,
+    Provider,
+    Release5,
+    ServerSettings,
+)
 from sushi_bridge.config.tables import ConfigError
 
-__all__ = ["Account", "Client", "Config", "ConfigError", "Console", "Harvest", "Provider", "Release5", "Server", "load"]
+__all__ = [
+    "Account",
+    "Client",
+    "Config",
+    "ConfigError",
+    "ConsoleSettings",
+    "HarvestSettings",
+    "Provider",
+    "Release5",
+    "ServerSettings",
+    "load",
+]

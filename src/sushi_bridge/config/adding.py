@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sushi_bridge.config.loading import read_authorities, read_provider
-from sushi_bridge.config.settings import Harvest, Release5
+from sushi_bridge.config.settings import HarvestSettings, Release5
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, read_settings
 from sushi_bridge.counter.addresses import exposes_credentials
@@ -43,9 +43,9 @@ class ConfigFile:
         urls = {name: as_table(table, f"providers.{name}").get("url") for name, table in self.providers.items()}
         return [name for name, url in urls.items() if _EXAMPLE_URL.match(str(url))]
 
-    def harvest(self) -> Harvest:
+    def harvest(self) -> HarvestSettings:
         table = self._sources.with_secrets(self._document.get("harvest", {}), "harvest")
-        return read_settings(Harvest, table, "harvest")
+        return read_settings(HarvestSettings, table, "harvest")
 
     def authorities(self) -> str:
         return read_authorities(self.harvest().ca_file, self._sources)

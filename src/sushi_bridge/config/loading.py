@@ -8,7 +8,15 @@ from pathlib import Path
 
 from sushi_bridge.config.clients import read_client, read_networks
 from sushi_bridge.config.reports import read_reports
-from sushi_bridge.config.settings import Account, Config, Console, Harvest, Notify, Provider, Server
+from sushi_bridge.config.settings import (
+    Account,
+    Config,
+    ConsoleSettings,
+    HarvestSettings,
+    Notify,
+    Provider,
+    ServerSettings,
+)
 from sushi_bridge.config.sheet import add_accounts
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
@@ -39,8 +47,8 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
     tables = {name: as_table(document.get(name, {}), name) for name in _TABLES}
     if not tables["providers"]:
         raise ConfigError("providers: expected at least one [providers.NAME] table")
-    server = read_settings(Server, tables["server"], "server")
-    harvest = read_settings(Harvest, tables["harvest"], "harvest")
+    server = read_settings(ServerSettings, tables["server"], "server")
+    harvest = read_settings(HarvestSettings, tables["harvest"], "harvest")
     accounts = {name: _accounts(name, table) for name, table in tables["providers"].items()}
     config = Config(
         {name: read_provider(name, table) for name, table in tables["providers"].items()},
@@ -49,7 +57,7 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
         read_reports(tables["reports"]),
         accounts,
         {name: read_client(name, table, tables["providers"]) for name, table in tables["clients"].items()},
-        read_settings(Console, tables["console"], "console"),
+        read_settings(ConsoleSettings, tables["console"], "console"),
         read_networks(server.proxies, "server.proxies"),
         _tls(server, sources),
         read_authorities(harvest.ca_file, sources),
@@ -127,7 +135,7 @@ def _check_reports(config: Config) -> None:
                     raise ConfigError(f"providers.{name}.reports: {refusal.notice.data}") from None
 
 
-def _tls(server: Server, sources: Sources) -> ssl.SSLContext | None:
+def _tls(server: ServerSettings, sources: Sources) -> ssl.SSLContext | None:
     if not server.tls_certificate and not server.tls_key:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -56,7 +56,7 @@ class _Table(Struct, frozen=True):
         return f"{type(self).__name__}(...)"  # it may hold secrets
 
 
-class Server(_Table, frozen=True):
+class ServerSettings(_Table, frozen=True):
     public_url: Url = ""
     profile: Profiles = ""
     state_dir: Text = "state"
@@ -68,7 +68,7 @@ class Server(_Table, frozen=True):
     requests_per_minute: Positive = 3000
 
 
-class Harvest(_Table, frozen=True):
+class HarvestSettings(_Table, frozen=True):
     wait_seconds: Seconds = 25
     first_retry_seconds: Seconds = 60
     call_seconds: Seconds = 7200
@@ -81,7 +81,7 @@ class Harvest(_Table, frozen=True):
     fetch_ahead: Flag = False
 
 
-class Console(_Table, frozen=True):
+class ConsoleSettings(_Table, frozen=True):
     password: Annotated[str, Meta(min_length=8, description="text of at least 8 characters")] = ""
     exchange_days: Positive = 30
     max_exchanges_mib: Positive = 512
@@ -172,12 +172,12 @@ class Client:
 @dataclass(frozen=True)
 class Config:
     providers: Mapping[str, Provider]
-    server: Server = field(default_factory=Server)
-    harvest: Harvest = field(default_factory=Harvest)
+    server: ServerSettings = field(default_factory=ServerSettings)
+    harvest: HarvestSettings = field(default_factory=HarvestSettings)
     reports: Sequence[Recipe] = ()
     accounts: Mapping[str, Mapping[str, Account]] = field(default_factory=dict)  # by provider and incoming ID
     clients: Mapping[str, Client] = field(default_factory=dict)
-    console: Console = field(default_factory=Console)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
     proxies: Sequence[Network] = ()
     tls: ssl.SSLContext | None = None
     authorities: str = ""  # the text of harvest.ca_file

@@ -28,12 +28,12 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.store.database import Database, StoreError, WrongStore
-from sushi_bridge.store.engines import in_a_hurry
+from sushi_bridge.store.engines import short_timeout
 from sushi_bridge.sushi.parsing import Unreadable
 from sushi_bridge.sushi.requests import Call, Dialect, read_call
 from sushi_bridge.sushi.responses import fault_status, response_pieces, write_fault
 from sushi_bridge.translation.fitting import fit_to_client
-from sushi_bridge.workload import turn_to_write
+from sushi_bridge.workload import answer_slot
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ class Gateway:
         # Whatever goes wrong becomes the answer's one notice, since some clients take anything else for success.
         try:
             job = authorization.run(incoming.provider, incoming.profile, incoming.user_agent)
-            with in_a_hurry(job.config.harvest.wait_seconds / 3):  # The rest is left for a direct call.
+            with short_timeout(job.config.harvest.wait_seconds / 3):  # The rest is left for a direct call.
                 body = self._serve(job, authorization.request, exchange, write)
         except Exception as error:
             body = write(Answer(authorization.request, [_notice_of(error, exchange)]))
@@ -146,7 +146,7 @@ class Gateway:
         now = datetime.fromtimestamp(self.clock(), UTC)
         sent = response_pieces(fitted, call.dialect, now, exchange.id)
         recorded = response_pieces(exchange.for_the_record(fitted), call.dialect, now, exchange.id)
-        with turn_to_write(is_large=exchange.is_large and bool(fitted.report)):
+        with answer_slot(is_large=exchange.is_large and bool(fitted.report)):
             body, kept = spool(sent, recorded, self._most_recorded_bytes, may_gzip=incoming.takes_gzip)
         self.recorder.add(exchange, fitted, kept)
         return body

@@ -94,7 +94,7 @@ def marked(config: Config, keys: Keys, account: ListedAccount, recipe: Recipe) -
 
 
 @dataclass
-class Row:
+class GridRow:
     grid: "Grid"
     account: ListedAccount
     offer: Offer
@@ -218,7 +218,7 @@ class Grid:
     now: float
     report: str = ""  # Without one, each account has the reports that are configured, asked for or held.
 
-    def rows(self, accounts: Iterable[ListedAccount]) -> Iterator[list[Row]]:
+    def rows(self, accounts: Iterable[ListedAccount]) -> Iterator[list[GridRow]]:
         """The rows of each account in turn. Their cells are worked out only when they are read."""
         remaining = iter(accounts)
         while batch := list(islice(remaining, _ACCOUNTS_IN_QUERY)):
@@ -228,7 +228,7 @@ class Grid:
                 own_failures = [each for each in failures[account.ref.id] if self._stands(account, each)]
                 own_harvests = [each for each in under_way[account.ref.id] if self._is_joined(account, each)]
                 offers = self._offers(account, reports[account.ref.id])
-                yield [Row(self, account, offer, own_failures, own_harvests) for offer in offers]
+                yield [GridRow(self, account, offer, own_failures, own_harvests) for offer in offers]
 
     def _failures(self, account_ids: Sequence[str]) -> defaultdict[str, list[Failure]]:
         found = defaultdict[str, list[Failure]](list)

@@ -31,7 +31,7 @@ from sushi_bridge.translation.catalogue import REGULAR
 from sushi_bridge.translation.plans import Plan
 from sushi_bridge.translation.recipes import Recipe
 from sushi_bridge.translation.selection import Untold, folded, scope_of
-from sushi_bridge.workload import turn_to_take_in
+from sushi_bridge.workload import intake_slot
 
 T = TypeVar("T")
 
@@ -198,7 +198,7 @@ class ReleaseClient:
         reply, body = self._with_either_dates(query, separator or self._habits.separator)
         _check_report_id(reply, query.source)
         named = replace(reply, header=replace(reply.header or Header(), report_id=query.source))
-        with turn_to_take_in(is_large=body.size > _LARGE_REPLY_BYTES):
+        with intake_slot(is_large=body.size > _LARGE_REPLY_BYTES):
             extract = take_in(named, query.months, scope_of(named, query), self._job.secrets)
         if not (extract.used or query.filters or reply.header):
             exceptions.check_emptiness(reply)

@@ -105,7 +105,7 @@ def paused(harvest: Harvest, now: float, until: float) -> Harvest:
     return _after(Event.POSTPONED, harvest, now, notice, due_at=until)
 
 
-def next_look(harvest: Harvest, now: float, settings: config.Harvest, *, is_undecided: bool) -> float:
+def next_look(harvest: Harvest, now: float, settings: config.HarvestSettings, *, is_undecided: bool) -> float:
     """When months that are not ready are asked for again. Where evidence was only missing, that is soon."""
     return now + (_pause(harvest, settings) if is_undecided else DAY)
 
@@ -125,7 +125,9 @@ def stored(harvest: Harvest, now: float, month_states: str = "", again_at: float
     return given_up(harvest, now, notice, 0)
 
 
-def set_back(harvest: Harvest, now: float, notice: Notice, settings: config.Harvest, retry_after: str = "") -> Harvest:
+def set_back(
+    harvest: Harvest, now: float, notice: Notice, settings: config.HarvestSettings, retry_after: str = ""
+) -> Harvest:
     asked_for = min(_seconds(retry_after, now), BUSY_DAYS * DAY)
     due_at = now + max(_pause(harvest, settings), asked_for)
     hold = max(2 * settings.first_retry_seconds, asked_for)
@@ -217,7 +219,7 @@ def without_store(notice: Notice) -> Notice:
     return Notice(1000, f"{reason} {notice.data}".strip(), notice.help_url)
 
 
-def _pause(harvest: Harvest, settings: config.Harvest) -> float:
+def _pause(harvest: Harvest, settings: config.HarvestSettings) -> float:
     doubled: float = settings.first_retry_seconds * 2 ** min(harvest.setbacks, 60)
     return min(doubled, LONGEST_PAUSE / _JITTER) * random.uniform(1, _JITTER)
 

@@ -23,7 +23,7 @@ from sushi_bridge.model.months import MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
 from sushi_bridge.store import harvests, heartbeats, sweep
 from sushi_bridge.store.database import StoreError
-from sushi_bridge.store.engines import in_a_hurry
+from sushi_bridge.store.engines import short_timeout
 from sushi_bridge.store.harvests import Harvest
 
 TICK_SECONDS = 0.2
@@ -66,7 +66,7 @@ class Worker:
         self.stopping.set()
         self._timekeeper.join(0.5)
         running = list(self._running.copy().values())
-        with suppress(StoreError), in_a_hurry(), self._database.writing() as connection:
+        with suppress(StoreError), short_timeout(), self._database.writing() as connection:
             heartbeats.remove(connection, self._gateway_id)
             for harvest, _ in running:
                 harvests.save_if_leased(connection, states.handed_back(harvest, self._clock()), harvest.lease)

@@ -146,7 +146,7 @@ class Database:
 
     def _wait_for_other_threads(self) -> None:
         """A line that moves is waited for longer than one transaction that does not end."""
-        start, seconds = time.monotonic(), engines.patience.get() or engines.LOCK_SECONDS
+        start, seconds = time.monotonic(), engines.thread_timeout.get() or engines.LOCK_SECONDS
         while not self._writer.acquire(timeout=0.25):
             now = time.monotonic()
             if now > max(start, self._writing_since) + seconds or now > start + engines.LOCK_SECONDS:
@@ -163,8 +163,8 @@ class Database:
 
     @contextmanager
     def _failing_clearly(self, use: Use) -> Iterator[None]:
-        """Once the store hangs, only threads that are in no hurry try it, until one of them gets through."""
-        if engines.patience.get() and self._stalled & {use, "reading"}:
+        """Once the store hangs, only threads without a short timeout try it, until one of them gets through."""
+        if engines.thread_timeout.get() and self._stalled & {use, "reading"}:
             raise StoreError(self._trouble or "the database does not answer")
         start = time.monotonic()
         try:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 
 LOCK_SECONDS = 10
 _STATEMENT_SECONDS = 120
-_SHORTEST_PATIENCE = 2
+_SHORTEST_TIMEOUT = 2
 _POOL_SECONDS = 5
 _SQLITE_PAUSE_SECONDS = 0.5
 _PRAGMAS = "auto_vacuum = FULL", "journal_mode = WAL", "synchronous = NORMAL", f"journal_size_limit = {2**24}"
@@ -23,24 +23,24 @@ _PRAGMAS = "auto_vacuum = FULL", "journal_mode = WAL", "synchronous = NORMAL", f
 _POSTGRESQL_LOCK = f"""SELECT set_config('lock_timeout', '{LOCK_SECONDS}s', true),
     set_config('idle_in_transaction_session_timeout', '30s', true), pg_advisory_xact_lock(hashtext('sushi-bridge'))"""
 
-patience = ContextVar[float | None]("patience", default=None)
+thread_timeout = ContextVar[float | None]("thread_timeout", default=None)
 
 
 @contextmanager
-def in_a_hurry(seconds: float = 0) -> Iterator[None]:
+def short_timeout(seconds: float = 0) -> Iterator[None]:
     """For a thread that someone waits for. It gives up on the store after about this time, and at once if it hangs."""
-    token = patience.set(min(max(seconds, _SHORTEST_PATIENCE), LOCK_SECONDS))
+    token = thread_timeout.set(min(max(seconds, _SHORTEST_TIMEOUT), LOCK_SECONDS))
     try:
         yield
     finally:
-        patience.reset(token)
+        thread_timeout.reset(token)
 
 
 def take_write_lock(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(_POSTGRESQL_LOCK)
         return
-    deadline = time.monotonic() + (patience.get() or LOCK_SECONDS)
+    deadline = time.monotonic() + (thread_timeout.get() or LOCK_SECONDS)
     while True:
         try:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -78,7 +78,7 @@ def sqlite_engine(file: Path) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         # Another process may be making the file or recovering its log, which takes longer than the usual pause.
-        connection.execute(f"PRAGMA busy_timeout = {1000 * (patience.get() or LOCK_SECONDS):.0f}")
+        connection.execute(f"PRAGMA busy_timeout = {1000 * (thread_timeout.get() or LOCK_SECONDS):.0f}")
         is_new = not connection.execute("PRAGMA page_count").fetchone()[0]
         for pragma in _PRAGMAS if is_new else _PRAGMAS[1:]:  # The first takes the write lock.
             connection.execute(f"PRAGMA {pragma}")
@@ -94,7 +94,7 @@ def postgresql_engine(url: str) -> Engine:
         """A frozen server keeps no limit of its own, and its kernel still acknowledges what is sent."""
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-            seconds = timeout or patience.get() or _STATEMENT_SECONDS
+            seconds = timeout or thread_timeout.get() or _STATEMENT_SECONDS
             deadline = time.monotonic() + seconds
             try:
                 return super().wait(gen, interval, seconds)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Terms:
+class ChannelOptions:
     tls: Callable[[], ssl.SSLContext | None] = lambda: None  # asked for each connection, as certificates are renewed
     may_upload: Callable[[Mapping[str, str]], bool] = lambda _: False  # by a request's headers, named as in CGI
 
@@ -34,9 +34,9 @@ class Channel(HTTPChannel):
     requests_lock: threading.Lock
     _is_writing = False
 
-    def __init__(self, terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
+    def __init__(self, options: ChannelOptions, server: Any, sock: socket, *more: Any, **named: Any) -> None:
         super().__init__(server, sock, *more, **named)
-        self.parser_class = lambda adjustments: _Parser(terms, adjustments)  # type: ignore[assignment]
+        self.parser_class = lambda adjustments: _Parser(options, adjustments)  # type: ignore[assignment]
         self._is_tls = isinstance(sock, ssl.SSLSocket)
         self._restart_clock()
 
@@ -106,13 +106,13 @@ class Channel(HTTPChannel):
         return sent
 
 
-def open_channel(terms: Terms, server: Any, sock: socket, *more: Any, **named: Any) -> None:
+def open_channel(options: ChannelOptions, server: Any, sock: socket, *more: Any, **named: Any) -> None:
     """Never raises, because waitress answers an error here by closing the listener."""
     try:
-        context = terms.tls()
+        context = options.tls()
         if context:  # The first reads make the handshake, so that nothing blocks here.
             sock = context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
-        Channel(terms, server, sock, *more, **named)
+        Channel(options, server, sock, *more, **named)
     except OSError:  # The client has gone already, which is not worth a line in the log.
         sock.close()
     except Exception:
@@ -121,12 +121,12 @@ def open_channel(terms: Terms, server: Any, sock: socket, *more: Any, **named: A
 
 
 class _Parser(HTTPRequestParser):
-    def __init__(self, terms: Terms, adjustments: Any) -> None:
+    def __init__(self, options: ChannelOptions, adjustments: Any) -> None:
         super().__init__(adjustments)
-        self._terms = terms
+        self._options = options
 
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
-        if self._terms.may_upload(self.headers):
+        if self._options.may_upload(self.headers):
             self.adj = copy(self.adj)
             self.adj.max_request_body_size = limits.UPLOAD_BYTES

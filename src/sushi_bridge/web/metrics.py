@@ -15,7 +15,7 @@ from sushi_bridge.gateway import Gateway
 from sushi_bridge.gateway.exchange_log import DURATIONS
 from sushi_bridge.store import counters, harvests, sweep, tables
 from sushi_bridge.store.database import StoreError
-from sushi_bridge.store.engines import in_a_hurry
+from sushi_bridge.store.engines import short_timeout
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class _Collected:
 
 
 def metrics(gateway: Gateway, config_problem: str) -> Response:
-    with in_a_hurry():
+    with short_timeout():
         gateway.recorder.flush()
     try:
-        with in_a_hurry(), gateway.database.reading() as connection:
+        with short_timeout(), gateway.database.reading() as connection:
             stored = [*_totals(connection), *_levels(connection, list(gateway.config().providers))]
     except StoreError:
         stored = []

@@ -15,7 +15,7 @@ from waitress.server import create_server
 from waitress.task import ThreadedTaskDispatcher
 
 from sushi_bridge.model import limits
-from sushi_bridge.web.channel import Channel, Terms, open_channel
+from sushi_bridge.web.channel import Channel, ChannelOptions, open_channel
 
 _THREADS = limits.WAITING_REQUESTS + 16  # Most of them only wait for providers.
 # Both count from the signal, and leave time for the rest within the ten seconds that a container is given to stop.
@@ -49,12 +49,12 @@ class Server:
         host: str,
         port: int,
         threads: int = _THREADS,
-        terms: Terms = Terms(),  # noqa: B008
+        channel_options: ChannelOptions = ChannelOptions(),  # noqa: B008
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, port), family=family)
         name = f"[{host}]" if ":" in host else host
-        scheme = "https" if terms.tls() else "http"
+        scheme = "https" if channel_options.tls() else "http"
         self.url = f"{scheme}://{name}:{self._listener.getsockname()[1]}"
         self._sockets: dict[int, Any] = {}
         self._server: Any = create_server(
@@ -74,7 +74,7 @@ class Server:
             # This is above the gateway's own limit, so that a request somewhat too large still gets a Fault.
             max_request_body_size=8 * limits.REQUEST_BYTES,
         )
-        cast(Any, self._server).channel_class = partial(open_channel, terms)
+        cast(Any, self._server).channel_class = partial(open_channel, channel_options)
         self._accepting = self._running = True
 
     def run(self, hurry: Callable[[], None] = lambda: None) -> None:

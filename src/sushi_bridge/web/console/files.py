@@ -19,7 +19,7 @@ from sushi_bridge.spreadsheets import files
 from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.translation.catalogue import RECIPES
 from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given
-from sushi_bridge.workload import turn_to_take_in
+from sushi_bridge.workload import intake_slot
 
 FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
 
@@ -88,7 +88,7 @@ def _import_uploads() -> list[ImportResult]:
     assumed = {name: frozenset([given(name)]) for name in _ASSUMABLE if given(name) in KNOWN_WORDS[name]}
     account = account_of(config, archive.database.keys, provider, Requester(customer_id))
     importer = Importer(archive, config, account, customer_id, gateway().clock(), _HINTS)
-    with turn_to_take_in(is_large=True):
+    with intake_slot(is_large=True):
         read = [importer.read(each.filename or "", each.stream, assumed) for each in uploads]
     if not given("any_customer"):
         importer.check_customers(read)

@@ -12,7 +12,7 @@ from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Copy, Held, Status
 from sushi_bridge.attention.advice import advice_for
 from sushi_bridge.gateway.accounts import ListedAccount
-from sushi_bridge.gateway.grid import Cell, Grid, Result, Row
+from sushi_bridge.gateway.grid import Cell, Grid, GridRow, Result
 from sushi_bridge.harvest.failures import Failure
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.notices import Refusal
@@ -111,7 +111,7 @@ def _last_month_given() -> Month:
     return last
 
 
-def _accounts_given(grid: Grid) -> Paged[list[Row]]:
+def _accounts_given(grid: Grid) -> Paged[list[GridRow]]:
     """The rows of each account on the page."""
     accounts = account_list().find(grid.connection, given("provider"), given("account"))
     if not given("gaps"):
@@ -159,7 +159,7 @@ def show_month() -> str:
     )
 
 
-def _row_given(grid: Grid) -> Row:
+def _row_given(grid: Grid) -> GridRow:
     account = account_list().get(grid.connection, given("provider"), given("account"), given("set"))
     if not account:
         abort(404, "No such account is configured or has been asked for.")
@@ -177,7 +177,7 @@ def _sent_id(account: ListedAccount) -> str:
     return label
 
 
-def _unheard(row: Row, cell: Cell) -> Failure | None:
+def _unheard(row: GridRow, cell: Cell) -> Failure | None:
     """The provider's last failure, unless the answer itself tells of it."""
     told = [notice.number for notice in cell.answer.notices] if cell.answer else []
     if row.problem and row.problem.number not in told:
@@ -185,7 +185,7 @@ def _unheard(row: Row, cell: Cell) -> Failure | None:
     return None
 
 
-def _as_sent(row: Row, cell: Cell) -> Answer | None:
+def _as_sent(row: GridRow, cell: Cell) -> Answer | None:
     """A configured profile may drop the Warnings, or withhold an incomplete report."""
     if not cell.answer:
         return None
@@ -194,7 +194,7 @@ def _as_sent(row: Row, cell: Cell) -> Answer | None:
     return fit_to_client(replace(cell.answer, profiles=profiles))
 
 
-def _copies(connection: Connection, row: Row, cell: Cell) -> tuple[list[ShownCopy], list[ShownCopy]]:
+def _copies(connection: Connection, row: GridRow, cell: Cell) -> tuple[list[ShownCopy], list[ShownCopy]]:
     """Those that the answer is made from, and the others."""
     counted, others = [], []
     for kept in upkeep.copies_of_month(connection, gateway().archive, row.ref.id, row.offer.recipe, cell.month):

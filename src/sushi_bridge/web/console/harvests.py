@@ -27,7 +27,7 @@ _NAMED = 10  # The question before forgetting names this many harvests.
 views = Blueprint("harvests", __name__)
 
 
-class Entry(NamedTuple):
+class HarvestRow(NamedTuple):
     """A row of the list: one harvest, or all that have the same cause as this one."""
 
     harvest: Harvest
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 
 def _with_cause(cause: str) -> Condition:
-    """From the text that `Entry.cause` writes."""
+    """From the text that `HarvestRow.cause` writes."""
     state, _, rest = cause.partition(" ")
     number, _, provider = rest.partition(" ")
     if not (number.isdecimal() and len(number) < 8):
@@ -80,18 +80,18 @@ def listing() -> str:
     )
 
 
-def _newest(connection: Connection, chosen: Condition, limit: int, offset: int = 0) -> list[Entry]:
-    return [Entry(each) for each in harvests.find(connection, condition=chosen, limit=limit, offset=offset)]
+def _newest(connection: Connection, chosen: Condition, limit: int, offset: int = 0) -> list[HarvestRow]:
+    return [HarvestRow(each) for each in harvests.find(connection, condition=chosen, limit=limit, offset=offset)]
 
 
-def _by_account(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[Entry]:
+def _by_account(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[HarvestRow]:
     named = connection.execute(select(column.id, column.account).where(chosen).order_by(column.id)).all()
     ids = [row.id for row in sorted(named, key=lambda row: natural_order(row.account))[offset : offset + limit]]
     found = harvests.find(connection, condition=column.id.in_(ids))
-    return [Entry(each) for each in sorted(found, key=lambda each: ids.index(each.id))]
+    return [HarvestRow(each) for each in sorted(found, key=lambda each: ids.index(each.id))]
 
 
-def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[Entry]:
+def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[HarvestRow]:
     """The order depends on no time, so that rows stay in their places while she works."""
     cause = (column.state, column.provider, column.number)
     query = select(*cause, func.count()).where(chosen).group_by(*cause).order_by(*cause).limit(limit).offset(offset)
@@ -102,7 +102,7 @@ def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int
     return entries
 
 
-def _advice(advisor: Advisor, entry: Entry) -> str:
+def _advice(advisor: Advisor, entry: HarvestRow) -> str:
     """A row of several accounts gets the step alone. Each account's own row also says where its values are set."""
     harvest = entry.harvest
     if entry.size > 1:
