@@ -1,4 +1,7 @@
-"""The limits on what clients and providers may send. docs/configuration.md states them for users."""
+"""The limits on the size of what clients, providers and files may send. docs/configuration.md states them for users.
+
+Timeouts and retry intervals stand beside the code that waits.
+"""
 
 MONTHS = 120
 REQUEST_BYTES = 2**20

@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 MASK = "***"
 SHORT_SECRET = 8  # below this many characters, a secret may also be a part of innocent text
@@ -68,10 +69,16 @@ def distinctive(secrets: Iterable[str]) -> list[str]:
 
 def may_occur(secret: str, body: str | bytes | bytearray) -> bool:
     """A quick test, by the part of the secret that no quoting changes."""
-    part: str = max(re.findall(r"[A-Za-z0-9]*", secret), key=len)
+    part = _longest_plain_part(secret)
     if isinstance(body, str):
         return part in body
     return body.rfind(part.encode()) >= 0  # On JSON, rfind is twice as fast as find.
+
+
+@lru_cache(maxsize=256)
+def _longest_plain_part(secret: str) -> str:
+    parts: list[str] = re.findall(r"[A-Za-z0-9]*", secret)
+    return max(parts, key=len)
 
 
 def _spellings(character: str) -> str:
