@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 from msgspec.structs import replace
 
-from harness import CLIENT, Bench, Service, heading, post, provider, row, seconds_text, serve, soap_request
+from harness import CLIENT, Bench, Service, heading, post, row, seconds_text, serve, soap_request
 from sushi_bridge.harvest.schedule import due_month
 from sushi_bridge.store import exchanges, harvests
 from sushi_bridge.store.database import Database
@@ -54,7 +54,7 @@ def multiply(state: Path, size: int) -> str:
 
 
 def measure_record(bench: Bench, size: int) -> dict[str, float]:
-    with provider(bench.reply("JR1", 20)) as api:
+    with bench.provider("JR1", 20) as api:
         config = bench.configure(f'{CLIENT}[providers.p]\nurl = "{api.url}"')
         with serve(config) as gateway, logged_in(gateway) as browser:
             post(gateway.url, soap_request())

@@ -51,16 +51,17 @@ class Bench:
     seed: int
     scale: float  # of every size
     rounds: int
+    replies: Path  # the folder of the generated replies
 
     def scaled(self, size: int) -> int:
         return max(min(size, 20), round(size * self.scale))
 
     def reply(self, kind: str, titles: int, seed: int | None = None) -> Path:
         """What a provider sends when it is asked for this one report."""
-        return prepared(self.folder, kind, titles, self.seed if seed is None else seed)
+        return prepared(self.replies, kind, titles, self.seed if seed is None else seed)
 
     def provider(self, kind: str, titles: int) -> AbstractContextManager[Service]:
-        return service(sys.executable, HERE / "query_provider.py", self.folder, kind, titles, self.seed)
+        return service(sys.executable, HERE / "provider.py", self.replies, kind, titles, self.seed)
 
     def large_archive(self, accounts: int) -> Path:
         """The configuration of a store in which so many accounts have five years."""
@@ -96,10 +97,6 @@ def closed_url() -> str:
 
 def serve(config: Path) -> AbstractContextManager[Service]:
     return service(*COMMAND, "serve", "--config", config, "--port", 0)
-
-
-def provider(reply: Path) -> AbstractContextManager[Service]:
-    return service(sys.executable, HERE / "file_provider.py", reply)
 
 
 def baseline(name: str, api: str) -> AbstractContextManager[Service]:

@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 from harness import (
@@ -62,11 +63,12 @@ def against(bench: Bench, name: str, words: str, kind: str, titles: int, request
     buffer = bytearray(b" ") * (9000 * titles)
     bench.reply(kind, titles)
     with bench.provider(kind, titles) as api:
-        cold(bench.gateway(api.url), request, buffer, twice=False)  # The provider prepares its reply.
-        ours, theirs = [cold(bench.gateway(api.url), request, buffer)], []
+        start_gateway = partial(bench.gateway, api.url, 'release = "5"' if "Release 5" in kind else "")
+        cold(start_gateway(), request, buffer, twice=False)  # The provider prepares its reply.
+        ours, theirs = [cold(start_gateway(), request, buffer)], []
         for _ in range(rounds):
             theirs.append(cold(baseline(name, api.url), request, buffer, twice=False))
-            ours += [cold(bench.gateway(api.url), request, buffer) for _ in range(2)]
+            ours += [cold(start_gateway(), request, buffer) for _ in range(2)]
     gateway, other = median(ours), median(theirs)
     require(gateway.counts == other.counts, f"{words}: the gateway and {name} disagree.")
     ratios = (f"{other.seconds / seconds:.1f}" for seconds in (gateway.seconds, gateway.again))

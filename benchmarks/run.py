@@ -1,4 +1,4 @@
-"""Runs the benchmarks and prints their tables. They take about 20 minutes and 12 GB, and `soak` 30 minutes more."""
+"""Runs the benchmarks and prints their tables. They take about 40 minutes and 12 GB, and `soak` 30 minutes more."""
 
 import argparse
 import tempfile
@@ -25,10 +25,12 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--scale", type=float, default=1, help="of every size, such as 0.1 for a quick look")
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--replies", type=Path, metavar="FOLDER", help="to keep the generated replies for the next run")
 options = parser.parse_args()
 if unknown := set(options.parts) - PARTS.keys():
     parser.error(f"{min(unknown)}: expected one of {', '.join(PARTS)}")
 with tempfile.TemporaryDirectory() as folder:
+    bench = Bench(Path(folder), options.seed, options.scale, options.rounds, options.replies or Path(folder))
     for name, function in PARTS.items():
         if name in options.parts or not (options.parts or name == "soak"):
-            resolve_name(function)(Bench(Path(folder), options.seed, options.scale, options.rounds))
+            resolve_name(function)(bench)

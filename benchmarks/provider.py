@@ -1,4 +1,4 @@
-"""A provider that honours each query and costs almost no time: query_provider.py FOLDER KIND TITLES SEED.
+"""A provider that honours each query and costs almost no time: provider.py FOLDER KIND TITLES SEED.
 
 It writes a query's reply to a file when it is first asked, and sends that file from then on.
 """
