@@ -266,3 +266,12 @@ def test_each_of_counters_spreadsheets_gives_what_its_json_twin_gives(capsys, re
                 assert found == outcome(path.with_suffix(".json"), recipe.name, releases[0]), (path.name, recipe.name)
                 with_items += bool(found[1])
     assert len(paths) == 17 and with_items > 60
+
+
+@pytest.mark.parametrize("shown", ["2016.0", "2,016", "2.016", "2\xa0016", "2.016,00", "\uff12\uff10\uff11\uff16"])
+def test_a_year_that_a_spreadsheet_shows_as_a_number_is_still_that_year(convert, shown):
+    def with_year(year):
+        headings = [*HEADINGS[:7], "YOP", *HEADINGS[7:]]
+        return convert(sheet(line(kind=("Journal", "Regular", year)), headings=headings), report="JR5")
+
+    assert {each.get("PubYr") for each in with_year(shown).root.iter("{*}ItemPerformance")} == {"2016"}

@@ -16,6 +16,8 @@ from sushi_bridge.sushi.received import Owner, ReceivedItem, Slot, received_item
 from sushi_bridge.sushi.results import ReceivedReport
 
 _REPORT_NAME = re.compile(r"(?i)\b[a-z]+ report \d(?: ?goa|a)?\b")
+_NAME_HEADINGS = ("journal", "database", "collection", "title")
+_CATEGORY_HEADINGS = ("useractivity", "accessdeniedcategory")
 _ID_TYPES = {
     "printissn": "Print_ISSN",
     "issn": "Print_ISSN",
@@ -59,17 +61,18 @@ def read_release_4(table: Table) -> ReceivedReport:
 
 def _header(table: Table) -> tuple[str, str, MonthRange | None]:
     """The report's name, the customer and the period. Each is empty where the file does not have it."""
-    firsts = [next(filter(None, map(clean, row)), "") for row in table.above]
     periods = (period_meant(cell) for row in table.above for cell in row if cell)
     period = next((found[0] for found in periods if found), None)
-    for number, first in enumerate(firsts):
-        name = _REPORT_NAME.search(first)
-        if name and re.search(r"\(R[1-3]\)", first):
-            raise SheetError(f"row {number + 1}: this is {first[:60]}, but only Release 4 and later are read")
-        if name:
-            by_title = {key_of(layout.title): key for key, layout in LAYOUTS.items()}
-            customer = "".join(clean("".join(row[:1])) for row in table.above[number + 1 : number + 2])
-            return by_title.get(key_of(name[0]), name[0]), customer, period
+    for number, row in enumerate(table.above):
+        for column, cell in enumerate(map(clean, row)):
+            name = _REPORT_NAME.search(cell)
+            if name and re.search(r"\(R[1-3]\)", cell):
+                raise SheetError(f"row {number + 1}: this is {cell[:60]}, but only Release 4 and later are read")
+            if name:
+                by_title = {key_of(layout.title): key for key, layout in LAYOUTS.items()}
+                next_row = [*table.above, []][number + 1]
+                customer = clean("".join(next_row[column : column + 1]))
+                return by_title.get(key_of(name[0]), name[0]), customer, period
     return "", "", period
 
 
@@ -94,10 +97,9 @@ def _items(
 ) -> Iterator[ReceivedItem]:
     platform, total = table.keys.index("platform"), table.column(TOTAL)
     publisher = table.keys.index("publisher")
-    # The name stands before the publisher. In a platform report, that is the platform.
-    name = max(0, publisher - 1)
+    name = _name_column(table, owner.report, publisher)
     id_columns = {column: _ID_TYPES[key] for column, key in enumerate(table.keys) if key in _ID_TYPES}
-    category = table.column("useractivity") or table.column("accessdeniedcategory")
+    category = _category_column(table, owner.report)
     metric = "multimedia" if table.keys[name] == "collection" else "ft_total"
     for row in table.rows():
         if table.is_total(row, name, [platform]):
@@ -112,6 +114,33 @@ def _items(
         if category is not None:
             metric = _metric(table, row, category)
         yield received_item(owner, names, ids, slots_of(metric), table.counts(row, columns, total))
+
+
+def _name_column(table: Table, report: str, publisher: int) -> int:
+    for key in _NAME_HEADINGS:
+        if key in table.keys:
+            return table.keys.index(key)
+    # Book reports have no heading for the title, which stands beside the publisher.
+    if report != "PR1":
+        for column in (publisher - 1, publisher + 1):
+            if 0 <= column < len(table.keys) and not table.keys[column]:
+                return column
+    # Any other heading is taken for the name's if it stands before the publisher.
+    if publisher and table.keys[publisher - 1] not in ("platform", *_CATEGORY_HEADINGS, *_ID_TYPES):
+        return publisher - 1
+    if report not in ("", "PR1"):
+        raise SheetError(f"row {table.number}: {report} needs a column with the names of its items")
+    return table.keys.index("platform")
+
+
+def _category_column(table: Table, report: str) -> int | None:
+    """Without it, searches or denials would be taken for requests."""
+    for key in _CATEGORY_HEADINGS:
+        if key in table.keys:
+            return table.column(key)
+    if report in LAYOUTS and (heading := LAYOUTS[report].metric_heading):
+        raise SheetError(f'row {table.number}: {report} needs a column with the heading "{heading}"')
+    return None
 
 
 def _metric(table: Table, row: Sequence[str], column: int) -> str:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from operator import itemgetter
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 
@@ -26,7 +27,7 @@ from sushi_bridge.model.vocabulary import ATTRIBUTES, Release, words
 from sushi_bridge.spool import Spool
 from sushi_bridge.spreadsheets.cells import SheetError
 from sushi_bridge.spreadsheets.dates import day_meant, period_meant
-from sushi_bridge.spreadsheets.table import METRIC, TOTAL, Table, key_of
+from sushi_bridge.spreadsheets.table import METRIC, TOTAL, Table, key_of, whole_number
 
 _SOURCES = {"item": "IR", "title": "TR", "database": "DR", "platform": "PR"}  # by the column that names an item
 _IDENTIFIERS = {
@@ -175,6 +176,16 @@ def _filters_of_rows(reader: "_ItemReader", labels: Mapping[str, str]) -> Filter
     return filters
 
 
+def _year_meant(text: str) -> str:
+    """A spreadsheet takes a year for a number, so it may write 2016 as 2,016 or 2016.0, and the unknown year as 1."""
+    year = whole_number(normalize("NFKC", text))
+    if year == 1:
+        return "0001"
+    if year is None or year < 1000:
+        return text
+    return str(year)
+
+
 class _ItemReader:
     def __init__(self, table: Table, period: MonthRange | None) -> None:
         self._table = table
@@ -263,8 +274,8 @@ class _ItemReader:
             if len(self._known_attributes) > limits.KINDS:
                 raise SheetError(f"the file has over {limits.KINDS:,} different sets of attributes")
             attributes = {name: self._table.text(row, column) for name, column in self._attributes.items()}
-            if attributes.get("YOP") == "1":  # A spreadsheet has dropped the zeros of the unknown year.
-                attributes["YOP"] = "0001"
+            if "YOP" in attributes:
+                attributes["YOP"] = _year_meant(attributes["YOP"])
             for name, value in attributes.items():
                 self.seen[name].update(filter(None, [value]))
             self._known_attributes[own_cells] = attributes

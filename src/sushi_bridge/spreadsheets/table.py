@@ -39,8 +39,8 @@ _OTHER_SPELLINGS = {
     "yearofpublication": "yop",
     "contentprovider": "publisher",
 }
-_NAME_OF_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum)\W*")
-_NAME_OF_COUNTER_TOTAL = re.compile(r"(?i)totals? for all \w+\W*")
+_NAME_OF_TOTAL = re.compile(r"(?i)((grand\s+|sub)?totals?|sum)\W*")
+_NAME_OF_COUNTER_TOTAL = re.compile(r"(?i)totals?\s+for\s+all\s+\w+\W*")
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9][0-9]{0,2}([.,'\u2019 \xa0\u202f])[0-9]{3}(?:\1[0-9]{3}){0,3}(?:(?!\1)[.,]0{1,2})?")
 _DASHES = ("-", "\u2013", "\u2014")  # An accounting format shows 0 so.
@@ -50,6 +50,15 @@ def key_of(text: str) -> str:
     """One spelling for Metric_Type and "METRIC TYPE", and for the names that real files use."""
     key = re.sub(r"[\W_]", "", text.lower())
     return _OTHER_SPELLINGS.get(key, key)
+
+
+def whole_number(text: str) -> int | None:
+    """Reads 1234 in each way that a spreadsheet may show it, such as 1,234 or 1234.00."""
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return int(whole[1])
+    if _GROUPED_NUMBER.fullmatch(text):
+        return int(re.sub(r"[.,]0{1,2}$|\D", "", text))
+    return None
 
 
 def find_table(file: IO[bytes]) -> "Table":
@@ -234,11 +243,8 @@ class Table:
         text = cells.unmarked(row[column].strip())
         if not text or text in _DASHES:
             return None
-        if whole := _WHOLE_NUMBER.fullmatch(text):
-            count = int(whole[1])
-        elif _GROUPED_NUMBER.fullmatch(text):
-            count = int(re.sub(r"[.,]0{1,2}$|\D", "", text))
-        else:
+        count = whole_number(text)
+        if count is None:
             raise self.error(column, f'expected a whole number from 0 up, but found "{clean(text)[:40]}"')
         if count > limits.COUNT:
             raise self.error(column, f"expected a count up to {limits.COUNT}")
