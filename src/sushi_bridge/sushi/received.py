@@ -114,11 +114,12 @@ def _slots_and_counts(cells: Iterable[tuple[Slot, int]]) -> tuple[tuple[Slot, ..
 def _cells(item: Element) -> Iterator[tuple[Slot, int]]:
     """One flat pass in the schema's order is several times as fast as finding children."""
     begin = end = category = metric = year = ""
+    has_counts = False
     for node in item.iter(*_PARTS):
         part = _part(str(node.tag))
         if part == "Count":
             yield _cell(node, _slot(begin, end, category, metric, year))
-            metric = ""
+            metric, has_counts = "", True
         elif part == "MetricType":
             metric = node.text or ""
         elif part == "Begin":
@@ -127,9 +128,15 @@ def _cells(item: Element) -> Iterator[tuple[Slot, int]]:
             end = node.text or ""
         elif part == "Category":
             category = node.text or ""
+            if has_counts and _is_sessions(category):  # The counts before it have been taken for searches.
+                raise Unreadable(f"Line {node.sourceline}: expected a Category before its counts.")
         else:
             begin = end = category = ""
-            year = _year(node)
+            year, has_counts = _year(node), False
+
+
+def _is_sessions(category: str) -> bool:
+    return clean(category).lower() == "sessions"
 
 
 @lru_cache(maxsize=64)
@@ -181,7 +188,7 @@ def _slot(begin: str, end: str, category: str, metric: str, year: str) -> Slot |
         ends_as_next_begins = last_day.day == 1 and Month.of(last_day) == first.plus(1)
         if not ends_as_next_begins:
             last = max(first, Month.of(last_day))
-    if clean(category).lower() == "sessions":
+    if _is_sessions(category):
         metric += " (sessions)"  # Before Release 4, sessions were counted under the same MetricTypes as searches.
     return Slot(first, last, metric, year)
 
@@ -219,7 +226,9 @@ class RepeatedItems:
     def learn(self, source: bytes, parsed: ReceivedItem) -> None:
         """Remembers the pieces of an item, if reading its bytes gives what the parser has given."""
         head = self._head.match(source)
-        if not head or not parsed.slots or self._learned_bytes > _LEARNED_BYTES or b"<!" in source:
+        if not head or not parsed.slots or self._learned_bytes > _LEARNED_BYTES:
+            return
+        if b"<!" in source or b"<?" in source:  # Within these, text may look like markup.
             return
         parts = source[head.end() :].split(b"Count>")
         if len(parts) != 2 * len(parsed.slots) + 1 or self._item(head, parts, parsed.owner, parsed.slots) != parsed:
