@@ -1,105 +1,30 @@
-"""Each habit of providers, asked of the mock directly: it shows, and the way that works gives the true counts."""
+"""What a provider holds and how it must be asked: each habit shows, and one way gives the true counts."""
 
-import gzip
 import json
-import zlib
-from collections import Counter, defaultdict
-from urllib.request import urlopen
+from collections import Counter
 
 import httpx
 import pytest
 from lxml import html
+from mock_asking import (
+    R5,
+    R51,
+    both_releases,
+    codes,
+    counted,
+    filters,
+    get,
+    journals,
+    monthly_totals,
+    raw,
+    report_list,
+    rows,
+    true,
+    window,
+)
 
 from support import TODAY, http, soap
 from sushi_bridge.testing import mock_server
-
-R5, R51 = "/counter", "/counter/r51"
-REQUESTS = "Total_Item_Requests"
-JOURNALS = {"data_type": "Journal", "access_method": "Regular"}
-DATES = {"begin_date": "2025-01", "end_date": "2025-05"}
-
-both_releases = pytest.mark.parametrize("path", [R5, R51])
-
-
-def get(mock, customer, path=R51, report="tr", headers=None, **parameters):
-    parameters = {"customer_id": customer, **DATES, **parameters}
-    return http.get(f"{mock.url}{path}/reports/{report}", params=parameters, headers=headers)
-
-
-def journals(mock, customer, path=R51, **parameters):
-    return get(mock, customer, path, **JOURNALS, **parameters).json()
-
-
-def raw(mock, customer, query):
-    """Through urllib, which neither escapes the query nor decodes the body."""
-    url = f"{mock.url}{R51}/reports/tr?customer_id={customer}&begin_date=2025-01&end_date=2025-05&{query}"
-    with urlopen(url) as response:
-        return response.headers, response.read()
-
-
-def report_list(mock, customer, path=R51):
-    return http.get(f"{mock.url}{path}/reports", params={"customer_id": customer})
-
-
-def window(mock, customer):
-    entry = report_list(mock, customer).json()[0]
-    return entry["First_Month_Available"], entry["Last_Month_Available"]
-
-
-def codes(report):
-    return [each["Code"] for each in report["Report_Header"].get("Exceptions", [])]
-
-
-def filters(report):
-    stated = report["Report_Header"]["Report_Filters"]
-    if isinstance(stated, list):
-        return {each["Name"]: each["Value"] for each in stated}
-    return stated
-
-
-def rows(report):
-    """Each row of either release, with its item's fields."""
-    found = []
-    for parent in report["Report_Items"]:
-        for item in parent.get("Items", [parent]):
-            found += [item | row for row in item.get("Attribute_Performance", [{}])]
-    return found
-
-
-def by_month(row, metric):
-    if isinstance(row["Performance"], dict):
-        return row["Performance"].get(metric, {})
-    counts = Counter()
-    for period in row["Performance"]:
-        month = period["Period"]["Begin_Date"][:7]
-        counts[month] += sum(each["Count"] for each in period["Instance"] if each["Metric_Type"] == metric)
-    return +counts
-
-
-def add_up(some_rows, metric=REQUESTS):
-    counts = Counter()
-    for row in some_rows:
-        for month, count in by_month(row, metric).items():
-            counts[row.get("Title") or row["Item"], month] += count
-    return counts
-
-
-def counted(report, metric=REQUESTS):
-    return add_up(rows(report), metric)
-
-
-def true(mock, customer, begin="2025-01", end="2025-05", report="JR1", metric="ft_total"):
-    counts = mock.counts(customer, report, begin, end)
-    found = Counter({(name, month): count for (name, month, each), count in counts.items() if each == metric})
-    assert found
-    return found
-
-
-def monthly_totals(counts):
-    totals = Counter()
-    for (_, month), count in counts.items():
-        totals[month] += count
-    return totals
 
 
 def assert_silently_holds(mock, customer, path, first, last):
@@ -327,92 +252,6 @@ def test_a_firewall(mock):
         assert (blocked.status_code, blocked.headers["Content-Type"]) == (403, "text/html; charset=utf-8")
     assert mock.journal()[-1]["status"] == 403
     assert counted(journals(mock, "firewall", headers={"User-Agent": "Mozilla/5.0"})) == true(mock, "firewall")
-
-
-@pytest.mark.parametrize(("customer", "encoding", "members"), [("x-gzip", "x-gzip", 1), ("gzip-members", "gzip", 3)])
-def test_compressed_replies(mock, customer, encoding, members):
-    headers, body = raw(mock, customer, "data_type=Journal&access_method=Regular")
-    assert headers["Content-Encoding"] == encoding
-    assert counted(json.loads(gzip.decompress(body))) == true(mock, customer)
-    found = 0
-    while body:
-        member = zlib.decompressobj(wbits=31)
-        member.decompress(body)
-        body = member.unused_data
-        found += 1
-    assert found == members
-
-
-def test_a_compressed_reply_over_soap(mock):
-    response = http.post(mock.soap_url, content=soap(customer="x-gzip"))
-    assert b"<ReportItems>" in gzip.decompress(response.content)
-
-
-def test_a_total_beside_months(mock):
-    customer = "total-beside-months"
-    months, totals = [], []
-    for row in rows(journals(mock, customer, R5)):
-        *periods, total = row["Performance"]
-        assert total["Period"] == {"Begin_Date": "2025-01-01", "End_Date": "2025-05-31"}
-        months.append(row | {"Performance": periods})
-        totals.append(row | {"Performance": [total]})
-    assert add_up(months) == true(mock, customer)
-    assert add_up(totals).total() == true(mock, customer).total()
-    assert counted(journals(mock, customer, R5, end_date="2025-01")) == true(mock, customer, end="2025-01")
-
-
-@both_releases
-def test_a_total_beside_its_breakdown(mock, path):
-    customer = "total-beside-breakdown"
-    found = rows(journals(mock, customer, path))
-    assert add_up(row for row in found if "Access_Type" in row) == true(mock, customer)
-    assert add_up(row for row in found if "Access_Type" not in row) == true(mock, customer)
-    assert counted(get(mock, customer, path, "tr_j3").json()) == true(mock, customer)
-
-
-@both_releases
-def test_identifiers_that_vary(mock, path):
-    report = journals(mock, "identifiers-vary", path)
-    assert counted(report) == true(mock, "identifiers-vary")
-    identifiers = defaultdict(list)
-    for row in rows(report):
-        ids = row["Item_ID"]
-        values = ids.values() if path == R51 else [each["Value"] for each in ids]
-        identifiers[row["Title"]].append(set(values))
-    for first, second in identifiers.values():
-        assert first > second > set()
-
-
-@both_releases
-def test_the_whole_list_twice(mock, path):
-    items = journals(mock, "whole-list-twice", path)["Report_Items"]
-    once = items[: len(items) // 2]
-    assert items == once + once
-    assert counted({"Report_Items": once}) == true(mock, "whole-list-twice")
-
-
-@both_releases
-def test_an_unknown_data_type(mock, path):
-    report = journals(mock, "unknown-data-type", path)
-    assert rows(report)[0]["Data_Type"] == "Podcast"
-    assert counted(report) == true(mock, "unknown-data-type")
-
-
-@both_releases
-def test_a_misspelt_metric(mock, path):
-    report = journals(mock, "misspelt-metric", path)
-    february = true(mock, "misspelt-metric", "2025-02", "2025-02")
-    assert counted(report, "Total_Items_Requests") == february
-    assert counted(report) == true(mock, "misspelt-metric") - february
-
-
-def test_encyclopedia_articles(mock):
-    customer = "encyclopedia-articles"
-    books = rows(get(mock, customer, R5, data_type="Book", attributes_to_show="Section_Type").json())
-    articles = add_up(row for row in books if row.get("Section_Type") == "Article")
-    chapters = add_up(row for row in books if row.get("Section_Type") == "Chapter")
-    assert articles
-    assert articles + chapters == true(mock, customer, report="BR2")
 
 
 def test_soap_refuses_a_habit_that_it_cannot_show(mock):
