@@ -242,3 +242,10 @@ def test_what_cannot_be_checked(capsys):
     ):
         status, text = run(capsys, *arguments)
         assert status == 2 and cause in text
+
+
+@pytest.mark.parametrize("report", ["JR1", "TR_J9"])
+def test_a_report_that_the_service_does_not_offer_is_no_fault_of_the_service(mock, report):
+    assessment = ServiceCheck(Target(mock.counter_url, "demo", pause=0), TODAY, report=report).run()
+    assert assessment.exit_status == 2
+    assert assessment.checks[-1].unchecked.startswith(f"The service does not offer {report}. It lists TR, DR")

@@ -84,7 +84,7 @@ _TABLE: list[tuple[str, Severity, str, str]] = [
     ("unspecified", "info", _MISSING,
      "The Data_Type Unspecified may affect an audit."),
     ("validator-differs", "info", "COUNTER's Validator",
-     "The Code allows this, but COUNTER's Validator rates it an error."),
+     "The Code does not forbid this, but COUNTER's Validator rates it an error."),
     ("stray-space", "warning", _PRACTICE,
      "Clients that match by text take this for another value."),
     ("many-authors", "warning", "3.2.2",

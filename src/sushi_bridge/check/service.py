@@ -116,6 +116,10 @@ class ServiceCheck:
             return
         for path, listing in lists.items():
             yield judge_list(path, listing, self._today)
+        if self._report and offered and request.report not in offered and reply.is_not_found:
+            reason = f"The service does not offer {request.report}. It lists {', '.join(offered)}."
+            yield Check("the remaining checks", unchecked=reason)
+            return
         yield from self._first_checks(reply, request)
         if self._is_quick:
             return
