@@ -192,6 +192,32 @@ def test_search_and_matching_ignore_accents_and_ampersands(name, typed):
     assert [each.item.name for each in found.items(search(found, typed))] == [name]
 
 
+@pytest.mark.parametrize("identifiers", [{"Print_ISSN": "1234-567X"}, {}])
+@pytest.mark.parametrize("spelling", [{"Title": "ACTA"}, {"Platform": "SITE"}])
+def test_a_split_title_is_summed_though_one_part_is_spelt_as_on_the_other_side(identifiers, spelling):
+    named = {"Item_ID": identifiers, "Title": "Acta", "Platform": "Site"}
+    whole = report51(item51(row({month: 3 * count for month, count in COUNTS.items()}), **named))
+    doubled = row({month: 2 * count for month, count in COUNTS.items()})
+    split = report51(item51(**named), item51(doubled, **named | spelling))
+    assert compared(whole, split).agrees and compared(split, whole).agrees
+    assert statuses(compared(report51(item51(**named)), split)) == [("Acta", "differs")]
+
+
+def test_the_rows_behind_a_count_do_not_repeat_those_of_other_attributes():
+    reply = report51(item51(*(row(YOP=str(year)) for year in range(1980, 2020)), row(metric="No_License", YOP="1980")))
+    comparison = compared(reply, reply)
+    (explained,) = exported(comparison, search(comparison))["explained"]
+    assert {len(each["made_of"]) for each in explained["counts"]} == {2}
+    assert max(len(each["others"]) for each in explained["counts"]) == 2
+
+
+@pytest.mark.parametrize("metric", ["acme:Clicks", "Searches_Regular"])
+def test_a_metric_that_the_report_cannot_have_is_named_as_left_out(metric):
+    first, second = (report51(item51(row(), row({"2025-01": count}, metric=metric))) for count in (1, 2))
+    note = f"Left out, since the Code or the header gives this report no such metric: {metric}."
+    assert note in compared(first, second).notes
+
+
 def test_a_total_row_is_accounted_for():
     rows = [row(YOP="2020"), row(YOP="2021"), row({month: 2 * count for month, count in COUNTS.items()})]
     reply = report51(item51(*rows))

@@ -381,6 +381,7 @@ class Comparison:
             if each.other_customers:
                 yield f"Not compared: {counted(each.other_customers, 'other customer')} of {each.name.noun}."
         if self.is_by_attributes and self.has_common_ground:
+            yield from sentences.on_foreign_metrics([each.ledger.accounting for each in self.both if each.ledger])
             yield sentences.on_attributes(attributes, [each.release for each in self.both])
         by_name = [pair for pair, rule in enumerate(self.differences.pairs.matched_by) if rule == "name"]
         if with_identifiers := sum(bool(item.identifiers) for item in self.items(by_name)):

@@ -8,7 +8,7 @@ import msgspec
 from sushi_bridge.client.tables import tsv_rows
 from sushi_bridge.compare.comparison import Comparison
 from sushi_bridge.compare.counts import ComparedCount, ComparedItem, ItemStatus, Uncompared
-from sushi_bridge.compare.details import Detail, Rows, details, search
+from sushi_bridge.compare.details import Detail, Explanation, Rows, details, search
 from sushi_bridge.compare.ledger import Accounting, Share, SourceRow
 
 Fields = dict[str, object]
@@ -116,11 +116,18 @@ class _JsonFields:
                 "cell": self._count(each.cell),
                 "made_of": self._rows(each.made_of),
                 "left_out": self._rows(each.left_out),
-                "others": self._rows(each.others),
+                "others": self._rows(self._others(each)),
             }
             for each in detail.explanations
         ]
         return self.item(detail.item) | {"matched_by": detail.item.matched_by, "counts": counts}
+
+    def _others(self, explanation: Explanation) -> Rows:
+        """An item may have hundreds of sets of attributes, and each must not repeat the rows of all the others."""
+        if not self._comparison.is_by_attributes:
+            return explanation.others
+        part = explanation.cell.part
+        return {label: [row for row in own if row.year == part] for label, own in explanation.others.items()}
 
     def _count(self, count: ComparedCount) -> Fields:
         return dict(zip(self._count_keys, count, strict=True))

@@ -44,6 +44,12 @@ def _ids_with_name(item: Item, kind: str) -> list[str]:
     return [f"{value}\n{plain(item.name)}" for value in _ids(item, kind)]
 
 
+def _title_keys(item: Item) -> list[tuple[str, ...]]:
+    """The parts of one title share one of these, however their names and platforms are spelt."""
+    keys: list[tuple[str, ...]] = [(kind, key) for kind in _KINDS for key in _ids_with_name(item, kind)]
+    return keys or [(plain(item.name), plain(item.publisher), plain(item.platform))]
+
+
 class MatchingRule(NamedTuple):
     matched_by: str
     keys: Callable[[Item], Iterable[Hashable]]
@@ -69,7 +75,7 @@ class Pairs:
     def __init__(self, first: Side, second: Side, *, by_platform: bool) -> None:
         self._texts = (first.items, second.items)
         self.of_items = [np.full(len(texts), -1) for texts in self._texts]  # for each side, each item's pair
-        self.matched_by: list[str] = []  # For each pair. It is empty where the two items are equal or one is alone.
+        self.matched_by: list[str] = []  # For each pair. It is empty where two items are equal or one is alone.
         self._pair_equal(lambda text: text, [np.arange(len(own)) for own in self._texts])
         if all((own < 0).any() for own in self.of_items):
             self._pair_equal(_without_origin, [self._unmistakable(0), self._unmistakable(1)])
@@ -82,6 +88,8 @@ class Pairs:
             for first_pool, second_pool in product(*pools):
                 if first_pool and second_pool:
                     self._apply(rule, first_pool, second_pool)
+        for side, (with_usage, _) in enumerate(pools):
+            self._join_other_parts(side, with_usage)
         for own in self.of_items:
             alone = np.flatnonzero(own < 0)
             own[alone] = np.arange(len(alone)) + len(self)
@@ -132,6 +140,22 @@ class Pairs:
                         own[number] = len(self)
                         del pool[number]
                 self.matched_by.append(rule.matched_by)
+
+    def _join_other_parts(self, side: int, single: Pool) -> None:
+        """One part of a title that a side has split may have found its partner alone. The other parts then join it."""
+        if not single:
+            return
+        names = {plain(name_in(self._texts[side][number])) for number in single}
+        texts, pair_of = self._texts[1 - side], self.of_items[1 - side]
+        paired = np.flatnonzero(pair_of >= 0).tolist()
+        namesakes = [number for number in paired if plain(name_in(texts[number])) in names]
+        by_key = _grouped(namesakes, texts, _title_keys)
+        if not by_key:
+            return
+        for number, item in zip(single, self.items(side, single), strict=True):
+            pairs = {int(pair_of[partner]) for key in _title_keys(item) for partner in by_key.get(key, ())}
+            if len(pairs) == 1:
+                self.of_items[side][number] = pairs.pop()
 
     def items(self, side: int, numbers: Iterable[int]) -> list[Item]:
         return [as_item(self._texts[side][number]) for number in numbers]

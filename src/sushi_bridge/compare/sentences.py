@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sushi_bridge.compare.counts import ComparedCount, SideName, listed
-from sushi_bridge.compare.ledger import CARRIED, OTHER_TYPE, TEXT_MINING, Accounting
+from sushi_bridge.compare.ledger import CARRIED, OTHER_METRIC, OTHER_TYPE, TEXT_MINING, Accounting
 from sushi_bridge.compare.matching import plain
+from sushi_bridge.model.vocabulary import KNOWN_WORDS
 
 _METRICS_TOLD = 3  # The tables have the others.
 _REASONS_TOLD = 3
@@ -83,6 +84,14 @@ def compare_totals(totals: Mapping[str, Sequence[ComparedCount]], names: Sequenc
             gap = f"{second - first:,} fewer"
         found.append(f"{start} has {first:,} {metric}, which is {gap} than the {second:,} from {names[1].noun}.")
     return found[:_METRICS_TOLD]
+
+
+def on_foreign_metrics(accountings: Sequence[Accounting]) -> Iterator[str]:
+    """The Code's metrics that only one header allows have a note of their own."""
+    first, second = ({part.metric for part in each.parts if part.fate.reason == OTHER_METRIC} for each in accountings)
+    custom = (first | second) - KNOWN_WORDS["Metric_Type"]
+    if metrics := sorted(custom | (first & second)):
+        yield f"Left out, since the Code or the header gives this report no such metric: {', '.join(metrics)}."
 
 
 def on_attributes(attributes: Sequence[str], releases: Sequence[str]) -> str:
