@@ -387,3 +387,21 @@ def test_memory_does_not_grow_with_the_items(what):
 
     judged(from_mock(what))  # The schemas are loaded once.
     assert peak(2000) - peak(500) < 100_000
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "value"),
+    [
+        ("r51/reports/tr", "2025-01", "1"),
+        ("r51/reports/tr", "Total_Item_Requests", '{"2025-01":1}'),
+        ("r51/reports/tr", "Created_By", '"A \\u003a B"'),
+        ("r51/reports/ir", "Items", "[]"),
+        ("/reports/tr", "Release", '"5"'),
+        ("r51/reports", "Report_ID", '"TR"'),
+    ],
+)
+def test_a_name_that_comes_twice_in_one_object_is_found(path, name, value):
+    whole = from_mock(path, titles=5)
+    status, findings = judged(whole.replace(f'"{name}":'.encode(), f'"{name}":{value},"{name}":'.encode(), 1))
+    assert (judged(whole)[0], status, len(findings)) == (0, 1, 1)
+    assert findings[0].endswith(f"{name} comes twice in one object")

@@ -46,7 +46,7 @@ class _JsonReader:
         if self._stream.peek() == "{":
             self._read_object()
         else:
-            self._read_other(self._stream.value())
+            self._read_other(self._value("$"))
             self._stream.end()
 
     def _place(self, path: str) -> str:
@@ -54,6 +54,13 @@ class _JsonReader:
 
     def _note(self, path: str, reason: str) -> None:
         self._log.add("schema", reason, self._place(path))
+
+    def _value(self, path: str) -> Any:
+        """Readers keep only the first or the last of two members with one name, so the other's counts are lost."""
+        value = self._stream.value()
+        for name in dict.fromkeys(self._stream.repeated_names(value)):
+            self._note(path, f"{name} comes twice in one object")
+        return value
 
     def _has_shape(self, value: object, kind: json_types.JsonType, path: str) -> bool:
         try:
@@ -99,7 +106,7 @@ class _JsonReader:
                 came_early = "Report_Header" not in parts
                 self._read_items()
                 continue
-            parts[name] = self._stream.value()
+            parts[name] = self._value(f"$.{name}")
             if name == "Report_Header":
                 self._read_header(parts[name])
         self._stream.end()
@@ -242,9 +249,11 @@ class _JsonReader:
                 else:
                     self._has_shape(self._stream.value(), json_types.PARENT, path)
 
-    def _parent_members(self, parent: JsonObject) -> Iterator[int]:
+    def _parent_members(self, parent: JsonObject, path: str) -> Iterator[int]:
         """Fills `parent`, and stops at each of its Items, since all items without a parent are in one long list."""
         for name in self._stream.members():
+            if name in parent:
+                self._note(path, f"{name} comes twice in one object")
             if name == "Items" and self._stream.peek() == "[":
                 parent[name] = 0
                 for index in self._stream.elements():
@@ -253,19 +262,23 @@ class _JsonReader:
             elif name == "Items":
                 self._stream.value()
             else:
-                parent[name] = self._stream.value()
+                parent[name] = self._value(f"{path}.{name}")
 
     def _skip_entry(self) -> None:
         if self._stream.peek() != "{":
             self._stream.value()
             return
-        for _ in self._parent_members({}):
-            self._stream.value()
+        for _ in self._stream.members():
+            if self._stream.peek() == "[":  # This may be a parent's list of any length.
+                for _ in self._stream.elements():
+                    self._stream.value()
+            else:
+                self._stream.value()
 
     def _read_parent(self, judge: ItemJudge, path: str) -> None:
         parent: JsonObject = {}
         item_types: set[str] = set()
-        for index in self._parent_members(parent):
+        for index in self._parent_members(parent, path):
             # The parent's own elements may come after its items, so its path stands for it.
             item_types |= self._read_item(judge, f"{path}.Items[{index}]", [("Parent", path)])
         if not self._has_shape(parent, json_types.PARENT, path):
@@ -276,7 +289,10 @@ class _JsonReader:
 
     def _read_item(self, judge: ItemJudge, path: str, parent: Elements = ()) -> set[str]:
         """Returns its Data_Types, where it is under a parent."""
-        item: Any = self._stream.value()
+        if self._message.release == "5":  # Its months and metrics are values, so the slow search for names is spared.
+            item = self._stream.value()
+        else:
+            item = self._value(path)
         if not self._has_shape(item, self._item_type, path):
             return set()
         place = self._place(path)

@@ -3,8 +3,12 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any, NoReturn
+
+import msgspec
 
 from sushi_bridge.sushi.contract.validation import PART_BYTES, TooLarge
 from sushi_bridge.sushi.parsing import Unreadable
@@ -101,6 +105,23 @@ class JsonStream:
                 if end + _LOOKAHEAD <= len(self._text) or not self._read_more():
                     self._start, self._at = self._at, self._at + length
                     return value
+
+    def repeated_names(self, value: Any) -> list[str]:
+        """The names that come twice within one object of the value that has just been read. It has kept only the last.
+
+        Each member has a colon, so a value that has as many colons as its source has lost none, and is not read again.
+        """
+        source = self._text[self._start : self._at]
+        with suppress(UnicodeError):
+            if "\\u003" not in source and msgspec.json.encode(value).count(b":") == source.count(":"):
+                return []
+        repeated: list[str] = []
+
+        def note_repeats(members: list[tuple[str, Any]]) -> None:
+            repeated.extend(name for name, times in Counter(name for name, _ in members).items() if times > 1)
+
+        json.loads(source, object_pairs_hook=note_repeats)
+        return repeated
 
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)
