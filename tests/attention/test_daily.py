@@ -226,3 +226,14 @@ def test_two_running_gateways_fetch_ahead_and_send_one_message(site, provider, m
     assert (done.returncode, done.stderr) == (1, "The list was sent by email.\n")
     assert [each["Subject"] for each in mailbox.messages] == ["sushi-bridge: p refuses credentials"] * 2
     assert len(provider.seen) == 1
+
+
+def test_a_message_that_was_taken_is_not_sent_again_after_a_bad_farewell(watched, open_mailbox, monkeypatch):
+    async def refuse(*_):
+        return "421 Going down"
+
+    monkeypatch.setattr(Mailbox, "handle_QUIT", refuse, raising=False)
+    mailbox = open_mailbox()
+    watched.configure(tables=f"[notify]\n{mailbox.settings}")
+    watched.ask(), look(watched), watched.clock.advance(2 * HOUR), look(watched)
+    assert len(mailbox.messages) == 1 and watched.causes() == ["refused"]

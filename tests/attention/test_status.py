@@ -6,7 +6,7 @@ import random
 import pytest
 from sqlalchemy import update
 
-from replies import exception, item51, report51, report_list, row
+from replies import exception, item5, item51, report5, report51, report_list, row
 from support import eventually
 from sushi_bridge.harvest import failures
 from sushi_bridge.model.times import DAY, HOUR
@@ -87,7 +87,7 @@ def test_failures_of_unconfigured_customers_are_bounded_in_length_number_and_age
     assert {watched.ask(customer=each).error for each in ("demo", "a", "b", longest)} == {2010}
 
     def listed():
-        return [item.account for item in watched.entries()[0].items]
+        return sorted(item.account for entry in watched.entries() for item in entry.items)
 
     watched.clock.advance(HOUR)
     eventually(lambda: listed() == ["b", "demo", longest[:200]])
@@ -249,3 +249,47 @@ def test_a_bad_configuration_or_store_is_an_entry(local_site, more, server, caus
     done = local_site.run("status", "--format", "json")
     (entry,) = json.loads(done.stdout)["entries"]
     assert (done.returncode, done.stderr, entry["cause"]) == (1, "", cause) and words in entry["items"][0]["detail"]
+
+
+def test_a_release_5_1_that_refuses_is_listed_while_release_5_serves(watched, provider):
+    watched.configure(ACCOUNT.replace('release = "5.1"', ""))
+    provider.replace(exception(2020, "sesame-key")), provider.replace(report5(item5()), path="/reports/tr")
+    assert watched.ask().items
+    (entry,) = watched.entries()
+    assert lines(entry)[0].startswith("demo: Release 5.1 refuses since 2025-06-15") and "sesame" not in repr(entry)
+    assert "`[providers.p.accounts.demo]`" in entry.step and 'release = "5"' in entry.step
+    watched.clock.advance(3 * DAY)
+    assert watched.ask().items and [each.id for each in watched.entries()] == [entry.id]
+    provider.replace(GOOD), watched.clock.advance(3 * DAY)
+    assert watched.ask().items and watched.entries() == []
+
+
+@pytest.mark.parametrize(("own", "causes"), [("", []), ('release_5 = { api_key = "old" }', ["refused"])])
+def test_a_release_5_that_refuses_is_listed_if_it_has_its_own_settings(watched, provider, own, causes):
+    watched.configure(ACCOUNT.replace('release = "5.1"', "") + own)
+    provider.replace(GOOD), provider.replace(exception(2020), path="/reports/tr")
+    assert watched.ask(begin="2024-12").items and watched.causes() == causes
+    assert all("accounts.demo.release_5]" in entry.step for entry in watched.entries())
+    provider.replace(report5(item5()), path="/reports/tr"), watched.clock.advance(3 * DAY)
+    assert watched.ask(begin="2024-12").items and watched.entries() == []
+
+
+def test_configured_accounts_and_others_each_get_their_own_advice(watched, provider):
+    provider.replace(exception(2010))
+    watched.ask(), watched.ask(customer="own")
+    advice = {entry.items[0].account: entry.step for entry in watched.entries()}
+    assert "accounts.demo" in advice["demo"] and "accounts" not in advice["own"]
+
+
+@pytest.mark.parametrize("customer", ["demo", "own"])
+@pytest.mark.parametrize("is_same_at_first", [True, False])
+def test_a_refusal_goes_where_the_requestor_id_was_or_becomes_the_customer_id(
+    watched, provider, customer, is_same_at_first
+):
+    wrong, right = (customer, "other") if is_same_at_first else ("other", customer)
+    provider.replace(exception(2000))
+    watched.ask(customer=customer, requestor=wrong), watched.ask(customer=customer, requestor="third")
+    watched.ask(customer=customer, requestor=wrong)
+    assert [len(entry.items) for entry in watched.entries()] == [1]
+    provider.replace(GOOD)
+    assert watched.ask(customer=customer, requestor=right).items and watched.entries() == []

@@ -107,6 +107,13 @@ def test_the_commented_settings_land_in_their_tables(registry, older):
     assert loaded.release_5_credentials("the.press", "YOUR-ID") == {"requestor_id": "given"}
 
 
+@pytest.mark.parametrize(("is_required", "without"), [(False, ("api_key",)), (None, ()), (True, ())])
+def test_another_address_gets_no_key_that_it_does_not_need(registry, is_required, without):
+    older = service("5", "https://old.press.test", api_key_required=is_required)
+    registry.list("Press", service("5.1", NEWER, api_key_required=True), older)
+    assert registry.add("Press").release_5.without == without
+
+
 @pytest.mark.parametrize(
     "before",
     [

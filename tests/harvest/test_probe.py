@@ -8,6 +8,7 @@ from replies import exception, item5, report5, report51, report_list
 from sushi_bridge.attention.advice import with_advice
 from sushi_bridge.harvest.jobs import Requester
 from sushi_bridge.harvest.probe import Probe
+from sushi_bridge.model.times import DAY
 from sushi_bridge.store import tables
 from watching import GOOD, Watched
 
@@ -53,6 +54,30 @@ def test_release_5_does_not_cover_for_a_refusal_of_5_1_but_may_be_the_only_one(w
     provider.reply(exception(2020))
     outcome, words = try_it(watched)
     assert outcome == "failed" and "Release 5.1 fails" in words and "2020 APIKey Invalid" in words
+    assert watched.causes() == ["refused"]
+    provider.replace(GOOD)
+    assert try_it(watched)[0] == "ok" and watched.entries() == []
+
+
+def test_release_5_is_not_sent_a_secret_that_it_goes_without(watched, provider):
+    watched.configure(f'{ACCOUNT}requestor_id = "r"\n[providers.p.release_5]\nwithout = ["api_key"]')
+    provider.reply(GOOD), provider.reply(report5(item5()), path="/reports/tr")
+    assert try_it(watched)[0] == "ok"
+    sent = {
+        (each.path.startswith("/r51"), "api_key" in each.query, each.query["requestor_id"]) for each in provider.seen
+    }
+    assert sent == {(True, True, "r"), (False, False, "r")}
+
+
+def test_an_empty_report_still_shows_that_the_provider_is_up(watched, provider):
+    provider.replace(exception(1000))
+    watched.ask(customer="LIB")
+    with watched.core.database.writing() as connection:
+        connection.execute(tables.harvests.delete())
+    watched.clock.advance(2 * DAY)
+    assert watched.causes() == ["down"]
+    provider.replace(report51())
+    assert try_it(watched)[0] == "unsure" and watched.entries() == []
 
 
 def test_the_own_key_of_release_5_is_tried_too(watched, provider):

@@ -78,6 +78,15 @@ def test_the_new_month_comes_on_the_fourth_and_the_last_twelve_again_once_it_is_
     assert watched.entries() == []
 
 
+def test_a_report_that_a_client_has_had_is_fetched_too_until_it_is_long_out_of_use(watched):
+    configure(watched, "demo = {}\nmember-1 = {}")
+    assert watched.ask("DB1").items and watched.ask("JR5").items
+    calls_after(watched, 14)
+    assert calls_after(watched, 5) == [f"{each} 2025-06 2025-06" for each in ("demo dr", "demo tr", "member-1 tr")]
+    assert watched.ask("JR5", "2025-06", "2025-06").items and len(watched.calls) == 3
+    assert {call.split()[1] for call in calls_after(watched, 730)} == {"tr"}
+
+
 def test_a_refused_account_gets_one_call_a_week_and_one_at_once_with_a_new_key(watched):
     more = 'reports = ["JR1", "DB1"]'
     configure(watched, 'needs-api-key = { api_key = "expired" }', more)

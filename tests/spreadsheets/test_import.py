@@ -358,3 +358,17 @@ def test_the_console_imports_and_downloads(gateway, tab, tmp_path):
         tab.get_by_role("link", name="JR1 for 2025-01 to 2025-03").click()
     assert download.value.suggested_filename == "p_demo_JR1_2025-01_2025-03.xlsx"
     assert rows_in(download.value.path().read_bytes())[9][10:] == ["3", "5", "7"]
+
+
+def test_imported_months_are_listed_as_such_and_are_not_asked_for_again(with_api, provider):
+    provider.reply(exception(3032))
+    assert with_api.ask(begin="2024-12").error == 3032 and with_api.load(sheet())[0] == 0
+    (listed,) = json.loads(with_api.run("archive", "--format", "json")[1].partition("The archive takes")[0])
+    assert listed["with_usage"] == "2025-01 to 2025-03"
+    assert listed["notes"] == "imported: 2025-01 to 2025-03; no longer held by the provider: 2024-12"
+    assert with_api.run("harvests", "forget", "--all")[1].endswith("asked for again: 1\n")
+
+
+def test_forgetting_asks_for_nothing_where_there_is_no_api(gateway):
+    gateway.load(sheet())
+    assert gateway.run("harvests", "forget", "--account", "demo") == (0, "Forgotten: 0\n")

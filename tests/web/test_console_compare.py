@@ -151,16 +151,16 @@ def test_the_page_answers_in_a_sentence_warns_of_another_institution_and_finds_t
 def test_errors_name_fields_of_the_page_and_the_form_keeps_its_files_and_entries(tab, tmp_path):
     tab.goto("compare")
     tab.locator("summary").press("Enter")
-    fill(tab, "End", "02/2025")
+    fill(tab, "End", "01/02/2025")
     upload(tab, tmp_path, first=("erm.xml", b"<<"), second=("tr.json", report51(item51(row(Access_Method=None)))))
     problems = [tab.get_by_role("alert").inner_text()]
-    assert tab.get_by_label("End").input_value() == "02/2025"
-    tab.get_by_label("End").fill("2025-02")
+    assert tab.get_by_label("End").input_value() == "01/02/2025"
+    tab.get_by_label("End").fill("02/2025")
     upload(tab, tmp_path)
     problems.append(tab.get_by_role("alert").inner_text())
     upload(tab, tmp_path, first=("jr1.xml", translated(GOOD).body))
     problems.append(tab.get_by_role("alert").inner_text())
-    assert 'The field "End" needs a month' in problems[0] and "erm.xml cannot be read" in problems[1]
+    assert 'The field "End" is "01/02/2025"' in problems[0] and "erm.xml cannot be read" in problems[1]
     assert 'Access_Method=Regular, with the fields under "Assume for all rows"' in problems[2]
     assert not re.search("--|ERR_", "".join(problems))
     assert "jr1.xml is kept" in shown(tab) and "tr.json is kept" in shown(tab)
@@ -176,9 +176,12 @@ def test_a_restated_month_and_a_copy_that_is_held_back_can_be_compared(tab, gate
     provider.replace(report51(item51(row({"2025-01": 2, "2025-03": 7}))))
     gateway.ask()
     for month, sentence in (("2025-01", "3 ft_total, which is 1 more than the 2"), ("2025-02", "5 more than the 0")):
+        tab.set_viewport_size({"width": 390, "height": 700})
         tab.goto("compare")
+        assert tab.locator(".scroll").evaluate("frame => frame.scrollWidth == frame.clientWidth")
         with tab.expect_navigation():
             tab.locator("tr", has_text=month).get_by_role("button", name="JR1", exact=True).press("Enter")
-        assert "The old copy has" in shown(tab) and sentence in shown(tab)
+        answer = tab.locator(".answer").first.inner_text()
+        assert answer.startswith("The old copy has") and sentence in answer
     use(tab, "2025-02")
     assert "In the old copy" in shown(tab) and "left out: TDM" in shown(tab)

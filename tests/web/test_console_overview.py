@@ -1,9 +1,13 @@
 """The console's first page."""
 
+import html
 import re
 
+import pytest
+
 from browsing import fill, shown, submit, use
-from replies import exception, item51, report51, report_list, row
+from replies import exception, item5, item51, report5, report51, report_list, row
+from sushi_bridge.cli import main
 from sushi_bridge.model.times import DAY
 
 GOOD = report51(item51(row(), row({"2025-02": 28}, Access_Method="TDM")))
@@ -60,3 +64,57 @@ def test_a_test_without_a_customer_id_takes_the_first_account(start_toml, provid
     with gateway.console(gateway.token) as console:
         page = console.post("test", data={"provider": "p", "csrf": console.csrf()}).text
     assert "lib-2 at p: 2020 APIKey Invalid" in page and "Test the connection to press" not in page
+
+
+def test_a_line_leads_to_its_month_or_grid_and_a_badge_to_its_own_harvests(tab, gateway, provider):
+    provider.reply(GOOD), provider.reply(report51(item51(row({"2025-01": 3, "2025-02": 60, "2025-03": 7}))))
+    gateway.ask(), gateway.core.clock.advance(3 * DAY), gateway.ask()
+    provider.reply(exception(2020), customer="refused"), provider.reply(exception(1000), customer="down")
+    gateway.ask(customer="refused"), gateway.ask(customer="down")
+    tab.goto(f"./?token={gateway.token}")
+    use(tab, "demo, 2025-02")
+    assert "demo at p: JR1 for 2025-02" in shown(tab) and "60 ft_total" in shown(tab)
+    for badge, account in (("waiting 1", "down"), ("failed 1", "refused")):
+        tab.goto("./")
+        use(tab, badge)
+        assert tab.locator("tbody bdi").all_inner_texts() == [account]
+    use(tab, "Forget")
+    use(tab, "Forget it")
+    tab.goto("./")
+    use(tab, "refused")
+    assert tab.locator("tbody tr").count() == 1 and "2020 APIKey Invalid" in shown(tab)
+
+
+@pytest.mark.parametrize(
+    ("tables", "requestor"),
+    [
+        ("", "sesame-id"),
+        ('release_5 = { requestor_id = "sesame-id" }', "r"),
+        ('[providers.p.accounts.other]\napi_key = "sesame-id"', "r"),
+        ('[clients.erm]\nallow = { p = "*" }\naddresses = ["127.0.0.1"]\nrequestor_ids = ["sesame-id"]', "sesame-id"),
+    ],
+)
+def test_an_id_that_is_also_a_secret_is_in_no_list_or_advice(start_toml, provider, tmp_path, capsys, tables, requestor):
+    server = f'[server]\nstate_dir = "{tmp_path / "state"}"\n'
+    own = f'[providers.p]\nurl = "{provider.url}"\nmin_interval_seconds = 0\nrelease = "5.1"\n'
+    gateway = start_toml(f'{server}{own}[providers.p.accounts.sesame-id]\ncustomer_id = "C"\n{tables}')
+    for reply in (GOOD, report51(item51(row({"2025-01": 3, "2025-02": 60, "2025-03": 7}))), exception(2010)):
+        provider.replace(reply)
+        gateway.core.clock.advance(3 * DAY), gateway.ask(customer="sesame-id", requestor=requestor)
+    with gateway.console(gateway.token) as console:
+        pages = [console.get(page).text for page in ("", "grid?account=***", "harvests", "compare")]
+        for address in re.findall(r'href="((?:month|forget)\?.*?)"', "".join(pages)):
+            pages.append(console.get(html.unescape(address)).raise_for_status().text)
+        pages.append(console.post("test", data={"provider": "p", "customer": "sesame-id", "csrf": console.csrf()}).text)
+    for command in ("status", "harvests", "archive", "archive restatements", "config check --connect"):
+        main([*command.split(), "--config", str(tmp_path / "gateway.toml")])
+        pages.append("".join(capsys.readouterr()))
+    assert len(pages) > 20 and [page for page in pages if "sesame" in page or "***" not in page] == []
+
+
+def test_the_grid_names_a_release_that_refuses_beside_the_months_that_the_other_gives(gateway, provider):
+    provider.reply(exception(2020)), provider.reply(report5(item5()), path="/reports/tr")
+    assert gateway.ask().items
+    with gateway.console(gateway.token) as console:
+        page = console.get("grid").text
+    assert "Release 5.1: 2020 APIKey Invalid" in page and "2025-01: usage" in page and ": error" not in page

@@ -10,7 +10,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, or_, select, true, update
 
-from sushi_bridge.archive.copies import Change, Copy, Status
+from sushi_bridge.archive.copies import Change, Copy, CopyOrigin, Status
 from sushi_bridge.archive.storage import AccountRef, Archive, mark_unused, remove_copies
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState
@@ -69,27 +69,34 @@ class Contents(NamedTuple):
 
     account: AccountRef
     source: str
-    months: dict[str, set[Month]]  # by a current copy's state, by another's status, or under WITHHELD
+    months: dict[
+        str, set[Month]
+    ]  # by a current copy's state, by another's status, or under WITHHELD; some also under IMPORTED
     fetched_at: float
 
 
-WITHHELD = "withheld"
+WITHHELD, IMPORTED = "withheld", "imported"
 
 
 def contents(connection: Connection, choice: Choice) -> list[Contents]:
     known = {row.id: AccountRef(*row) for row in connection.execute(select(accounts))}
-    columns = (
-        copies.c[name] for name in ("account", "source", "month", "status", "state", "is_withheld", "fetched_at")
-    )
+    names = ("account", "source", "month", "status", "state", "is_withheld", "fetched_at", "origin")
+    columns = (copies.c[name] for name in names)
     query = select(*columns).where(choice.of_copies, copies.c.status != Status.SPARE)
     months = defaultdict[tuple[str, str], dict[str, set[Month]]](lambda: defaultdict(set))
     latest = defaultdict[tuple[str, str], float](float)
-    for account, source, month, status, state, is_withheld, fetched_at in connection.execute(query):
+    for account, source, month, status, state, is_withheld, fetched_at, origin in connection.execute(query):
         group = state if status == Status.CURRENT else status
         if is_withheld:
             group = WITHHELD
         months[account, source][group].add(Month.stored(month))
+        if origin != CopyOrigin.API and status == Status.CURRENT:
+            months[account, source][IMPORTED].add(Month.stored(month))
         latest[account, source] = max(latest[account, source], fetched_at)
+    for own in months.values():  # A month that one copy gives is not lacking because another copy lacks it.
+        own[MonthState.NO_USAGE] -= own[MonthState.USAGE] | own[MonthState.PARTIAL]
+        for state in (MonthState.NOT_READY, MonthState.GONE):
+            own[state] -= own[MonthState.USAGE] | own[MonthState.PARTIAL] | own[MonthState.NO_USAGE]
     return [Contents(known[account], source, own, latest[account, source]) for (account, source), own in months.items()]
 
 
@@ -163,14 +170,32 @@ def reports_given(
     return [(account_id, source, report) for account_id, source, report in connection.execute(query)]
 
 
-def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> int:
-    """The next request asks the provider, and until then the held copy stands in. Gives the number of months."""
+def reports_in_use(connection: Connection, first: Month) -> list[tuple[str, str]]:
+    """Each account with each report that a client was given for this month or a later one."""
+    query = select(copies.c.account, recipients.c.report).join(recipients, recipients.c.copy == copies.c.id)
+    return [
+        (account_id, report)
+        for account_id, report in connection.execute(query.where(copies.c.month >= str(first)).distinct())
+    ]
+
+
+def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> None:
+    """The next request asks the provider, and until then the held copy stands in."""
     chosen = choice.of_copies if with_members else choice.of_copies & copies.c.account.in_(choice.account_ids or [])
     connection.execute(update(copies).where(chosen).values(fresh_until=0, is_settled=False))
     if with_members:
         connection.execute(update(members).where(choice.has_account(members.c.account)).values(fresh_until=0))
-    months = select(copies.c.account, copies.c.source, copies.c.month).where(chosen).distinct()
-    return connection.scalar(select(func.count()).select_from(months.subquery())) or 0
+
+
+def count_fetched(connection: Connection, choice: Choice, providers: Collection[str]) -> int:
+    """How many of the months these providers' APIs are asked for. They are not asked for one that a file has filled."""
+    months = select(copies.c.account, copies.c.source, copies.c.month).where(choice.of_copies)
+    of_providers = copies.c.account.in_(select(accounts.c.id).where(accounts.c.provider.in_(providers)))
+    is_whole = copies.c.state.in_([MonthState.USAGE, MonthState.NO_USAGE])
+    filled = months.where(copies.c.origin != CopyOrigin.API, copies.c.status == Status.CURRENT, is_whole)
+    return (
+        connection.scalar(select(func.count()).select_from(months.where(of_providers).except_(filled).subquery())) or 0
+    )
 
 
 def held_back(connection: Connection, choice: Choice) -> list[Copy]:

@@ -6,14 +6,13 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sushi_bridge.config import Account, Config
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.harvest.probe import NO_API, ProbeResult
-from sushi_bridge.model.request import secrets_in
-from sushi_bridge.model.text import mask, natural_order
+from sushi_bridge.model.text import MASK, natural_order
 from sushi_bridge.store.keys import Keys
 
 
@@ -170,12 +169,24 @@ def advice_for(
     return " ".join([ADVICE[number].step, *places]).strip()
 
 
-def with_advice(result: ProbeResult, config: Config, provider: str, customer_id: str) -> str:
-    """What a connection test has found, and what to do about it."""
+def advice_under(label: str, number: int, config: Config, provider: str, customer_id: str) -> str:
+    """For an account that is shown as `label`. Where that is masked, so is the ID in the advice."""
+    advice = advice_for(number, config, provider, customer_id)
+    if MASK in label:
+        return without_ids(advice, [customer_id])
+    return advice
+
+
+def with_advice(result: ProbeResult, config: Config, provider: str, customer_id: str, label: str = "") -> str:
+    """What a connection test has found, and what to do about it. `label` is the ID as it is shown."""
     if result.number == NO_API:
         place = place_for(3000, config, provider, customer_id, result.release).exact
-        return f"{result.words} Compare the URL with the one in the COUNTER Registry, and correct it. {place}"
-    return f"{result.words} {advice_for(result.number, config, provider, customer_id, release=result.release)}".strip()
+        advice = f"Compare the URL with the one in the COUNTER Registry, and correct it. {place}"
+    else:
+        advice = advice_for(result.number, config, provider, customer_id, release=result.release)
+    if MASK in label:
+        advice = without_ids(advice, [customer_id])
+    return f"{result.words} {advice}".strip()
 
 
 def _without_an_api(number: int, provider: str) -> str:
@@ -254,12 +265,19 @@ def _account_table(config: Config, provider: str, customer_id: str, ending: str 
     if row := config.sheet_rows.get((provider, customer_id)):
         sheet = f"the accounts sheet {config.server.accounts_file}"
         return Place(f"{row} of {sheet}", f"each account's row of {sheet}")
-    # Some customer IDs are requestor IDs too, and so are secret.
-    secrets = secrets_in(config.credentials(provider, customer_id))
-    secrets += secrets_in(config.release_5_credentials(provider, customer_id))
+    if customer_id in config.secrets:  # Some customer IDs are requestor IDs too.
+        customer_id = MASK
     start = f"providers.{_toml_key(provider)}.accounts"
-    exact = f"`[{start}.{_toml_key(mask(customer_id, secrets))}{ending}]`"
+    exact = f"`[{start}.{_toml_key(customer_id)}{ending}]`"
     return Place(exact, f"each account's table `[{start}.ID{ending}]`")
+
+
+def without_ids(advice: str, customer_ids: Iterable[str]) -> str:
+    """For IDs that the configuration does not show to be secret, since it is the ERM that sends them as secrets."""
+    for customer_id in customer_ids:
+        for end in ("]`", ".release_5]`"):
+            advice = advice.replace(f".accounts.{_toml_key(customer_id)}{end}", f".accounts.{_toml_key(MASK)}{end}")
+    return advice
 
 
 def _toml_key(name: str) -> str:
@@ -274,15 +292,19 @@ class NextSteps:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._customer_ids = defaultdict[tuple[str, int], set[str]](set)  # by provider and number
+        self._secret_ids: set[str] = set()
 
-    def add(self, provider: str, number: int, customer_id: str) -> None:
+    def add(self, provider: str, number: int, customer_id: str, label: str = "") -> None:
+        """`label` is the ID as it is shown."""
         self._customer_ids[provider, number].add(customer_id)
+        if MASK in label:
+            self._secret_ids.add(customer_id)
 
     def lines(self) -> list[str]:
         lines = []
         for (provider, number), customer_ids in self._customer_ids.items():
             if advice := advice_for(number, self._config, provider, *sorted(customer_ids)):
-                lines.append(f"Next step for {provider}, after {number}: {advice}")
+                lines.append(f"Next step for {provider}, after {number}: {without_ids(advice, self._secret_ids)}")
         return sorted(lines, key=natural_order)
 
 
@@ -295,8 +317,8 @@ class Advisor:
         self._configured: dict[str, dict[str, str]] = {}  # the ERM's IDs, by provider and account ID
 
     def advice(self, number: int, provider: str, account_id: str, label: str) -> str:
-        """The last three are those of a Harvest or an AccountRef."""
-        return advice_for(number, self._config, provider, self.customer_id(provider, account_id, label))
+        """The last three are those of a Harvest or an AccountRef, with the label as it is shown."""
+        return advice_under(label, number, self._config, provider, self.customer_id(provider, account_id, label))
 
     def customer_id(self, provider: str, account_id: str, label: str) -> str:
         """The ID of the configured account whose credentials were used, or "" where they were the request's."""

@@ -4,6 +4,7 @@ import json
 import smtplib
 import ssl
 from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from http.client import HTTPException
@@ -101,13 +102,16 @@ def _send_email(message: Message, config: Config) -> None:
         server: smtplib.SMTP = smtplib.SMTP_SSL(host, port, timeout=_TIMEOUT_SECONDS, context=_tls(config))
     else:
         server = smtplib.SMTP(host, port, timeout=_TIMEOUT_SECONDS)
-    with server:
+    with closing(server):
         if settings.uses_tls and port != _IMPLICIT_TLS_PORT:
             server.starttls(context=_tls(config))
         if settings.smtp_user:
             server.login(settings.smtp_user, settings.smtp_password)
-        if refused := server.send_message(mail):
-            raise PartlySent(f"The mail server refused {', '.join(refused)}, and took it for the others.")
+        refused = server.send_message(mail)
+        with suppress(OSError):  # The message has been taken, so a bad farewell must not have it sent again.
+            server.quit()
+    if refused:
+        raise PartlySent(f"The mail server refused {', '.join(refused)}, and took it for the others.")
 
 
 def _post(message: Message, config: Config) -> None:

@@ -9,8 +9,6 @@ from sushi_bridge.attention.channels import ChannelState, Message, NotSent, Part
 from sushi_bridge.attention.entries import AttentionList, Entry, as_json, as_lines
 from sushi_bridge.attention.findings import Cause
 from sushi_bridge.config import Config
-from sushi_bridge.model.request import secrets_in
-from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.store.database import Database
 
@@ -38,7 +36,7 @@ class DailyMessage:
         if abs(now - self._looked_at) < LOOK_SECONDS and self._is_unchanged(config, problem):
             return
         self._looked_at, self._looked_with = now, (config, problem)
-        attention = AttentionList(self._database, config, now, _without_secrets(problem, config))
+        attention = AttentionList(self._database, config, now, problem)
         for channel in channels.configured_channels(config):
             # That an earlier try failed is outdated by the time that a message arrives.
             news = [entry for entry in attention.news(channel) if entry.cause is not Cause.UNSENT]
@@ -99,12 +97,3 @@ def compose(entries: Sequence[Entry], config: Config, older: int = 0) -> Message
     else:
         lines.append("The whole list is on the console's first page, and `sushi-bridge status` prints it.")
     return Message(subject, "\n".join(lines) + "\n", list(map(as_json, entries)))
-
-
-def _without_secrets(problem: str, config: Config) -> str:
-    """A mistake is named by its table, and an account's table may be named after its requestor ID."""
-    if not problem:
-        return ""
-    accounts = [(provider, each) for provider, own in config.accounts.items() for each in own]
-    credentials = [find(*each) for each in accounts for find in (config.credentials, config.release_5_credentials)]
-    return mask(problem, [secret for each in credentials for secret in secrets_in(each)])

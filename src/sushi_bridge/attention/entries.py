@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, select
 
-from sushi_bridge.attention.advice import advice_for
+from sushi_bridge.attention.advice import advice_for, without_ids
 from sushi_bridge.attention.channels import unsent_messages
-from sushi_bridge.attention.findings import Cause, Finder, Finding
+from sushi_bridge.attention.findings import Cause, Finder, Finding, Target
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, name_months
-from sushi_bridge.model.text import clean, natural_order
+from sushi_bridge.model.text import MASK, clean, mask, natural_order
 from sushi_bridge.store import heartbeats
 from sushi_bridge.store.database import Database, StoreError, upsert
 from sushi_bridge.store.tables import known_findings
@@ -44,6 +44,8 @@ class EntryLine(NamedTuple):
     account: str
     months: str
     detail: str
+    target: Target
+    stored_months: tuple[str, ...]  # in order
 
     @property
     def subject(self) -> str:
@@ -86,7 +88,9 @@ class AttentionList:
         self._findings: list[Finding] = []
         self._known = defaultdict[str, set[str]](set)  # the findings' keys, by the way in which she knows them
         if config_problem:
-            self._findings.append(_bad_configuration(f"The last edit is not in force. {config_problem}"))
+            # A mistake is named by its table, and an account's table may be named after a secret.
+            problem = mask(config_problem, config.secrets)
+            self._findings.append(_bad_configuration(f"The last edit is not in force. {problem}"))
         try:
             self._read(now, is_in_gateway=config_problem is not None)
         except StoreError as error:
@@ -129,26 +133,36 @@ class AttentionList:
         self._known[way] |= keys
 
     def _grouped(self, findings: Iterable[Finding], *, is_acknowledged: bool = False) -> list[Entry]:
-        groups = defaultdict[tuple[Cause, str, int, str], list[Finding]](list)
+        groups = defaultdict[tuple[Cause, str, str, object], list[Finding]](list)
         for finding in findings:
-            groups[finding.cause, finding.provider, finding.number, finding.step].append(finding)
+            # The advice differs for a configured account, whose values are not those of the ERM's request.
+            advised_by = (finding.number, finding.release, bool(finding.customer_id))
+            groups[finding.cause, finding.provider, finding.step, advised_by].append(finding)
         entries = []
-        for (cause, provider, number, step), own in groups.items():
-            step = step or advice_for(number, self._config, provider, *sorted({each.customer_id for each in own}))
+        for (cause, provider, step, _), own in groups.items():
+            step = step or self._advice(own)
             keys = frozenset(each.key for each in own)
             entries.append(Entry(cause, provider, step, _items(own), keys, is_acknowledged))
         return sorted(entries, key=lambda entry: (list(Cause).index(entry.cause), natural_order(entry.provider)))
 
+    def _advice(self, findings: Sequence[Finding]) -> str:
+        first, customer_ids = findings[0], sorted({each.customer_id for each in findings})
+        advice = advice_for(first.number, self._config, first.provider, *customer_ids, release=first.release)
+        if first.release == "5.1":
+            advice += ' If the provider has no Release 5.1, set `release = "5"`.'
+        return without_ids(advice, {each.customer_id for each in findings if MASK in each.account})
+
 
 def _items(findings: Iterable[Finding]) -> list[EntryLine]:
     """The months of which the same is said share a line."""
-    months = defaultdict[tuple[str, str], set[str]](set)
+    alike = defaultdict[tuple[str, str], list[Finding]](list)
     for finding in findings:
-        months[finding.account, finding.detail].add(finding.month)
-    items = [
-        EntryLine(clean(account), name_months(map(Month.stored, own - {""})), clean(detail))
-        for (account, detail), own in months.items()
-    ]
+        alike[finding.account, finding.detail].append(finding)
+    items = []
+    for (account, detail), own in alike.items():
+        months = tuple(sorted({each.month for each in own if each.month}))
+        named = name_months(map(Month.stored, months))
+        items.append(EntryLine(clean(account), named, clean(detail), own[0].target, months))
     return sorted(items, key=lambda item: (natural_order(item.account), item))
 
 
@@ -195,5 +209,5 @@ def as_json(entry: Entry) -> dict[str, object]:
         "provider": entry.provider,
         "next_step": entry.step,
         "acknowledged": entry.is_acknowledged,
-        "items": [item._asdict() for item in entry.items],
+        "items": [{"account": item.account, "months": item.months, "detail": item.detail} for item in entry.items],
     }

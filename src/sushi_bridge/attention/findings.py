@@ -21,12 +21,15 @@ from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, schedule
 from sushi_bridge.harvest.failures import Failure
 from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model.months import Month, MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED
 from sushi_bridge.model.times import DAY, day_of, name_time
 from sushi_bridge.store import sweep
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, deliveries, recipients
+
+MAIN_REPORTS = {"TR": "JR1", "DR": "DB1", "PR": "PR1"}  # One stands for months that no client has asked for.
 
 
 class Cause(StrEnum):
@@ -45,6 +48,14 @@ class Cause(StrEnum):
     UNSENT = "unsent"
 
 
+class Target(NamedTuple):
+    """What the console needs for a link to the grid or to a month."""
+
+    label: str = ""  # of the account, or of the member
+    account_id: str = ""
+    report: str = ""
+
+
 class Finding(NamedTuple):
     key: str
     cause: Cause
@@ -55,6 +66,8 @@ class Finding(NamedTuple):
     month: str = ""
     number: int = 0
     customer_id: str = ""  # of the configured account. It may be a secret, so only the advice sees it.
+    release: str = ""  # that failed while the other gave the report
+    target: Target = Target()
 
 
 _DOWN = (
@@ -92,6 +105,7 @@ class Finder:
         self._keys = keys
         self._now = now
         self._advisor = Advisor(config, keys)
+        self._labels = Labels(connection, config, keys)
         self._due_month = schedule.due_month(now)
 
     def find_all(self, *, is_served: bool) -> list[Finding]:
@@ -122,17 +136,17 @@ class Finder:
         """A setback is listed once it has lasted a day. Where the whole provider is down, that says it all."""
         down = {each.provider: each for each in standing if not each.account and self._now - each.first_at >= DAY}
         yield from map(self._down, down.values())
+        without_report = {(each.account_id, each.source) for each in standing if not each.report}
         for failure in (each for each in standing if each.account):
-            since, what = day_of(failure.first_at), failure.report or failure.source
-            if what == failures.MEMBER_LIST:
-                what = "The list of members"
+            if failure.release and (failure.account_id, failure.source) in without_report:
+                continue  # The other release has failed since, which has a line of its own.
             if failure.number in REFUSED_CREDENTIALS:
-                yield self._of_account(failure, Cause.REFUSED, f"Refused since {since}")
+                yield self._of_account(failure, Cause.REFUSED)
             elif failure.number not in RETRIED:
-                yield self._of_account(failure, Cause.FAILING, f"{what} fails since {since}")
+                yield self._of_account(failure, Cause.FAILING)
             elif failure.provider not in down and failure.last_at - failure.first_at >= DAY:
                 # The advice for a busy provider is to wait, and she has done that.
-                yield self._of_account(failure, Cause.FAILING, f"{what} fails since {since}")._replace(number=1000)
+                yield self._of_account(failure, Cause.FAILING)._replace(number=1000)
 
     def _down(self, failure: Failure) -> Finding:
         key = self._keys.name(Cause.DOWN, failure.provider, failure.first_at)
@@ -140,18 +154,22 @@ class Finder:
         detail = f"No call has succeeded since {since}. The last one, at {last}, ended with {failure.notice}"
         return Finding(key, Cause.DOWN, detail, _DOWN.format(provider=failure.provider), failure.provider)
 
-    def _of_account(self, failure: Failure, cause: Cause, lead: str) -> Finding:
-        account = failure.account
+    def _of_account(self, failure: Failure, cause: Cause) -> Finding:
+        lead = _lead(failure)
+        account = label = self._labels.shown(failure.account)
         if failure.member:
-            account += f", member {failure.member}"
+            label = self._labels.shown(failure.member)
+            account += f", member {label}"
         return Finding(
-            self._keys.name(cause, failure.provider, account, lead, failure.first_at),
+            self._keys.name(cause, failure.provider, failure.account, failure.member, lead, failure.first_at),
             cause,
             f"{lead}: {failure.notice}",
             provider=failure.provider,
             account=account,
             number=failure.number,
             customer_id=self._customer_id(failure),
+            release=failure.release,
+            target=Target(label, failure.account_id),
         )
 
     def _notable_copies(self) -> list[_Notable]:
@@ -175,12 +193,14 @@ class Finder:
     def _of_copy(self, notable: _Notable, cause: Cause, detail: str, step: str, occasion: object) -> Finding:
         """`occasion` tells this time from another at which the month had the same cause."""
         copy, account = notable.copy, notable.account
-        label = account.label
+        label = self._labels.shown(account.label)
+        target = Target(label, account.id, MAIN_REPORTS.get(copy.source, ""))
         if account.id.count("/") > 1:  # A member's ID has a third part.
             consortium = select(accounts.c.label).where(accounts.c.id == account.id.rpartition("/")[0])
-            label = f"{self._connection.scalar(consortium) or 'a consortium'}, member {label}"
+            label = f"{self._labels.shown(self._connection.scalar(consortium) or 'a consortium')}, member {label}"
         key = self._keys.name(cause, account.id, copy.source, copy.month, occasion)
-        return Finding(key, cause, detail, step.format(provider=account.provider), account.provider, label, copy.month)
+        step = step.format(provider=account.provider)
+        return Finding(key, cause, detail, step, account.provider, label, copy.month, target=target)
 
     def _damaged(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
         for each in notable:
@@ -197,12 +217,15 @@ class Finder:
         for each in notable:
             if not each.copy.replaced_at:
                 continue
-            changes = self._changes(each.copy)
+            changes = _most_telling(self._changes(each.copy), given[each.copy.id])
             clients = ", ".join(f"{client} ({report})" for client, report in sorted(given[each.copy.id]))
-            figures = "; ".join(map(describe_change, _most_telling(changes, given[each.copy.id])))
+            figures = "; ".join(map(describe_change, changes))
             detail = f"{figures or 'The month is now left out'}. The old figures went to {clients or 'no client'}."
             step = _RELOAD if clients else _NOBODY_HAS_THEM
-            yield self._of_copy(each, Cause.RESTATED, detail, step, each.copy.replaced_at)
+            finding = self._of_copy(each, Cause.RESTATED, detail, step, each.copy.replaced_at)
+            if changes:
+                finding = finding._replace(target=finding.target._replace(report=changes[0].report))
+            yield finding
 
     def _changes(self, copy: Copy) -> list[Change]:
         with suppress(InvalidTag):
@@ -239,7 +262,7 @@ class Finder:
         """Only `fetch_ahead` says that every month is expected. An account with a failure is listed under that."""
         if not self._config.harvest.fetch_ahead:
             return
-        explained = {each.account_id for each in standing}
+        explained = {each.account_id for each in standing if not each.release}
         month = self._due_month
         for provider, settings in self._config.providers.items():
             if settings.url and is_served:
@@ -254,7 +277,9 @@ class Finder:
                     if account.id not in holders and account.id not in explained:
                         key = self._keys.name(Cause.OVERDUE, account.id, account.label, source, str(month))
                         detail = f"The archive has no {source}."
-                        yield Finding(key, Cause.OVERDUE, detail, step, provider, account.label, str(month))
+                        label = self._labels.shown(account.label)
+                        target = Target(label, account.id, MAIN_REPORTS.get(source, ""))
+                        yield Finding(key, Cause.OVERDUE, detail, step, provider, label, str(month), target=target)
 
     def _accounts_holding(self, provider: str, source: str, month: Month) -> set[str]:
         own = (copies.c.account == accounts.c.id, copies.c.source == source, copies.c.month == str(month))
@@ -269,6 +294,19 @@ class Finder:
         if used > allowed:
             detail = f"The configured accounts' months take {used:,.1f} of {allowed:,} MiB. None of them is removed."
             yield Finding(self._keys.name(Cause.FULL, allowed), Cause.FULL, detail, _FULL)
+
+
+def _lead(failure: Failure) -> str:
+    """What has failed, and since when."""
+    since = day_of(failure.first_at)
+    if failure.release:
+        what = "refuses" if failure.number in REFUSED_CREDENTIALS else f"fails for {failure.source}"
+        return f"Release {failure.release} {what} since {since}, so only the other release's months arrive"
+    if failure.number in REFUSED_CREDENTIALS:
+        return f"Refused since {since}"
+    if failure.source == failures.MEMBER_LIST and not failure.report:
+        return f"The list of members fails since {since}"
+    return f"{failure.report or failure.source} fails since {since}"
 
 
 def _makes_up_for(new: Copy, damaged: Copy) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 from sqlalchemy import Connection
@@ -19,6 +20,7 @@ from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.config import Config, Provider
 from sushi_bridge.harvest import queue
 from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.harvest.old_stores import count_unclaimed
 from sushi_bridge.model.months import Month, MonthState, name_months
 from sushi_bridge.model.text import natural_order
@@ -27,11 +29,13 @@ from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
 from sushi_bridge.translation.catalogue import recipes_of
 
+Listed = TypeVar("Listed", Contents, Restatement)
 Confirm = Callable[[str, Sequence[Contents]], bool]
 """Shows the months, asks a question about them, and gives the answer."""
 
 _SET_CHARACTERS = 6
 _NOTES = {
+    upkeep.IMPORTED: "imported",
     MonthState.PARTIAL: "partial",
     MonthState.LEFT_OUT: "left out",
     MonthState.NOT_READY: "not ready",
@@ -83,11 +87,14 @@ def run(
             choice = wanted.choice(connection, database.keys, settings)
             if chosen_set:
                 choice = _narrowed(choice, chosen_set)
+            labels = Labels(connection, settings, database.keys)
             if action == "restatements":
-                restated = sorted(upkeep.restatements(connection, database.keys, choice), key=_by_account)
+                restated = _as_shown(upkeep.restatements(connection, database.keys, choice), labels)
+                restated.sort(key=_by_account)
                 output.print_rows(list(map(_restatement_fields, restated)), form, "No month has been restated.")
                 return 0
-            contents = sorted(upkeep.contents(connection, choice), key=lambda entry: (_by_account(entry), entry.source))
+            contents = _as_shown(upkeep.contents(connection, choice), labels)
+            contents.sort(key=lambda entry: (_by_account(entry), entry.source))
             if action == "list":
                 output.print_rows(list(map(_fields, contents)), form, "The archive holds no such months.")
                 _print_remarks(connection, settings)
@@ -114,6 +121,10 @@ def _narrowed(choice: Choice, wanted: str) -> Choice:
     if not ids:
         raise Unusable(output.printable(f"--set {wanted}: expected a set that `archive` lists for this account"))
     return replace(choice, account_ids=ids)
+
+
+def _as_shown(entries: Sequence[Listed], labels: Labels) -> list[Listed]:
+    return [each._replace(account=each.account._replace(label=labels.shown(each.account.label))) for each in entries]
 
 
 def _by_account(entry: Contents | Restatement) -> tuple[str, str]:

@@ -151,5 +151,5 @@ def _usable_store(settings: Config, results: _Results) -> Iterator[Database]:
 
 def _try_account(database: Database, settings: Config, provider: str, customer_id: str, results: _Results) -> None:
     probe = Probe(Archive(database), settings, time.time, provider, Requester(customer_id))
-    result = probe.run()
-    results.add(result.outcome, probe.subject, with_advice(result, settings, provider, customer_id))
+    result, subject = probe.run(), probe.subject
+    results.add(result.outcome, subject, with_advice(result, settings, provider, customer_id, subject))

@@ -18,6 +18,7 @@ from sushi_bridge.gateway import Gateway
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.ahead import ConfigurationChanged, FetchingAhead
 from sushi_bridge.harvest.jobs import Job
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
@@ -89,6 +90,8 @@ def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
     """Prints each problem as it comes, then the counts, and then what to do."""
     counts, steps = Counter[str](), NextSteps(gateway.config())
     has_problem = has_waiting = False
+    with gateway.database.reading() as connection:
+        labels = Labels(connection, gateway.config(), gateway.database.keys)
     fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
     with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
         try:
@@ -97,8 +100,9 @@ def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
                 counts[result.summary] += 1
                 if result.problem:
                     has_problem = True
-                    steps.add(job.provider, result.number, job.requester.customer_id)
-                    progress.write(output.printable(f"{_subject(gateway, job, result)}: {result.problem}"))
+                    label = labels.shown(job.account(gateway.database.keys).label)
+                    steps.add(job.provider, result.number, job.requester.customer_id, label)
+                    progress.write(output.printable(f"{_subject(label, job, result)}: {result.problem}"))
                 if harvest and harvest.state == "waiting":
                     has_waiting = True
                 progress.total = fetching.total
@@ -114,8 +118,8 @@ def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
     return int(has_problem)
 
 
-def _subject(gateway: Gateway, job: Job, result: _Result) -> str:
-    account = f"{job.account(gateway.database.keys).label} at {job.provider}"
+def _subject(label: str, job: Job, result: _Result) -> str:
+    account = f"{label} at {job.provider}"
     if result.number in REFUSED_CREDENTIALS:  # A refusal concerns the whole account.
         return account
     return f"{account}, {job.recipe.name}"

@@ -8,12 +8,13 @@ from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
-from sushi_bridge.attention.advice import Advisor, NextSteps, advice_for
+from sushi_bridge.attention.advice import Advisor, NextSteps
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
 from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import queue
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import harvests, heartbeats
@@ -53,7 +54,8 @@ def run(
         if action == "list":
             with database.reading() as connection:
                 found = _chosen(connection, wanted.choice(connection, database.keys, settings), ids, states)
-            _list(found, settings, database.keys, form)
+                labels = Labels(connection, settings, database.keys)
+            _list(found, settings, database.keys, labels, form)
             return 0
         with database.writing() as connection:
             choice = wanted.choice(connection, database.keys, settings)
@@ -63,7 +65,7 @@ def run(
             elif ids or states:
                 result = _forget_harvests(connection, found)
             else:
-                result = _forget_months(connection, found, choice)
+                result = _forget_months(connection, found, choice, settings)
     print(result)
     return 0
 
@@ -81,30 +83,31 @@ def _chosen(connection: Connection, choice: Choice, ids: Sequence[str], states: 
     return list(found.values())
 
 
-def _list(found: Sequence[Harvest], settings: Config, keys: Keys, form: str) -> None:
+def _list(found: Sequence[Harvest], settings: Config, keys: Keys, labels: Labels, form: str) -> None:
     """Within an account, the newest comes first. A table is followed by its advice, and JSON has it in each row."""
     advisor, steps, rows = Advisor(settings, keys), NextSteps(settings), []
     for harvest in sorted(found, key=lambda each: listing_order(each.provider, each.account)):
         customer_id = advisor.customer_id(harvest.provider, harvest.account_id, harvest.account)
-        row = _fields(harvest)
+        label = labels.shown(harvest.account)
+        row = _fields(harvest, label)
         if form == "json":
-            row["next_step"] = advice_for(harvest.number, settings, harvest.provider, customer_id)
+            row["next_step"] = advisor.advice(harvest.number, harvest.provider, harvest.account_id, label)
         else:
-            steps.add(harvest.provider, harvest.number, customer_id)
+            steps.add(harvest.provider, harvest.number, customer_id, label)
         rows.append(row)
     output.print_rows(rows, form, "No harvests.")
     for line in steps.lines():
         print(output.printable(line), file=sys.stderr)
 
 
-def _fields(harvest: Harvest) -> dict[str, str | int]:
+def _fields(harvest: Harvest, label: str) -> dict[str, str | int]:
     report, next_attempt = harvest.report, ""
     if harvest.lists_members:
         report += " members"
     if harvest.state == "waiting":
         next_attempt = name_time(harvest.due_at)
     return {
-        "account": harvest.account,
+        "account": label,
         "provider": harvest.provider,
         "report": report,
         "months": str(harvest.months),
@@ -145,10 +148,12 @@ def _forget_harvests(connection: Connection, found: Sequence[Harvest]) -> str:
     return f"Forgotten: {len(found)}"
 
 
-def _forget_months(connection: Connection, found: Sequence[Harvest], choice: Choice) -> str:
+def _forget_months(connection: Connection, found: Sequence[Harvest], choice: Choice, settings: Config) -> str:
     """Exactly the chosen months become stale, even where their harvest is long gone."""
     for harvest in found:
         harvests.remove(connection, harvest)
-    if stale := upkeep.mark_stale(connection, choice):
+    upkeep.mark_stale(connection, choice)
+    with_api = [name for name, provider in settings.providers.items() if provider.url]
+    if stale := upkeep.count_fetched(connection, choice, with_api):
         return f"Forgotten: {len(found)}\nMonths that will be asked for again: {stale}"
     return f"Forgotten: {len(found)}"

@@ -147,13 +147,25 @@ def _release_5(table: str, newer: RegistryService, older: RegistryService) -> li
     if base_url(older.url) not in roots(newer.url, "5"):
         words = "Release 5 has its own address. It gets the credentials above, unless you give others here."
         head = [*_comment(words), f"[{table}.release_5]", f"url = {_quoted(older.url)}"]
-        return ["", *head, *_needs(older)]
+        return ["", *head, *_withholding(newer, older), *_needs(older)]
     lines = _comment(f"The gateway finds Release 5 by itself, at {older.url}")
     lines += _conditions(older, known=newer.conditions)
     known = {each.setting for each in newer.credentials}
     if further := [each for each in older.credentials if each.setting not in known]:
         lines += [f"#[{table}.release_5]", *_credential_lines(older, further)]
     return ["", *lines]
+
+
+def _withholding(newer: RegistryService, older: RegistryService) -> list[str]:
+    """Another address must not get a secret that it has no use for."""
+    unneeded = {each.setting for each in newer.credentials} - {each.setting for each in older.credentials}
+    secrets = sorted(unneeded - {"platform"})
+    if not secrets:
+        return []
+    return [
+        *_comment("The Registry says that Release 5 does not need these, so it is not sent them."),
+        f"without = {json.dumps(secrets)}",
+    ]
 
 
 def _needs(service: RegistryService) -> list[str]:

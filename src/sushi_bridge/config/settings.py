@@ -113,6 +113,9 @@ class Release5(_Table, frozen=True):
     requestor_id: Text = ""
     api_key: Text = ""
     platform: Text = ""
+    without: Annotated[
+        tuple[Literal["requestor_id", "api_key"], ...], Meta(description='a list of "requestor_id" and "api_key"')
+    ] = ()  # Release 5 does not get these from Release 5.1.
 
 
 Release5Table = Annotated[Release5, Meta(description="a table")]
@@ -215,6 +218,12 @@ class Config:
         tables = self._release_5_tables(provider, customer_id)
         return {name: getattr(table, name) for table in tables for name in names if getattr(table, name)}
 
+    def for_release_5(self, provider: str, customer_id: str, newer: Mapping[str, str]) -> dict[str, str]:
+        """All of Release 5's query parameters, where `newer` has those of Release 5.1."""
+        withheld = {name for table in self._release_5_tables(provider, customer_id) for name in table.without}
+        inherited = {name: value for name, value in newer.items() if name not in withheld}
+        return inherited | self.release_5_credentials(provider, customer_id)
+
     def release_5_url(self, provider: str, customer_id: str) -> str:
         of_provider, of_account = self._release_5_tables(provider, customer_id)
         return of_account.url or of_provider.url
@@ -227,6 +236,17 @@ class Config:
         settings = self.providers[provider]
         tables = {"": settings, "release_5.": settings.release_5}
         return [place + name for place, table in tables.items() for name in _SECRETS if getattr(table, name)]
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """Every API key, password and requestor ID that is configured."""
+        owners: list[Provider | Account] = [*self.providers.values()]
+        owners += [account for own in self.accounts.values() for account in own.values()]
+        tables = [table for each in owners for table in (each, each.release_5)]
+        found = [getattr(table, name) for table in tables for name in _SECRETS]
+        for client in self.clients.values():
+            found += [client.password, *client.requestor_ids]
+        return frozenset(filter(None, [*found, self.console.password, self.notify.smtp_password]))
 
     def service(self, provider: str) -> str:
         return base_url(self.providers[provider].url)

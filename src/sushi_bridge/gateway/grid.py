@@ -19,6 +19,7 @@ from sqlalchemy import Connection, select
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Held, Holding
 from sushi_bridge.archive.storage import AccountRef, Archive
+from sushi_bridge.attention.findings import MAIN_REPORTS
 from sushi_bridge.config import Config
 from sushi_bridge.gateway.accounts import ListedAccount
 from sushi_bridge.gateway.reports import STORED_REPORT, Found, answer_from
@@ -38,7 +39,6 @@ from sushi_bridge.translation.catalogue import find_recipe
 from sushi_bridge.translation.recipes import Recipe
 
 _ACCOUNTS_IN_QUERY = 100
-_MAIN_REPORTS = {"TR": "JR1", "DR": "DB1", "PR": "PR1"}  # One stands for months that no client has asked for.
 _ABOUT_SOME_MONTHS = (*BUSY, 3020)  # These failures tell nothing of a call for other months.
 
 
@@ -117,6 +117,12 @@ class GridRow:
         own = [each for each in self.failures if each.source == source and each.report in ("", recipe.name)]
         refusals = [each for each in self.failures if each.is_for_every_source]
         return max([*own, *refusals], key=lambda each: each.last_at, default=None)
+
+    @property
+    def release_problem(self) -> Failure | None:
+        """The failure of one release, for which the other stands in."""
+        own = (each for each in self.failures if each.refuses_every_source or each.source == self.offer.recipe.source)
+        return next((each for each in own if each.release), None)
 
     def has_gap(self) -> bool:
         """A month that providers are still allowed to work on is no gap."""
@@ -227,7 +233,8 @@ class Grid:
             for account in batch:
                 own_failures = [each for each in failures[account.ref.id] if self._stands(account, each)]
                 own_harvests = [each for each in under_way[account.ref.id] if self._is_joined(account, each)]
-                offers = self._offers(account, reports[account.ref.id])
+                failed = [(each.source, None) for each in own_failures if each.source in MAIN_REPORTS]
+                offers = self._offers(account, [*reports[account.ref.id], *failed])
                 yield [GridRow(self, account, offer, own_failures, own_harvests) for offer in offers]
 
     def _failures(self, account_ids: Sequence[str]) -> defaultdict[str, list[Failure]]:
@@ -284,7 +291,7 @@ class Grid:
             names = [*self.config.providers[account.ref.provider].reports, *names]
         offers = self._offered(account, names)
         unshown = {source for source, _ in given} - {offer.recipe.source for offer in offers}
-        offers += self._offered(account, [_MAIN_REPORTS[source] for source in sorted(unshown)])
+        offers += self._offered(account, [MAIN_REPORTS[source] for source in sorted(unshown)])
         # Once a consortium's list has come, its members have the rows.
         if any(each.recipe.by_member for each in offers) and self.archive.member_list(self.connection, account.ref):
             offers = [offer for offer in offers if not offer.recipe.by_member]

@@ -9,6 +9,7 @@ from copy import deepcopy
 from sqlalchemy import Connection
 
 from sushi_bridge.archive.storage import Archive, Arrival
+from sushi_bridge.harvest import failures
 from sushi_bridge.harvest.releases import Fetcher
 from sushi_bridge.harvest.session import ProviderSession
 from sushi_bridge.model.months import Month, MonthState
@@ -65,6 +66,11 @@ class Attempt:
     def write_blocks(self) -> None:
         for arrival in self.arrivals:
             self._archive.write_blocks(arrival, self.session.providers.clock())
+
+    def note_success(self, connection: Connection, now: float) -> None:
+        keys, job, fetcher = self._archive.database.keys, self.session.job, self._fetcher
+        failures.note_success(connection, keys, job)
+        failures.note_releases(connection, keys, job, fetcher.answered, fetcher.release_failures, now)
 
     def make_current(self, connection: Connection, now: float, retry_at: float) -> dict[Month, MonthState]:
         """Gives the state that each month has afterwards."""

@@ -71,7 +71,7 @@ class Job:
         if member and member.requestor_id:
             own["requestor_id"] = member.requestor_id
         newer = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
-        older = newer | self.config.release_5_credentials(self.provider, sent.customer_id)
+        older = self.config.for_release_5(self.provider, sent.customer_id, newer)
         return {"5.1": newer | own, "5": older | own}
 
     def url(self, release: Release) -> str:

@@ -20,6 +20,7 @@ from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.harvest import failures, schedule
 from sushi_bridge.harvest.asking import NotOffered, ReleaseClient
 from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.harvest.releases import Fetcher
 from sushi_bridge.harvest.session import Providers, ProviderSession
 from sushi_bridge.model.exchange import ProviderCall
@@ -63,7 +64,9 @@ class Probe:
         job = self._job
         if not job.requester.customer_id:
             return job.provider
-        return f"{job.account(self._database.keys).label} at {job.provider}"
+        with self._database.reading() as connection:
+            labels = Labels(connection, job.config, self._database.keys)
+        return f"{labels.shown(job.account(self._database.keys).label)} at {job.provider}"
 
     def run(self) -> ProbeResult:
         """Raises StoreError."""
@@ -93,28 +96,32 @@ class Probe:
         fetcher = Fetcher(session, status, [job.recipe], history)
         if job.recipe.by_member:
             members = fetcher.members()
-            self._note_success(status)
+            self._note_success(status, set())
             return ProbeResult("ok", f"The provider accepts the account, and lists {len(members):,} members.")
         for arrival in fetcher.months():
             if refusal := Plan(job.recipe, arrival.delivery).refusal:
                 raise refusal
-        answered = {fetched.release for fetched, _ in fetcher.fetched}
+        answered = fetcher.answered
         release = max(answered)
         if other := self._release_that_may_fail_unseen(answered, status):
             second = self._session(other)
             try:
                 Fetcher(second, status, [job.recipe], []).months()
             except Refusal as refusal:
+                self._note_release_failure(answered, other, refusal.notice)
                 return _half_failed(_failed(refusal, second), other, release)
+            answered.add(other)
         status.release = release
         words = f"Release {release} accepts the account"
         if release == "5.1" and (window := self._window(session, status)):
             status.window = window
             words += f", and holds {window}"
         if not any(fetched.used for fetched, _ in fetcher.fetched):
+            with self._database.writing() as connection:
+                failures.note_answer(connection, job.provider)
             doubt = f"But it sent no usage for {job.months}, as some providers also do for wrong credentials."
             return ProbeResult("unsure", f"{words}. {doubt}", release=release)
-        self._note_success(status)
+        self._note_success(status, answered)
         return ProbeResult("ok", f"{words}.", release=release)
 
     def _release_that_may_fail_unseen(self, answered: set[Release], status: ProviderStatus) -> Release | None:
@@ -124,8 +131,7 @@ class Probe:
             return None
         if "5.1" not in answered and not status.absent_since:
             return "5.1"
-        has_own_settings = job.url("5") != job.url("5.1") or job.credentials["5"] != job.credentials["5.1"]
-        if "5" not in answered and has_own_settings:
+        if "5" not in answered and failures.has_own_release_5(job):
             return "5"
         return None
 
@@ -138,12 +144,21 @@ class Probe:
     def _load_status(self, connection: Connection) -> ProviderStatus:
         return provider_status.load(connection, self._job.provider, self._job.settings.url, self._clock())
 
-    def _note_success(self, learned: ProviderStatus) -> None:
+    def _note_release_failure(self, answered: set[Release], failing: Release, notice: Notice) -> None:
+        """An ID that was only typed into the test is nobody's account, so it does not go on the list."""
+        job = self._job
+        if notice.number in BUSY or not job.config.account(job.provider, job.requester.customer_id):
+            return
+        with self._database.writing() as connection:
+            failures.note_releases(connection, self._database.keys, job, answered, {failing: notice}, self._clock())
+
+    def _note_success(self, learned: ProviderStatus, answered: set[Release]) -> None:
         with self._database.writing() as connection:
             status = self._load_status(connection)
             status.release, status.window = learned.release, learned.window
             provider_status.save(connection, self._job.provider, status)
             failures.note_success(connection, self._database.keys, self._job)
+            failures.note_releases(connection, self._database.keys, self._job, answered, {}, self._clock())
 
     def _without_credentials(self, session: ProviderSession) -> ProbeResult:
         job, absences = self._job, []

@@ -15,7 +15,7 @@ from sushi_bridge.harvest.asking import NotOffered, ReleaseClient
 from sushi_bridge.harvest.fetched import Fetched
 from sushi_bridge.harvest.session import ProviderSession
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Refusal
+from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.times import DAY, HOUR, day_of
 from sushi_bridge.model.usage import Member
 from sushi_bridge.model.vocabulary import Release
@@ -46,6 +46,11 @@ class Fetcher:
         self._service_key = (job.url("5"), job.recipe.source)
         self._account_key = (*self._service_key, *job.credentials["5"].items())
         self.fetched: list[tuple[Fetched, MonthRange | None]] = []  # each with the window that it was judged by
+        self.release_failures: dict[Release, Notice] = {}  # where the other release went on alone
+
+    @property
+    def answered(self) -> set[Release]:
+        return {fetched.release for fetched, _ in self.fetched}
 
     def members(self) -> Sequence[Member]:
         if self._job.settings.release == "5":
@@ -118,6 +123,8 @@ class Fetcher:
                 missing = ""
         elif not any(each.used for each in older):
             raise failure
+        else:
+            self.release_failures["5.1"] = failure.notice
         evidence = [(each, replace(own, missing=missing)) for each, own in self._evidence(older)]
         return self._arrivals(evidence, is_settled=not missing)
 
@@ -150,12 +157,14 @@ class Fetcher:
             if by_views:
                 return _full_or_views(self._older, months)
             return self._older.fetch(months)
-        except NotOffered:
+        except NotOffered as absence:
+            self.release_failures["5"] = absence.notice
             failures.put(absence_key, True)
             return []
         except Refusal as refusal:
             if refusal.notice.number in BUSY:
                 raise
+            self.release_failures["5"] = refusal.notice
             failures.put(self._account_key, True)
             return None
 

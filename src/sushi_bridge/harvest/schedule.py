@@ -4,13 +4,15 @@ What is wanted follows from the archive and the date alone, and the queue joins 
 store therefore need no agreement, and a gateway that was stopped catches up by itself.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, time
 
 from sqlalchemy import Connection, select
 
+from sushi_bridge.archive import upkeep
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, queue, states
 from sushi_bridge.harvest.harvester import Harvester
@@ -26,6 +28,7 @@ from sushi_bridge.translation.months import PROCESSING_DAYS
 MONTHS = 12
 FIRST_ASK_DAYS = 3  # after a month has ended. Few providers have it sooner.
 REFUSAL_DAYS = 7  # After this, an account that was refused is tried again with the same settings.
+IN_USE_MONTHS = 24  # A report is in use while a client has been given one of these. Some ERMs ask only once a year.
 _ACCOUNTS_AT_ONCE = 1000  # for each provider, so that the queue keeps room for clients
 
 
@@ -45,14 +48,17 @@ def _start_of_review(now: float) -> float:
     return moment_of(month_end) + PROCESSING_DAYS * DAY
 
 
-def jobs_for_reports(config: Config, provider: str, requester: Requester, months: MonthRange) -> list[Job]:
-    """One for each of the provider's `reports`. A report by year goes first, since its call serves others too."""
+def jobs_for_reports(
+    config: Config, provider: str, requester: Requester, months: MonthRange, also: Iterable[str] = ()
+) -> list[Job]:
+    """One for each of the provider's `reports` and of `also`. A report by year goes first, since it serves others."""
     jobs = []
-    for report in config.providers[provider].reports:
+    for report in dict.fromkeys([*config.providers[provider].reports, *sorted(also)]):
         try:
             jobs.append(Job.of(config, provider, requester, ReportRequest(report, "4"), months))
-        except Refusal:  # The configuration allows only one other kind: a report that ended with Release 3.
-            jobs.append(Job.of(config, provider, requester, ReportRequest(report, "3"), months))
+        except Refusal:  # It ended with Release 3, or else it has left the configuration.
+            with suppress(Refusal):
+                jobs.append(Job.of(config, provider, requester, ReportRequest(report, "3"), months))
     return sorted(jobs, key=lambda job: not job.recipe.needs_years)
 
 
@@ -104,12 +110,21 @@ class Schedule:
     def _round(self, config: Config, now: float) -> Iterator[tuple[str, Job]]:
         if not config.harvest.fetch_ahead:
             return
+        months, in_use = last_months(newest_month(now)), self._reports_in_use(now)
         for provider in (name for name, settings in config.providers.items() if settings.url):
-            jobs = jobs_for_reports(config, provider, Requester(""), last_months(newest_month(now)))
             for customer_id in config.accounts.get(provider, ()):
                 account = account_of(config, self._database.keys, provider, Requester(customer_id))
-                for job in jobs:
-                    yield account.id, replace(job, requester=Requester(customer_id))
+                for job in jobs_for_reports(config, provider, Requester(customer_id), months, in_use[account.id]):
+                    yield account.id, job
+
+    def _reports_in_use(self, now: float) -> defaultdict[str, set[str]]:
+        """By account ID. The queue cannot tell this, since a report that is fetched ahead would keep itself in it."""
+        with self._database.reading() as connection:
+            given = upkeep.reports_in_use(connection, last_months(newest_month(now), IN_USE_MONTHS).first)
+        found = defaultdict[str, set[str]](set)
+        for account_id, report in given:
+            found["/".join(account_id.split("/")[:2])].add(report)  # A member's report is its consortium's.
+        return found
 
     def _of_members(self, job: Job) -> list[tuple[str, Job]]:
         listed = self._harvester.member_list(job)

@@ -144,7 +144,7 @@ class Worker:
         job = attempt.session.job
         again_at = states.next_look(harvest, now, job.config.harvest, is_undecided=attempt.is_undecided)
         rate_limits.note_success(connection, job, harvest.account_id, now)
-        failures.note_success(connection, self._database.keys, job)
+        attempt.note_success(connection, now)
         self._quota.make_room(connection, job.config.harvest.max_store_mib * 2**20, attempt.size)
         months = attempt.make_current(connection, now, again_at)
         # The members are queued here, since the client may have stopped waiting.

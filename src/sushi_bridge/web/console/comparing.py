@@ -22,10 +22,12 @@ from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setti
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.inputs import checked, read_input, read_xml
 from sushi_bridge.compare.restatements import changed_months, compare_copies
+from sushi_bridge.compare.sentences import compare_totals
 from sushi_bridge.compare.subject import subject_of_legacy
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.exchange import MONTHS_MARK
 from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import clean, distinctive
 from sushi_bridge.model.times import HOUR, day_of
@@ -33,7 +35,7 @@ from sushi_bridge.model.vocabulary import KNOWN_WORDS
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.web.console.exchanges import Record, record_given
 from sushi_bridge.web.console.messages import masked_reply
-from sushi_bridge.web.console.pages import download, gateway, given, link, number_given
+from sushi_bridge.web.console.pages import download, gateway, given, labels, link, month_given, number_given
 
 _KEPT = 5
 _LARGE_ITEMS = 10_000  # A comparison with more is dropped for the next, since it takes much memory.
@@ -86,12 +88,14 @@ def form() -> str:
 
 
 def _form(uploads: dict[str, KeptUpload], error: Incomparable | None = None) -> str:
-    database, changed = gateway().database, []
+    database, changed, shown_label = gateway().database, [], None
     with suppress(StoreError), database.reading() as connection:  # Files can be compared without the store.
         changed = changed_months(connection, database.keys, Choice(), _CHANGED_MONTHS + 1)
+        shown_label = labels(connection).shown
     return render_template(
         "console/compare.html",
         changed=changed[:_CHANGED_MONTHS],
+        shown_label=shown_label,
         has_more=len(changed) > _CHANGED_MONTHS,
         problem=error and error.explained(_FIELD_FOR),
         needs_setting=bool(error and error.setting),
@@ -131,16 +135,13 @@ def _of_uploads(uploads: dict[str, KeptUpload]) -> Comparison:
     for field, label in _FILES.items():
         if field not in uploads:
             raise Incomparable(f'Choose a file in the field "{label}".')
-    for label in ("Begin", "End"):
-        if given(label.lower()) and not Month.read(given(label.lower())):
-            raise Incomparable(f'The field "{label}" needs a month as yyyy-mm, such as 2025-01.')
     if given("archive_until") and not 1000 <= number_given("archive_until", 0) <= 9998:
         raise Incomparable('The field "Archive until" needs a year, such as 1996.')
     choices = Choices(
         report=given("report"),
         release=given("release"),
-        begin=given("begin"),
-        end=given("end"),
+        begin=_month_in("Begin"),
+        end=_month_in("End"),
         member=given("member"),
         archive_until=number_given("archive_until", 0),
         own_recipes=gateway().config().reports,
@@ -149,6 +150,16 @@ def _of_uploads(uploads: dict[str, KeptUpload]) -> Comparison:
     )
     first, second = (read_input(uploads[field].name, uploads[field].file) for field in _FILES)
     return compare(first, second, choices)
+
+
+def _month_in(label: str) -> str:
+    """It is "" where the field is empty."""
+    if not given(label.lower()):
+        return ""
+    try:
+        return str(month_given(label.lower(), f'The field "{label}"'))
+    except Refusal as refusal:
+        raise Incomparable(refusal.notice.data) from None
 
 
 def _of_copies() -> Comparison:
@@ -160,10 +171,14 @@ def _of_copies() -> Comparison:
     own = [each for each in changed if (each.account.id, each.month) == (given("copies"), month)]
     if not own:
         raise Incomparable("The archive does not hold two copies of that month.")
+    choices = Choices(report=given("report"), release=given("release"), today=day_of(gateway().clock()))
     try:
-        return compare_copies(archive, config, own[0], Choices(given("report"), today=day_of(gateway().clock())))
+        comparison = compare_copies(archive, config, own[0], choices)
     except Damaged:
         raise Incomparable("One of the two copies cannot be decrypted.") from None
+    # She asks what has changed, and not what each copy's total consists of.
+    comparison.answers = compare_totals(comparison.totals, [side.name for side in comparison.both])
+    return comparison
 
 
 def _of_exchange(record: Record) -> Comparison:

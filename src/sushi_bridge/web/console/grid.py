@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Copy, Held, Status
-from sushi_bridge.attention.advice import advice_for
+from sushi_bridge.attention.advice import advice_under
 from sushi_bridge.gateway.accounts import ListedAccount
 from sushi_bridge.gateway.grid import Cell, Grid, GridRow, Result
 from sushi_bridge.harvest.failures import Failure
@@ -140,6 +140,7 @@ def show_month() -> str:
         (cell,) = row.cells
         counted, others = _copies(connection, row, cell)
     config, provider = row.grid.config, row.ref.provider
+    label = row.account.consortium or row.account.ref.label
     return render_template(
         "console/month.html",
         row=row,
@@ -155,7 +156,7 @@ def show_month() -> str:
         forms=FORMS,
         naming=_naming(row.account),
         sent_id=_sent_id(row.account),
-        advice=lambda number: advice_for(number, config, provider, row.account.settings_of),
+        advice=lambda number: advice_under(label, number, config, provider, row.account.settings_of),
     )
 
 

@@ -1,6 +1,6 @@
 """The queue: what waits or has failed, by cause, and retrying or forgetting it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from sushi_bridge.harvest import queue
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests
 from sushi_bridge.store.harvests import Condition, Harvest, column
-from sushi_bridge.web.console.pages import gateway, given, link, number_given, paged
+from sushi_bridge.web.console.pages import gateway, given, labels, link, number_given, paged
 
 _STATES = {
     "": ["waiting", "running", "failed"],
@@ -70,12 +70,14 @@ def listing() -> str:
             found = paged(lambda *page: _newest(connection, chosen, *page))
         else:
             found = paged(lambda *page: _by_cause(connection, chosen, *page))
+        shown_label = labels(connection).shown
     return render_template(
         "console/harvests.html",
         found=found,
+        shown_label=shown_label,
         place=_place(),
         can_retry=queue.can_retry,
-        advice=partial(_advice, Advisor(gateway().config(), gateway().database.keys)),
+        advice=partial(_advice, Advisor(gateway().config(), gateway().database.keys), shown_label),
         now=gateway().clock(),
     )
 
@@ -102,12 +104,12 @@ def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int
     return entries
 
 
-def _advice(advisor: Advisor, entry: HarvestRow) -> str:
+def _advice(advisor: Advisor, shown_label: Callable[[str], str], entry: HarvestRow) -> str:
     """A row of several accounts gets the step alone. Each account's own row also says where its values are set."""
     harvest = entry.harvest
     if entry.size > 1:
         return advice_for(harvest.number, gateway().config(), provider="")
-    return advisor.advice(harvest.number, harvest.provider, harvest.account_id, harvest.account)
+    return advisor.advice(harvest.number, harvest.provider, harvest.account_id, shown_label(harvest.account))
 
 
 def _harvests_given(connection: Connection) -> list[Harvest]:
@@ -126,10 +128,12 @@ def _back() -> str:
 @views.get("/forget")
 def ask_before_forgetting() -> str:
     with gateway().database.reading() as connection:
-        chosen = _harvests_given(connection)
+        chosen, shown_label = _harvests_given(connection), labels(connection).shown
     if not chosen:
         abort(404, "That harvest has been forgotten or has moved on meanwhile.")
-    return render_template("console/forget.html", named=chosen[:_NAMED], size=len(chosen), back=_back())
+    return render_template(
+        "console/forget.html", named=chosen[:_NAMED], size=len(chosen), shown_label=shown_label, back=_back()
+    )
 
 
 @views.post("/forget")
@@ -167,4 +171,6 @@ def _describe(chosen: Sequence[Harvest]) -> str:
     first = chosen[0]
     if len(chosen) > 1:
         return f"{len(chosen):,} harvests from {first.provider}"
-    return f"the harvest of {first.report} for {first.account} from {first.provider}, {first.months}"
+    with gateway().database.reading() as connection:
+        account = labels(connection).shown(first.account)
+    return f"the harvest of {first.report} for {account} from {first.provider}, {first.months}"

@@ -8,7 +8,7 @@ from flask import Blueprint, Response, abort, flash, redirect, render_template
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.attention.advice import with_advice
-from sushi_bridge.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList
+from sushi_bridge.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList, Entry, EntryLine
 from sushi_bridge.harvest.jobs import Requester
 from sushi_bridge.harvest.probe import Probe, describe_habits
 from sushi_bridge.model.exchange import OUTCOMES
@@ -18,7 +18,7 @@ from sushi_bridge.store import exchanges, harvests, provider_status
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.store.provider_status import ProviderStatus
 from sushi_bridge.web import incoming
-from sushi_bridge.web.console.pages import console, gateway, given
+from sushi_bridge.web.console.pages import console, gateway, given, link
 
 _RECENT_DAYS = 7
 _OPEN_ITEMS = 3  # of each entry. The others are folded away.
@@ -45,6 +45,7 @@ def overview() -> str:
         "console/overview.html",
         entries=attention.entries(),
         acknowledged=attention.acknowledged(),
+        line_link=_line_link,
         all_is_well=ALL_IS_WELL,
         open_items=_OPEN_ITEMS,
         most_items=_MOST_ITEMS,
@@ -57,6 +58,17 @@ def overview() -> str:
         kinds=OUTCOMES,
         days=_RECENT_DAYS,
     )
+
+
+def _line_link(entry: Entry, line: EntryLine) -> str:
+    """To the line's month if it has just one, and otherwise to the grid. It is "" where the grid has no such row."""
+    if entry.provider not in gateway().config().providers:
+        return ""
+    target, last = line.target, max(line.stored_months, default="")
+    query = {"provider": entry.provider, "account": target.label, "report": target.report}
+    if len(line.stored_months) == 1 and target.report:
+        return link("month", **query, set=target.account_id, month=last)
+    return link("grid", **query, until=last)
 
 
 def _attention() -> AttentionList:
@@ -85,10 +97,8 @@ def test_connection() -> ResponseReturnValue:
     probe = Probe(gateway().archive, config, gateway().clock, provider, requester)
     result = probe.run()
     result = replace(result, words=result.words[:_RESULT_CHARACTERS])
-    flash(
-        f"{probe.subject[:_RESULT_CHARACTERS]}: {with_advice(result, config, provider, requester.customer_id)}",
-        _TONES[result.outcome],
-    )
+    subject = probe.subject[:_RESULT_CHARACTERS]
+    flash(f"{subject}: {with_advice(result, config, provider, requester.customer_id, subject)}", _TONES[result.outcome])
     return redirect("./", 303)
 
 

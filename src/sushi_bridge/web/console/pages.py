@@ -11,10 +11,12 @@ from urllib.parse import urlencode
 
 from flask import Response, current_app, request
 from markupsafe import Markup, escape
+from sqlalchemy import Connection
 
 from sushi_bridge.access import console_links
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.gateway.accounts import AccountList
+from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import clean
@@ -61,6 +63,10 @@ def account_list() -> AccountList:
     if not kept or kept.config is not config:
         kept = current_app.extensions["account list"] = AccountList(config, gateway().database.keys)
     return kept
+
+
+def labels(connection: Connection) -> Labels:
+    return Labels(connection, gateway().config(), gateway().database.keys)
 
 
 def last_ended_month() -> Month:
