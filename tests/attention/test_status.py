@@ -154,6 +154,22 @@ def test_a_restatement_has_both_totals_and_who_got_the_old_and_stays_until_it_is
     assert ["1,500 to 5" in line for line in lines(watched.entries()[0])] == [True]
 
 
+def test_a_restatement_does_not_name_a_client_whose_report_is_unchanged(watched, provider):
+    denials = row(metric="No_License")
+    provider.reply(report51(item51(row(), denials)))
+    provider.reply(report51(item51(row({"2025-01": 3, "2025-02": 6, "2025-03": 7}), denials)))
+    watched.ask(report="JR2"), watched.clock.advance(3 * DAY), watched.ask(report="JR2")
+    (entry,) = watched.entries()
+    assert "JR1 ft_total 5 to 6" in lines(entry)[0] and lines(entry)[0].endswith("went to no client.")
+
+
+def test_an_id_that_is_another_accounts_secret_is_masked_in_the_log(watched, provider, caplog):
+    caplog.set_level("INFO", "sushi_bridge")
+    provider.reply(GOOD), provider.reply(RESTATED)
+    watched.ask(customer="sesame-key"), watched.clock.advance(3 * DAY), watched.ask(customer="sesame-key")
+    assert "restatement" in caplog.text and "'exchange'" in caplog.text and "sesame" not in caplog.text
+
+
 def test_a_held_back_reply_is_one_entry_however_often_it_comes_and_goes_when_usage_is_back(watched, provider):
     provider.reply(report_list("2020-01", "2025-05"), path="/r51/reports")
 

@@ -249,8 +249,6 @@ def test_two_copies_of_a_restated_month_are_compared_from_the_archive(site, prov
     found = json.loads(done.stdout)
     assert (done.returncode, found["report"], found["months"]) == (1, "JR1", "2025-02")
     assert [(each["item"], each["old"], each["new"]) for each in found["differences"]] == [("Acta", 5, 4)]
-    assert (
-        found["answers"][0] == "The new copy's 5 Total_Item_Requests are the 4 that are compared and 1 of text mining."
-    )
+    assert found["answers"] == ["The old copy has 5 ft_total, which is 1 more than the 4 from the new copy."]
     unchanged = site.run(*compare, "2025-01")
     assert unchanged.returncode == 2 and "2025-01 has not been restated for LIB" in unchanged.stderr

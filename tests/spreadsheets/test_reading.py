@@ -119,6 +119,7 @@ BAD = {
     "row 20, column H (Metric_Type): expected a metric": [*CLEAN, [], *CLEAN],
     "each hold a report": workbook(CLEAN, CLEAN),
     "the header says that this is DR": changed({(1, 1): "DR"}),
+    "a line is longer than the limit": [*sheet(), ["x"] * limits.SHEET_LINE_CHARACTERS],
     'expected filters such as Data_Type=Journal, but Report_Filters has "Journals only"': sheet(
         Report_Filters="Journals only"
     ),
@@ -167,6 +168,7 @@ def test_a_month_of_the_period_whose_column_was_deleted_is_not_zero(convert):
 def test_the_headers_exceptions_and_filters_count(convert):
     assert convert(sheet(Exceptions="3040: Partial Data Returned (a server failed)")).numbers == [3040]
     assert convert(sheet(Report_Filters="Access_Type=Controlled")).numbers == [3040]
+    assert convert(sheet(Report_Filters="Title=Acta")).numbers == [3040]
     assert convert(sheet(Metric_Types="Total_Item_Requests"), report="JR2").error == 3040
 
 

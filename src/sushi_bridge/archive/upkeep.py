@@ -6,8 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
-from cryptography.exceptions import InvalidTag
 from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, or_, select, true, update
 
 from sushi_bridge.archive.copies import Change, Copy, CopyOrigin, Status
@@ -117,19 +115,16 @@ def restatements(connection: Connection, keys: Keys, choice: Choice) -> list[Res
     found = []
     for row in connection.execute(query).all():
         copy, account = Copy(*row[: len(copies.c)]), AccountRef(*row[len(copies.c) :])
-        try:
-            changes = msgspec.msgpack.decode(keys.open(copy.changes, copy.id), type=list[Change])
-        except InvalidTag:
-            changes = []
+        changes = copy.opened_changes(keys)
         given = select(recipients.c.client, recipients.c.report).where(recipients.c.copy == copy.id)
         names = sorted(
-            f"{client} ({report})" for client, report in connection.execute(given) if _may_differ(report, changes)
+            f"{client} ({report})" for client, report in connection.execute(given) if may_differ(report, changes)
         )
         found.append(Restatement(account, copy.month, copy.replaced_at, changes, names))
     return found
 
 
-def _may_differ(report: str, changes: Sequence[Change]) -> bool:
+def may_differ(report: str, changes: Sequence[Change]) -> bool:
     """Changes are not recorded for a consortium's reports, and those of a damaged record are not known."""
     return not changes or report.startswith("CR") or any(change.report == report for change in changes)
 

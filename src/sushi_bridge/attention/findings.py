@@ -5,12 +5,9 @@ A finding's key stays the same while its cause lasts, and is another when the ca
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from enum import StrEnum
 from typing import NamedTuple
 
-import msgspec
-from cryptography.exceptions import InvalidTag
 from sqlalchemy import Connection, select
 
 from sushi_bridge.archive import upkeep
@@ -217,8 +214,10 @@ class Finder:
         for each in notable:
             if not each.copy.replaced_at:
                 continue
-            changes = _most_telling(self._changes(each.copy), given[each.copy.id])
-            clients = ", ".join(f"{client} ({report})" for client, report in sorted(given[each.copy.id]))
+            changes = each.copy.opened_changes(self._keys)
+            misled = [(client, report) for client, report in given[each.copy.id] if upkeep.may_differ(report, changes)]
+            changes = _most_telling(changes, misled)
+            clients = ", ".join(f"{client} ({report})" for client, report in sorted(misled))
             figures = "; ".join(map(describe_change, changes))
             detail = f"{figures or 'The month is now left out'}. The old figures went to {clients or 'no client'}."
             step = _RELOAD if clients else _NOBODY_HAS_THEM
@@ -226,11 +225,6 @@ class Finder:
             if changes:
                 finding = finding._replace(target=finding.target._replace(report=changes[0].report))
             yield finding
-
-    def _changes(self, copy: Copy) -> list[Change]:
-        with suppress(InvalidTag):
-            return msgspec.msgpack.decode(self._keys.open(copy.changes, copy.id), type=list[Change])
-        return []
 
     def _held_back(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
         for each in notable:
@@ -315,7 +309,7 @@ def _makes_up_for(new: Copy, damaged: Copy) -> bool:
     return new.month_state.is_known or not damaged.month_state.is_known
 
 
-def _most_telling(changes: Sequence[Change], given: Sequence[tuple[str, str]]) -> Sequence[Change]:
+def _most_telling(changes: list[Change], given: Sequence[tuple[str, str]]) -> list[Change]:
     """One restatement changes many reports. Those that a client was given are the ones that she knows."""
     reports = {report for _, report in given}
     return [change for change in changes if change.report in reports] or changes

@@ -289,10 +289,8 @@ class _JsonReader:
 
     def _read_item(self, judge: ItemJudge, path: str, parent: Elements = ()) -> set[str]:
         """Returns its Data_Types, where it is under a parent."""
-        if self._message.release == "5":  # Its months and metrics are values, so the slow search for names is spared.
-            item = self._stream.value()
-        else:
-            item = self._value(path)
+        # Release 5 has its months and metrics as values, so it is spared the slow search for repeated names.
+        item = self._stream.value() if self._message.release == "5" else self._value(path)
         if not self._has_shape(item, self._item_type, path):
             return set()
         place = self._place(path)

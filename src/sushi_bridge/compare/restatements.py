@@ -13,6 +13,7 @@ from sushi_bridge.archive.storage import AccountRef, Archive
 from sushi_bridge.compare.comparison import Comparison, compare
 from sushi_bridge.compare.counts import listed
 from sushi_bridge.compare.inputs import Choices, Incomparable, Input, Setting
+from sushi_bridge.compare.sentences import compare_totals
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, Verdict
 from sushi_bridge.model.notices import Refusal
@@ -68,6 +69,8 @@ def compare_copies(archive: Archive, config: Config, changed: ChangedMonth, choi
         raise Incomparable(refusal.notice.data, "Choose another with {}.", Setting.REPORT) from None
     old, new = _old_and_new(archive, changed, recipe)
     comparison = compare(old, new, replace(choices, is_one_customer=True))
+    # The question is what has changed, and not what each copy's total consists of.
+    comparison.answers = compare_totals(comparison.totals, [side.name for side in comparison.both])
     if others := [name for name in changed.reports if name != recipe.name]:
         comparison.notes.append(f"This month has also changed in {listed(others)}.")
     return comparison

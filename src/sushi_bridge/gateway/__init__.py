@@ -145,6 +145,8 @@ class Gateway:
             exchange.note("For this client, the Warnings are dropped.")
         now = datetime.fromtimestamp(self.clock(), UTC)
         sent = response_pieces(fitted, call.dialect, now, exchange.id)
+        # This is masked only in the record, since a masked answer would confirm a guess at a secret.
+        exchange.secrets += self.config().secrets & {answer.request.customer_id}
         recorded = response_pieces(exchange.for_the_record(fitted), call.dialect, now, exchange.id)
         with answer_slot(is_large=exchange.is_large and bool(fitted.report)):
             body, kept = spool(sent, recorded, self._most_recorded_bytes, may_gzip=incoming.takes_gzip)

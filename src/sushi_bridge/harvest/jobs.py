@@ -14,7 +14,7 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest, secrets_in
-from sushi_bridge.model.text import mask
+from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.model.usage import Member
 from sushi_bridge.model.vocabulary import Release
 from sushi_bridge.store.harvests import Harvest
@@ -111,7 +111,7 @@ class Job:
         account = account._replace(marks=self._marks(keys, is_configured=account.is_configured))
         if not sent.member:
             return account
-        label = _label(keys, sent.member.customer_id, self.secrets)
+        label = _label(self.config, keys, sent.member.customer_id, self.secrets)
         return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label)
 
     def _marks(self, keys: Keys, *, is_configured: bool) -> Marks:
@@ -176,7 +176,7 @@ class Job:
 def account_of(config: Config, keys: Keys, provider: str, sent: Requester) -> AccountRef:
     """A configured account's months follow its customer ID and platform. Any others follow the exact credentials."""
     credentials = config.credentials(provider, sent.customer_id, sent.requestor_id, sent.api_key)
-    label = _label(keys, sent.customer_id, secrets_in(credentials))
+    label = _label(config, keys, sent.customer_id, secrets_in(credentials))
     if config.account(provider, sent.customer_id):
         owner = keys.name("account", credentials["customer_id"], credentials.get("platform", ""))
         return AccountRef(f"{provider}/{owner}", provider, label, is_configured=True)
@@ -186,9 +186,9 @@ def account_of(config: Config, keys: Keys, provider: str, sent: Requester) -> Ac
     return AccountRef(f"{provider}/{keys.name('request', own, added)}", provider, label, is_configured=False)
 
 
-def _label(keys: Keys, customer_id: str, secrets: list[str]) -> str:
+def _label(config: Config, keys: Keys, customer_id: str, secrets: list[str]) -> str:
     """The customer ID. Where that is a secret too, a mark that tells one such account from another."""
-    shown = mask(customer_id, secrets)
+    shown = MASK if customer_id in config.secrets else mask(customer_id, secrets)
     if shown == customer_id:
         return shown
     return f"{shown} {keys.name(customer_id)[:6]}"

@@ -22,7 +22,6 @@ from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setti
 from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.compare.inputs import checked, read_input, read_xml
 from sushi_bridge.compare.restatements import changed_months, compare_copies
-from sushi_bridge.compare.sentences import compare_totals
 from sushi_bridge.compare.subject import subject_of_legacy
 from sushi_bridge.counter.reply import read_reply
 from sushi_bridge.model.exchange import MONTHS_MARK
@@ -173,12 +172,9 @@ def _of_copies() -> Comparison:
         raise Incomparable("The archive does not hold two copies of that month.")
     choices = Choices(report=given("report"), release=given("release"), today=day_of(gateway().clock()))
     try:
-        comparison = compare_copies(archive, config, own[0], choices)
+        return compare_copies(archive, config, own[0], choices)
     except Damaged:
         raise Incomparable("One of the two copies cannot be decrypted.") from None
-    # She asks what has changed, and not what each copy's total consists of.
-    comparison.answers = compare_totals(comparison.totals, [side.name for side in comparison.both])
-    return comparison
 
 
 def _of_exchange(record: Record) -> Comparison:
