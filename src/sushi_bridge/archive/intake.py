@@ -38,7 +38,7 @@ from sushi_bridge.spool import Spool
 from sushi_bridge.translation import exceptions
 from sushi_bridge.translation.rows import TotalRows, add_repeated_rows, link_items
 
-_SORTED_AT_ONCE_BYTES = 40 * 2**20
+_SORTED_AT_ONCE_BYTES = 24 * 2**20
 _ITEM_BYTES = 250  # This is about what an item's text takes in memory.
 _LARGEST_SUM = 2**62
 _TOO_LARGE = "The reply's counts add up to more than can be held exactly."
@@ -194,7 +194,7 @@ def _sorted_runs(batches: Iterable[Block]) -> list[Iterable[Block]]:
     """All but the last wait on disk."""
     runs: list[Iterable[Block]] = []
     waiting, size = list[Block](), 0
-    for batch in batches:
+    for batch in map(Block.narrowed, batches):
         if size > _SORTED_AT_ONCE_BYTES:
             runs.append(map(blocks.decode, Spool(map(blocks.encode, _as_run(waiting)))))
             size = 0
@@ -232,7 +232,7 @@ class _RunWriter:
         self._is_by_platform = is_by_platform  # Rows of one name are then of different items.
 
     def add(self, ordered: Block) -> None:
-        for block in ordered.split():
+        for block in map(Block.widened, ordered.split()):
             names = names_in(_within_limit(block).items)
             block = self._without_totals(self._linked(block, names))
             if len(names) != len(block.items):

@@ -66,6 +66,14 @@ class Block:
         order = np.argsort(numbers, kind="stable")
         return Block(items, numbers[order], self.kind_numbers[order], self.counts[order])
 
+    def narrowed(self) -> "Block":
+        """Its counts then take the least memory, and must be widened before any are added."""
+        smallest_type = np.min_scalar_type(-1 - self.counts.max(initial=0))
+        return Block(self.items, self.item_numbers, self.kind_numbers, self.counts.astype(smallest_type))
+
+    def widened(self) -> "Block":
+        return Block(self.items, self.item_numbers, self.kind_numbers, self.counts.astype(np.int64))
+
     def in_order(self) -> "Block":
         order = sorted(range(len(self.items)), key=self.items.__getitem__)
         places = np.empty(len(order), np.int64)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, Customer, ItemText, Lines, Report, more_ids_in
+from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, ID_FIELDS, Customer, ItemText, Lines, Report, more_ids_in
 from sushi_bridge.model.vocabulary import CATEGORIES
 from sushi_bridge.sushi.escaping import element, escape, escape_clean
 from sushi_bridge.sushi.namespaces import COUNTER
@@ -21,6 +21,8 @@ Piece = bytes | Iterable[tuple[bytes, int]]
 """A part of a message: some text, or a customer's items. Those come page by page, each with its number of lines."""
 Texts = NDArray[np.object_]
 """Short byte strings, which are joined into the text of a page."""
+
+_Column = bytes | list[bytes]  # It is one piece for all items, or one for each.
 
 ID_TYPES = {
     "print_issn": "Print_ISSN",
@@ -63,23 +65,26 @@ def write_report(
 def _items(customer: Customer, heads: "_Heads", renamed: Mapping[str, str]) -> Iterator[tuple[bytes, int]]:
     performances = _Performances(customer.months, customer.metrics, renamed)
     for page in customer.pages:
-        pieces = np.empty((len(page.items), 2 * len(page.columns) + 2), object)
-        pieces[:, 0], pieces[:, -1] = _starts_and_ends(page, heads)
-        is_written = performances.fill(pieces[:, 1:-1], page)
+        starts, ends = _starts_and_ends(page, heads)
+        first = starts.shape[1]
+        pieces = np.empty((len(page.items), first + 2 * len(page.columns) + 1), object)
+        pieces[:, :first], pieces[:, -1] = starts, ends
+        is_written = performances.fill(pieces[:, first:-1], page)
         if not is_written.all():
-            pieces = pieces[np.pad(is_written.repeat(2, axis=1), ((0, 0), (1, 1)), constant_values=True)]
+            pieces = pieces[np.pad(is_written.repeat(2, axis=1), ((0, 0), (first, 1)), constant_values=True)]
         yield b"".join(pieces.ravel().tolist()), len(page.items)
 
 
 def _starts_and_ends(page: Lines, heads: "_Heads") -> tuple[Texts, Texts]:
-    """In JR5 the lines of an item's years go into one ReportItems element."""
+    """Each line gets a row of pieces before its counts. In JR5 the lines of an item go into one ReportItems element."""
     if not page.years[0]:
-        return _as_texts(heads.of(page.items, page.data_types)), _as_texts([_END_ITEM])
+        return heads.of(page.items, page.data_types), _as_texts([_END_ITEM])
     changes = list(map(ne, page.items, page.items[1:]))
     firsts = [True, *changes]
-    written = iter(heads.of(list(compress(page.items, firsts)), list(compress(page.data_types, firsts))))
-    starts = [next(written) if is_first else b"" for is_first in firsts]
-    return _as_texts(starts), _as_texts(_END_ITEM if is_last else b"" for is_last in [*changes, True])
+    written = heads.of(list(compress(page.items, firsts)), list(compress(page.data_types, firsts)))
+    starts = np.full((len(firsts), written.shape[1]), b"", object)
+    starts[firsts] = written
+    return starts, _as_texts([b"", _END_ITEM]).take([*changes, True])
 
 
 def _as_texts(texts: Iterable[bytes]) -> Texts:
@@ -144,33 +149,39 @@ class _Performances:
 
 
 class _Heads:
-    """Everything in ReportItems before the counts."""
+    """Writes everything in ReportItems before the counts, a column of pieces at a time."""
 
     def __init__(self, id_types: Mapping[str, str], *, needs_identifier: bool) -> None:
         self._needs_identifier = needs_identifier
         self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in id_types.items()}
 
-    def of(self, items: Sequence[ItemText], data_types: Sequence[str]) -> Iterator[bytes]:
-        fields = escape_clean("\t".join(items)).split("\t")
-        names, publishers, platforms, *values, more = (fields[first::FIELDS_OF_ITEM] for first in range(FIELDS_OF_ITEM))
-        columns = [self._elements(field, own) for field, own in zip(self._start, values, strict=True) if any(own)]
-        columns.append([last_field and self._more(last_field) for last_field in more])
-        identifiers = list(map("".join, zip(*columns, strict=True)))
-        if self._needs_identifier:
-            by_name = [f"{self._start['proprietary']}{name}{_END_ID}" for name in names]
-            identifiers = [own or named for own, named in zip(identifiers, by_name, strict=True)]
-        heads = [
-            f"<ReportItems>{own}<ItemPlatform>{platform}</ItemPlatform><ItemPublisher>{publisher}</ItemPublisher>"
-            f"<ItemName>{name}</ItemName><ItemDataType>{data_type}</ItemDataType>"
-            for own, platform, publisher, name, data_type in zip(
-                identifiers, platforms, publishers, names, data_types, strict=True
-            )
-        ]
-        return map(str.encode, heads)
+    def of(self, items: Sequence[ItemText], data_types: Sequence[str]) -> Texts:
+        """Gives a row of pieces for each item."""
+        fields = escape_clean("\t".join(items)).encode().split(b"\t")
+        names, publishers, platforms, *ids, more = (fields[first::FIELDS_OF_ITEM] for first in range(FIELDS_OF_ITEM))
+        if self._needs_identifier:  # The name stands in as the proprietary one.
+            ids[-1] = [own[-2] if any(own) else name for name, *own in zip(names, *ids, more, strict=True)]
+        columns: list[_Column] = [b"<ReportItems>"]
+        for field, values in zip(ID_FIELDS, ids, strict=True):
+            columns += self._identifiers(field, values)
+        if any(more):
+            columns.append(list(map(self._more, more)))
+        closings = {each: f"</ItemName><ItemDataType>{each}</ItemDataType>".encode() for each in set(data_types)}
+        columns += [b"<ItemPlatform>", platforms, b"</ItemPlatform><ItemPublisher>", publishers]
+        columns += [b"</ItemPublisher><ItemName>", names, list(map(closings.__getitem__, data_types))]
+        pieces = np.empty((len(items), len(columns)), object)
+        for number, column in enumerate(columns):
+            pieces[:, number] = _as_texts([column] if isinstance(column, bytes) else column)
+        return pieces
 
-    def _elements(self, field: str, values: Iterable[str]) -> list[str]:
-        start = self._start[field]
-        return [value and f"{start}{value}{_END_ID}" for value in values]
+    def _identifiers(self, field: str, values: list[bytes]) -> list[_Column]:
+        start, end = self._start[field].encode(), _END_ID.encode()
+        if all(values):
+            return [start, values, end]
+        if any(values):
+            return [[value and start + value + end for value in values]]
+        return []
 
-    def _more(self, last_field: str) -> str:
-        return "".join(f"{self._start[field]}{value}{_END_ID}" for field, value in more_ids_in(last_field))
+    def _more(self, last_field: bytes) -> bytes:
+        pairs = more_ids_in(last_field.decode())
+        return "".join(f"{self._start[field]}{value}{_END_ID}" for field, value in pairs).encode()
