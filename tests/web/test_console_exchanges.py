@@ -111,17 +111,20 @@ def test_an_exchange_says_what_was_blanked_wraps_its_lines_and_takes_3030_for_an
     assert "has blanked all its values" in shown(tab)
 
 
-def test_try_takes_months_as_people_type_them_and_sends_no_other(tab, provider):
+def test_try_gets_what_a_client_gets_for_the_same_dates(tab, provider):
     provider.reply(GOOD)
-    use(tab, "Try")
-    fill(tab, "Customer ID", "lib")
-    fill(tab, "Begin", "01/02/2025")
-    fill(tab, "End", "March 2025")
-    submit(tab)
-    assert 'Begin is "01/02/2025"' in shown(tab) and "Error 3020" in shown(tab) and not provider.seen
-    fill(tab, "Begin", "01/2025")
-    reach(tab, "Send")
-    submit(tab)
+
+    def send(begin):
+        use(tab, "Try")
+        fill(tab, "Customer ID", "lib")
+        fill(tab, "Begin", begin)
+        fill(tab, "End", "2025-03")
+        submit(tab)
+
+    for typed in ("01/2025", "<b>"):
+        send(typed)
+        assert f'Begin is "{typed}"' in shown(tab) and "3020" in shown(tab) and not provider.seen
+    send("2025-01")
     query = provider.asked[0].query
     assert (query["customer_id"], query["begin_date"], query["end_date"]) == ("lib", "2025-01-01", "2025-03-31")
     assert "lib · p · JR1 · 2025-01 to 2025-03" in shown(tab)

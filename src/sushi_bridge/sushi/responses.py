@@ -98,7 +98,9 @@ def write_envelope(
 
 
 def write_request(request: ReportRequest) -> bytes:
-    message = f'<ReportRequest xmlns="{SUSHI_COUNTER}" ID="{uuid.uuid4()}">\n{_echo(request, SUSHI)}</ReportRequest>'
+    """A date that cannot be read is sent as it was given, for the service to refuse."""
+    content = _request_elements(request, SUSHI, request.first_day or request.begin, request.last_day or request.end)
+    message = f'<ReportRequest xmlns="{SUSHI_COUNTER}" ID="{uuid.uuid4()}">\n{content}</ReportRequest>'
     return f"{_start_envelope(SOAP_11)}{message}{_END_ENVELOPE}".encode()
 
 
@@ -129,19 +131,23 @@ def _exception(notice: Notice, severity: str, created: str, sushi: str) -> str:
 
 
 def _echo(request: ReportRequest, sushi: str) -> str:
+    """The schema demands both dates, so one that could not be read is echoed as 0001-01-01."""
+    return _request_elements(request, sushi, request.first_day or date.min, request.last_day or date.min)
+
+
+def _request_elements(request: ReportRequest, sushi: str, begin: date | str, end: date | str) -> str:
     options = ""
     if request.release == "4" and not request.before_sushi_16:  # No schema before SUSHI 1.7 has options.
         for option in sorted(request.options, key=lambda option: option.element):
             options += f'<{option.element} Name="{escape(option.name)}">{escape(option.value)}</{option.element}>'
-    # The schema demands both dates, so one that could not be read is echoed as 0001-01-01.
     return (
         f'<Requestor xmlns="{sushi}">{element("ID", request.requestor_id)}'
         f"{element('Name', request.requestor_name)}{element('Email', request.requestor_email)}</Requestor>\n"
         f'<CustomerReference xmlns="{sushi}">{element("ID", request.customer_id)}'
         f"{element('Name', request.customer_name)}</CustomerReference>\n"
         f'<ReportDefinition xmlns="{sushi}" Name="{escape(request.report)}" Release="{escape(request.release)}">'
-        f"<Filters><UsageDateRange><Begin>{request.first_day or date.min}</Begin>"
-        f"<End>{request.last_day or date.min}</End></UsageDateRange>{options}</Filters></ReportDefinition>\n"
+        f"<Filters><UsageDateRange>{element('Begin', str(begin))}"
+        f"{element('End', str(end))}</UsageDateRange>{options}</Filters></ReportDefinition>\n"
     )
 
 
