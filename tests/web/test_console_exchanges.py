@@ -5,7 +5,7 @@ import re
 import pytest
 from sqlalchemy import update
 
-from browsing import fill, reach, shown, submit, use
+from browsing import fill, shown, submit, use
 from replies import exception, item51, report5, report51, row
 from support import eventually, soap
 from sushi_bridge.model.times import DAY
