@@ -21,11 +21,11 @@ from msgspec import Raw, Struct
 
 from sushi_bridge.counter import loose
 from sushi_bridge.counter.mend import Names, id_field, is_month, mend, mend_by_platform, month_of_period
-from sushi_bridge.model import limits
+from sushi_bridge.model import limits, usage
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import UnreadableItem
 from sushi_bridge.model.text import clean_all, fold
-from sushi_bridge.model.usage import ID_FIELDS, Count, Entry, Header, Item, MonthCounts, Row, with_dicts
+from sushi_bridge.model.usage import ID_FIELDS, Entry, Header, Item, MonthCounts, Row, with_dicts
 from sushi_bridge.model.vocabulary import Release
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ def _month_of(period: _Period) -> str | None:
 
 class _Instance(_Tidy):
     Metric_Type: str
-    Count: Count
+    Count: usage.Count  # Python 3.14 would take a bare Count for this field itself.
 
 
 class _Performance(_Tidy):
