@@ -1,6 +1,5 @@
 """Whose months the archive holds, and who gets them."""
 
-
 import pytest
 
 from replies import COUNTS, exception, item51, report51, report_list, row

@@ -164,6 +164,8 @@ class _BatchReader:
         return table[:, :-1]
 
     def _masked(self, items: list[ItemText]) -> list[ItemText]:
+        if not self._secrets:
+            return items
         text = "".join(items)
         echoed = [secret for secret in self._secrets if may_occur(secret, text)]
         if not echoed:

@@ -54,6 +54,10 @@ class AccountRef(NamedTuple):
     def row(self) -> dict[str, object]:
         return {column.name: getattr(self, column.name) for column in tables.accounts.c}
 
+    @property
+    def is_member(self) -> bool:
+        return self.id != owner_id(self.id)
+
     def sees(self, mark: str) -> bool:
         return not mark or not self.marks or mark in self.marks
 
@@ -66,6 +70,11 @@ class AccountRef(NamedTuple):
         if arrival.delivery.release == "5":
             return self.marks.release_5
         return ""
+
+
+def owner_id(account_id: str) -> str:
+    """A member's consortium, or else the account itself."""
+    return "/".join(account_id.split("/")[:2])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from sushi_bridge.archive.storage import owner_id
 from sushi_bridge.config import Account, Config
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.harvest.probe import NO_API, ProbeResult
@@ -322,7 +323,7 @@ class Advisor:
 
     def customer_id(self, provider: str, account_id: str, label: str) -> str:
         """The ID of the configured account whose credentials were used, or "" where they were the request's."""
-        owner = "/".join(account_id.split("/")[:2])
+        owner = owner_id(account_id)
         if self._config.account(provider, label) and self._id_of(provider, label) == owner:
             return label
         if provider not in self._configured:

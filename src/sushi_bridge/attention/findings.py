@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.copies import Change, Copy, Status
-from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.archive.storage import AccountRef, owner_id
 from sushi_bridge.attention.advice import Advisor
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, schedule
@@ -192,8 +192,8 @@ class Finder:
         copy, account = notable.copy, notable.account
         label = self._labels.shown(account.label)
         target = Target(label, account.id, MAIN_REPORTS.get(copy.source, ""))
-        if account.id.count("/") > 1:  # A member's ID has a third part.
-            consortium = select(accounts.c.label).where(accounts.c.id == account.id.rpartition("/")[0])
+        if account.is_member:
+            consortium = select(accounts.c.label).where(accounts.c.id == owner_id(account.id))
             label = f"{self._labels.shown(self._connection.scalar(consortium) or 'a consortium')}, member {label}"
         key = self._keys.name(cause, account.id, copy.source, copy.month, occasion)
         step = step.format(provider=account.provider)

@@ -255,7 +255,7 @@ def _check_one_set(contents: Sequence[Contents]) -> None:
 
 
 def _name_lacking_accounts(contents: Sequence[Contents], settings: Config, provider: str) -> None:
-    accounts = [entry.account for entry in contents if entry.account.id.count("/") == 1]  # Members have a third part.
+    accounts = [entry.account for entry in contents if not entry.account.is_member]
     labels = {account.label for account in accounts if account.is_configured}
     lacking = sorted((each for each in labels if not settings.account(provider, each)), key=natural_order)
     if lacking:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from sushi_bridge.archive.storage import AccountRef
+from sushi_bridge.archive.storage import AccountRef, owner_id
 from sushi_bridge.config import Config
 from sushi_bridge.gateway.exchange_log import customer_ids_of
 from sushi_bridge.harvest.jobs import Requester, account_of
@@ -104,15 +104,15 @@ class AccountList:
                 oldest_first[account_id] = AccountRef(account_id, provider, label, is_configured=False)
         sets, members = defaultdict[tuple[str, str], list[AccountRef]](list), []
         for ref in oldest_first.values():
-            if ref.id.count("/") > 1:
+            if ref.is_member:
                 members.append(ref)
             elif (ref.provider, ref.label) not in self._by_label:  # The configured account has taken its place.
                 sets[ref.provider, ref.label].append(ref)
         found = [_listed(last)._replace(earlier=tuple(earlier)) for *earlier, last in sets.values()]
         latest = {each.ref.id: each for each in found}
         for ref in members:
-            owner_id = ref.id.rpartition("/")[0]
-            if owner := self._by_id.get(owner_id) or latest.get(owner_id):
+            consortium_id = owner_id(ref.id)
+            if owner := self._by_id.get(consortium_id) or latest.get(consortium_id):
                 order = (*owner.order, natural_order(ref.label))  # The members come right after their consortium.
                 found.append(ListedAccount(order, ref, consortium=owner.ref.label, settings_of=owner.customer_id))
         return sorted(found)

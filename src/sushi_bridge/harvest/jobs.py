@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from sushi_bridge.archive.storage import AccountRef, Marks
 from sushi_bridge.config import Config, Provider
+from sushi_bridge.harvest.labels import masked_label
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
@@ -191,4 +192,4 @@ def _label(config: Config, keys: Keys, customer_id: str, secrets: list[str]) -> 
     shown = MASK if customer_id in config.secrets else mask(customer_id, secrets)
     if shown == customer_id:
         return shown
-    return f"{shown} {keys.name(customer_id)[:6]}"
+    return masked_label(keys, customer_id, shown)

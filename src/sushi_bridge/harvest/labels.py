@@ -11,8 +11,9 @@ _COLUMNS = (tables.accounts.c.label, tables.harvests.c.account, tables.failures.
 _STORED_MASKED = union(*(select(column).where(column.startswith(MASK)) for column in _COLUMNS))
 
 
-def masked_label(keys: Keys, customer_id: str) -> str:
-    return f"{MASK} {keys.name(customer_id)[:6]}"
+def masked_label(keys: Keys, customer_id: str, shown: str = MASK) -> str:
+    """`shown` is what masking has left of the ID."""
+    return f"{shown} {keys.name(customer_id)[:6]}"
 
 
 class Labels:

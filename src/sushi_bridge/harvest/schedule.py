@@ -13,6 +13,7 @@ from datetime import datetime, time
 from sqlalchemy import Connection, select
 
 from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.storage import owner_id
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, queue, states
 from sushi_bridge.harvest.harvester import Harvester
@@ -123,7 +124,7 @@ class Schedule:
             given = upkeep.reports_in_use(connection, last_months(newest_month(now), IN_USE_MONTHS).first)
         found = defaultdict[str, set[str]](set)
         for account_id, report in given:
-            found["/".join(account_id.split("/")[:2])].add(report)  # A member's report is its consortium's.
+            found[owner_id(account_id)].add(report)  # A member's report is its consortium's.
         return found
 
     def _of_members(self, job: Job) -> list[tuple[str, Job]]:

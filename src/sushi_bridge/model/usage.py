@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -94,7 +93,6 @@ class MonthCounts(Struct, gc=False, forbid_unknown_fields=True, omit_defaults=Tr
     """A tidy item's counts of one metric. A field for each month is decoded twice as fast as a dict."""
 
     @classmethod
-    @lru_cache(maxsize=64)
     def with_fields(cls, months: MonthRange | None) -> type["MonthCounts"]:
         names = {f"month_{number}": str(month) for number, month in enumerate(months or ())}
         return msgspec.defstruct("Counts", [(name, Count, 0) for name in names], bases=(cls,), rename=names)  # type: ignore[return-value]
