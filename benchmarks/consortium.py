@@ -24,11 +24,11 @@ from werkzeug.exceptions import NotFound
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from harness import CLIENT, Bench, Service, heading, post, require, row, seconds_text, service, soap_request
-from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.provider import MockProvider
-from sushi_bridge.mock.scenarios import Scenario
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY
+from sushi_bridge.tools.mock.app import create_app
+from sushi_bridge.tools.mock.provider import MockProvider
+from sushi_bridge.tools.mock.scenarios import Scenario
 from sushi_bridge.web.server import Server
 
 START = datetime(2025, 6, 10, tzinfo=UTC)

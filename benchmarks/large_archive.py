@@ -17,21 +17,21 @@ from pathlib import Path
 
 from sushi_bridge import config
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import CopyOrigin
-from sushi_bridge.archive.intake import Extract, take_in
-from sushi_bridge.archive.storage import Archive, Arrival
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.archive.storage import Archive, NewDelivery
+from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.harvest import failures, states
 from sushi_bridge.harvest.jobs import Job, Requester
 from sushi_bridge.harvest.schedule import due_month
+from sushi_bridge.intake.replies import KeptReply, take_in
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import MonthRange, MonthState, Verdict
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.times import DAY, HOUR
+from sushi_bridge.months.copies import CopyOrigin
+from sushi_bridge.reports.selection import scope_of
 from sushi_bridge.store import harvests, replies
 from sushi_bridge.store.database import Database
-from sushi_bridge.translation.selection import scope_of
 
 YEARS = 5
 REPORTS = {
@@ -86,7 +86,7 @@ class _Filler:
         last = due_month(now)
         self._years = [MonthRange(last.plus(-12 * n - 11), last.plus(-12 * n)) for n in reversed(range(YEARS))]
         self._queries: dict[str, Query] = {}  # by source
-        self._extracts: dict[tuple[str, MonthRange, int | None], Extract] = {}
+        self._extracts: dict[tuple[str, MonthRange, int | None], KeptReply] = {}
 
     def fill(self, provider: str, customer_id: str, variant: int, trouble: str) -> None:
         """Each year is one delivery. The trouble concerns the last year of the Title Report."""
@@ -118,7 +118,7 @@ class _Filler:
         if job.settings.url and trouble == "busy":
             self._queue(job, self._now - HOUR, Notice(1010, 'The provider sent 1010 "Service Busy".'))
 
-    def _arrival(self, job: Job, months: MonthRange, variant: int | None, fetched_at: float) -> Arrival:
+    def _arrival(self, job: Job, months: MonthRange, variant: int | None, fetched_at: float) -> NewDelivery:
         """Without a variant, the reply is empty."""
         query = replace(self._queries[job.recipe.source], months=months)
         key = (query.source, months, variant)
@@ -133,9 +133,9 @@ class _Filler:
         if not job.settings.url:
             origin, file_name = CopyOrigin.IMPORT, f"TR {months}.xlsx"
         delivery = Delivery(replies.new_id(), query, "5.1", fetched_at, [extract.summary], file_name=file_name)
-        return Arrival(delivery, [extract.blocks], dict.fromkeys(months, verdict), origin=origin)
+        return NewDelivery(delivery, [extract.blocks], dict.fromkeys(months, verdict), origin=origin)
 
-    def _store(self, job: Job, arrivals: list[Arrival], at: float) -> None:
+    def _store(self, job: Job, arrivals: list[NewDelivery], at: float) -> None:
         account = job.account(self._archive.database.keys)
         for arrival in arrivals:
             self._archive.write_blocks(arrival, at)

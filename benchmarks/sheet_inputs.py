@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from inputs import YEAR
-from sushi_bridge.spreadsheets import cells
+from sushi_bridge.formats.sheets import cells
 
 _IDENTIFIERS = ("DOI", "Proprietary", "ISBN", "Print_ISSN", "Online_ISSN", "URI")
 

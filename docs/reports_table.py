@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sushi_bridge.translation.catalogue import NO_SOURCE, RECIPES
-from sushi_bridge.translation.caveats import BOOK_SESSIONS, CHAPTERS, FEDERATED, OPEN, SAME_VIEWS
-from sushi_bridge.translation.recipes import Part, Recipe
+from sushi_bridge.reports.catalogue import NO_SOURCE, RECIPES
+from sushi_bridge.reports.caveats import BOOK_SESSIONS, CHAPTERS, FEDERATED, OPEN, SAME_VIEWS
+from sushi_bridge.reports.recipes import Part, Recipe
 
 PAGE = Path(__file__).with_name("reports.md")
 

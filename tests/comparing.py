@@ -5,13 +5,13 @@ from io import BytesIO
 
 from replies import COUNTS, item51, report51
 from support import TODAY, as_bytes
-from sushi_bridge.compare import Choices, compare, page, read_input, search
-from sushi_bridge.mock.reports import Order, write_report
-from sushi_bridge.mock.usage import Library
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.vocabulary import ATTRIBUTES
-from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.reports.catalogue import find_recipe
+from sushi_bridge.standard.vocabulary import ATTRIBUTES
+from sushi_bridge.tools.compare import Choices, compare, page, read_input, search
+from sushi_bridge.tools.mock.reports import Order, write_report
+from sushi_bridge.tools.mock.usage import Library
 
 ACTA = report51(item51())
 

@@ -17,7 +17,7 @@ from support import TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
 from sushi_bridge import gateway as core
 from sushi_bridge.cli.serve import gateway_server
-from sushi_bridge.mock.app import create_mock
+from sushi_bridge.tools.mock.app import create_mock
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
 

@@ -33,8 +33,8 @@ from sushi_bridge import config
 from sushi_bridge.access.guard import Caller
 from sushi_bridge.access.origin import Origin
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.reports.catalogue import find_recipe
 from sushi_bridge.store import harvests
-from sushi_bridge.translation.catalogue import find_recipe
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

@@ -17,10 +17,10 @@ import pytest
 from support import ROOT, Response
 from sushi_bridge import config
 from sushi_bridge.cli import main
-from sushi_bridge.client.soap import get_report
 from sushi_bridge.config import settings
-from sushi_bridge.mock import scenarios
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.tools.client.soap import get_report
+from sushi_bridge.tools.mock import scenarios
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 MANUAL = "\n".join(PAGES.values())

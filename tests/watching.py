@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from replies import item51, report51, row
 from support import Clock, Response, answer_of, soap
 from sushi_bridge import config
-from sushi_bridge.attention.entries import ACKNOWLEDGED, AttentionList
+from sushi_bridge.admin.attention.entries import ACKNOWLEDGED, AttentionList
 from sushi_bridge.gateway import Gateway
 
 ACCOUNT = 'release = "5.1"\n[providers.p.accounts.demo]\napi_key = "sesame-key"\n'

@@ -4,7 +4,7 @@ from flask import Flask, Response, request
 from lxml import etree
 
 from plain_counts import REPORTS, fetch, identifiers, name_of, performances, periods
-from sushi_bridge.sushi.namespaces import COUNTER, SOAP_11, SUSHI_COUNTER
+from sushi_bridge.formats.sushi.namespaces import COUNTER, SOAP_11, SUSHI_COUNTER
 from sushi_bridge.web.server import Server
 
 app = Flask(__name__)

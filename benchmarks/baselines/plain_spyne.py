@@ -2,9 +2,9 @@
 
 from datetime import date
 
-import sushi_bridge.sushi.contract  # noqa: F401 (it makes spyne importable)
+import sushi_bridge.formats.sushi.contract  # noqa: F401 (it makes spyne importable)
 from plain_counts import REPORTS, fetch, identifiers, name_of, performances, periods
-from sushi_bridge.sushi.namespaces import COUNTER, SUSHI, SUSHI_COUNTER
+from sushi_bridge.formats.sushi.namespaces import COUNTER, SUSHI, SUSHI_COUNTER
 from sushi_bridge.web.server import Server
 
 # isort: split

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sushi_bridge.mock.journal import Entry
-    from sushi_bridge.mock.provider import MockProvider
+    from sushi_bridge.tools.mock.journal import Entry
+    from sushi_bridge.tools.mock.provider import MockProvider
 
 _THREADS = 16  # Each request to a slow scenario holds a thread.
 
@@ -47,9 +47,9 @@ def mock_server(
 ) -> Iterator[RunningMock]:
     """On a free port of this machine. `today` fixes the last month that has usage."""
     # These are imported late, so that the plugin does not slow the start of pytest.
-    from sushi_bridge.mock.app import create_app
-    from sushi_bridge.mock.provider import MockProvider
     from sushi_bridge.model.times import utc_today
+    from sushi_bridge.tools.mock.app import create_app
+    from sushi_bridge.tools.mock.provider import MockProvider
     from sushi_bridge.web.server import Server
 
     path = None

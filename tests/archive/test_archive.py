@@ -306,9 +306,9 @@ def test_any_size_of_window_run_and_block_gives_the_same_counts(sized_gateway, c
 @pytest.fixture
 def sized_gateway(start_configured, provider, monkeypatch):
     """Everything is so small that a few items take the path of a million."""
-    monkeypatch.setattr("sushi_bridge.counter.body.WINDOW_BYTES", 500)
-    monkeypatch.setattr("sushi_bridge.archive.intake._SORTED_AT_ONCE_BYTES", 1500)
+    monkeypatch.setattr("sushi_bridge.formats.counter.body.WINDOW_BYTES", 500)
+    monkeypatch.setattr("sushi_bridge.intake.replies._SORTED_AT_ONCE_BYTES", 1500)
     monkeypatch.setattr("sushi_bridge.model.blocks.ITEMS_IN_BLOCK", 4)
-    monkeypatch.setattr("sushi_bridge.translation.tally._LINES_ON_PAGE", 3)
+    monkeypatch.setattr("sushi_bridge.reports.tally._LINES_ON_PAGE", 3)
     providers = {"p": config.Provider(provider.url, min_interval_seconds=0)}
     return start_configured(config.Config(providers), Clock()), provider

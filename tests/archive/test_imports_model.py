@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from sheets import line, separated, view
 from support import Clock
 from sushi_bridge import config
+from sushi_bridge.admin.exports import held_answer
+from sushi_bridge.admin.imports import Hints, Importer
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.imports import Hints, Importer
-from sushi_bridge.archive.saved import read_saved, take_in_saved
-from sushi_bridge.archive.storage import Archive, Arrival
-from sushi_bridge.gateway.exports import held_answer
+from sushi_bridge.archive.storage import Archive, NewDelivery
 from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.intake.saved import read_saved, take_in_saved
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import MonthRange, MonthState, Verdict
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import day_of
+from sushi_bridge.reports.selection import scope_of_saved
 from sushi_bridge.store.database import Database
-from sushi_bridge.translation.selection import scope_of_saved
 
 QUARTER = MonthRange.read("2025-01", "2025-03")
 JOURNAL, BOOK = "JR1", "BR2"
@@ -104,7 +104,7 @@ class Library:
         states = {True: MonthState.USAGE, False: source.empty_state}
         verdicts = {month: Verdict(states[is_used]) for month, is_used in zip(QUARTER, source.is_used, strict=True)}
         delivery = Delivery(secrets.token_hex(16), job.query(), "5.1", now, [extract.summary])
-        arrival = Arrival(delivery, [extract.blocks], verdicts)
+        arrival = NewDelivery(delivery, [extract.blocks], verdicts)
         self.archive.write_blocks(arrival, now)
         with self.archive.database.writing() as connection:
             self.archive.make_current(connection, self.account, arrival, job.recipes, now)

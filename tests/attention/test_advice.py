@@ -6,11 +6,11 @@ import pytest
 
 from support import ROOT
 from sushi_bridge import config
-from sushi_bridge.attention.advice import ADVICE, Advisor, advice_for
+from sushi_bridge.admin.attention.advice import ADVICE, Advisor, advice_for
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.notices import MESSAGES
+from sushi_bridge.reports.exceptions import ABOUT_PARAMETERS
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.translation.exceptions import ABOUT_PARAMETERS
 
 TOML = """
 [server]

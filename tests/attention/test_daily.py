@@ -19,8 +19,8 @@ from flask import Flask, redirect, request
 from replies import exception
 from support import eventually
 from sushi_bridge import config
-from sushi_bridge.attention import channels
-from sushi_bridge.attention.daily import DailyMessage
+from sushi_bridge.admin.attention import channels
+from sushi_bridge.admin.attention.daily import DailyMessage
 from sushi_bridge.cli import main
 from sushi_bridge.model.times import DAY, HOUR
 from watching import ACCOUNT, GOOD, Watched

@@ -4,9 +4,9 @@ from functools import cache
 from io import BytesIO
 
 from support import TODAY, soap
-from sushi_bridge.check.files import validate_file
-from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.provider import MockProvider
+from sushi_bridge.tools.check.files import validate_file
+from sushi_bridge.tools.mock.app import create_app
+from sushi_bridge.tools.mock.provider import MockProvider
 
 
 @cache

@@ -6,13 +6,13 @@ from flask import Flask
 from lxml import etree
 
 from support import TODAY, http
-from sushi_bridge.check import calls, replies
-from sushi_bridge.check.calls import Target
-from sushi_bridge.check.rules import RULES
-from sushi_bridge.check.service import ServiceCheck
 from sushi_bridge.cli import main
 from sushi_bridge.model.months import Month
 from sushi_bridge.testing import mock_server
+from sushi_bridge.tools.check import calls, replies
+from sushi_bridge.tools.check.calls import Target
+from sushi_bridge.tools.check.rules import RULES
+from sushi_bridge.tools.check.service import ServiceCheck
 
 SOAP, JSON = ["4"], ["5.1", "5"]
 # The scenario, where it is played, and every rule that it breaks.

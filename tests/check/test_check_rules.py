@@ -6,12 +6,12 @@ import pytest
 from checking import from_mock, rules_broken
 
 from support import ROOT, TODAY
-from sushi_bridge.check.calls import Target
-from sushi_bridge.check.rules import RULES
-from sushi_bridge.check.service import ServiceCheck
-from sushi_bridge.counter import standard
-from sushi_bridge.mock import scenarios
+from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.testing import mock_server
+from sushi_bridge.tools.check.calls import Target
+from sushi_bridge.tools.check.rules import RULES
+from sushi_bridge.tools.check.service import ServiceCheck
+from sushi_bridge.tools.mock import scenarios
 
 BUILT_IN = {name: scenario for group in scenarios.built_in().values() for name, scenario in group.items()}
 PAGE = (ROOT / "docs/rules.md").read_text(encoding="utf-8")

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from support import ROOT, SHARED, needs_shared, soap
-from sushi_bridge.check.files import validate_file
-from sushi_bridge.check.json_stream import JsonStream
 from sushi_bridge.cli import main
-from sushi_bridge.counter import standard
-from sushi_bridge.mock import legacy
-from sushi_bridge.sushi.contract.validation import PART_BYTES, PROBLEMS, validate
-from sushi_bridge.sushi.parsing import Unreadable
+from sushi_bridge.formats.sushi.contract.validation import PART_BYTES, PROBLEMS, validate
+from sushi_bridge.formats.sushi.parsing import Unreadable
+from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.tools.check.files import validate_file
+from sushi_bridge.tools.check.json_stream import JsonStream
+from sushi_bridge.tools.mock import legacy
 
 NISO = {"4": "niso-4.1/counter_sushi4_1.xsd", "3": "niso-3.0/counter_sushi3_0.xsd"}
 

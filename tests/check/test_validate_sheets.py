@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sheets import separated, workbook
 from support import SHARED, needs_shared
-from sushi_bridge.check.files import validate_file
+from sushi_bridge.tools.check.files import validate_file
 
 HEADER = """\
 Report_Name\tTitle Report

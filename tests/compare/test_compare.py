@@ -26,12 +26,12 @@ from comparing import (
 )
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import REPORTS, SHARED, needs_shared, translated
-from sushi_bridge.compare import Choices, Incomparable, Input, compare, explain, page, search
-from sushi_bridge.compare.counts import ItemStatus
-from sushi_bridge.compare.inputs import checked, read_xml
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.reports.catalogue import find_recipe
+from sushi_bridge.tools.compare import Choices, Incomparable, Input, compare, explain, page, search
+from sushi_bridge.tools.compare.counts import ItemStatus
+from sushi_bridge.tools.compare.inputs import checked, read_xml
 
 
 def fates(comparison):

@@ -11,9 +11,9 @@ from replies import COUNTS, exception, item5, item51, report5, report51, row
 from sheets import line, separated, sheet, workbook
 from support import SHARED, as_bytes, needs_shared, translated
 from sushi_bridge.cli import main
-from sushi_bridge.compare import Incomparable, Setting, search
-from sushi_bridge.compare.exports import as_json, as_tsv
 from sushi_bridge.model.times import DAY
+from sushi_bridge.tools.compare import Incomparable, Setting, search
+from sushi_bridge.tools.compare.exports import as_json, as_tsv
 
 CONTROLLED = {"Access_Type": "Controlled"}
 

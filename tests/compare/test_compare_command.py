@@ -17,12 +17,12 @@ from comparing import compared
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import as_bytes, http, translated
 from sushi_bridge.cli import main
-from sushi_bridge.client.soap import get_report
-from sushi_bridge.compare import explain, page
-from sushi_bridge.compare.html import HELPERS, LOADER
-from sushi_bridge.mock.examples import Examples
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.tools.client.soap import get_report
+from sushi_bridge.tools.compare import explain, page
+from sushi_bridge.tools.compare.html import HELPERS, LOADER
+from sushi_bridge.tools.mock.examples import Examples
 
 MARKUP = "<b id=\"x\">'&amp;</b><script>document.title='ran'</script>"
 ACTA = report51(item51())

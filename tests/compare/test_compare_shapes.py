@@ -18,8 +18,8 @@ from comparing import (
 )
 from replies import COUNTS, item51, report51, row
 from support import SOAP_12, as_bytes, soap
-from sushi_bridge.compare import Incomparable, Setting, explain
-from sushi_bridge.compare.counts import ItemStatus
+from sushi_bridge.tools.compare import Incomparable, Setting, explain
+from sushi_bridge.tools.compare.counts import ItemStatus
 
 
 def old_namespace(request):

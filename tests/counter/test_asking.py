@@ -13,8 +13,8 @@ import trustme
 
 from replies import COUNTS, exception, item5, item51, report5, report51, report_list, row
 from support import REPORTS, ScriptedProvider, as_bytes
-from sushi_bridge.counter import transport
-from sushi_bridge.counter.addresses import redirect_objection
+from sushi_bridge.providers import transport
+from sushi_bridge.providers.addresses import redirect_objection
 
 METRICS = "Limit_Exceeded|No_License|Total_Item_Requests|Unique_Title_Requests"
 R5 = "/reports/tr"

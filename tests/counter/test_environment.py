@@ -7,8 +7,8 @@ import pytest
 
 from replies import COUNTS, item51, report51
 from support import ScriptedProvider
-from sushi_bridge.counter.addresses import proxy_for
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.providers.addresses import proxy_for
 
 GOOD = report51(item51())
 DATES = ["--customer-id", "demo", "--begin", "2025-01", "--end", "2025-02"]

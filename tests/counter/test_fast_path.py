@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from replies import item5, item51, report5, report51, row
-from sushi_bridge.counter.mend import Names, mend
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.formats.counter.mend import Names, mend
+from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.model.text import fold
 
 counts = st.integers(0, 99) | st.from_regex(r"\A(-[1-9]|[+ ]?[0-9]{1,3})(\.[09]{1,20})?([eE]\+?[0-3])?\Z")

@@ -7,7 +7,7 @@ import pytest
 
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from support import SHARED, as_bytes, needs_shared, translated
-from sushi_bridge.counter import items
+from sushi_bridge.formats.counter import items
 
 BUSY = exception(1010)
 

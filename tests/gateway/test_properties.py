@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from replies import exception, item5, item51, report5, report51, row
 from support import REPORTS, Response, as_bytes, soap, translated
+from sushi_bridge.formats.sushi.parsing import Unreadable
+from sushi_bridge.formats.sushi.requests import read_call
+from sushi_bridge.formats.sushi.responses import write_response
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.sushi.parsing import Unreadable
-from sushi_bridge.sushi.requests import read_call
-from sushi_bridge.sushi.responses import write_response
 
 MONTHS = ["2025-01", "2025-02", "2025-03"]
 BOOKS = ("Book", "Reference_Work")

@@ -9,8 +9,8 @@ import pytest
 
 from support import REPORTS, SHARED, Response, needs_shared
 from sushi_bridge.cli import main
-from sushi_bridge.mock.app import create_mock
-from sushi_bridge.mock.usage import Usage, UsedItem
+from sushi_bridge.tools.mock.app import create_mock
+from sushi_bridge.tools.mock.usage import Usage, UsedItem
 
 pytestmark = needs_shared
 

@@ -10,9 +10,9 @@ from support import eventually
 from sushi_bridge import config
 from sushi_bridge.cli import main
 from sushi_bridge.harvest.schedule import Schedule
-from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.store import harvests
+from sushi_bridge.tools.mock.app import create_mock
 from watching import Watched
 
 ON = "[harvest]\nfetch_ahead = true"

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from simulation import Simulation
-from sushi_bridge.translation import months
+from sushi_bridge.months import rules as months
 
 # Each of the last nine once gave a false zero, or kept a month back.
 SEEDS = [*range(30), 293, 396, 653, 1290, 3310, 3428, 7385, 8166, 10887]

@@ -4,12 +4,12 @@ import pytest
 
 from replies import COUNTS, item5, item51, report5, report51, report_list, row
 from support import TODAY
-from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.provider import MockProvider
-from sushi_bridge.mock.usage import Usage, UsedItem
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import harvests
+from sushi_bridge.tools.mock.app import create_app
+from sushi_bridge.tools.mock.provider import MockProvider
+from sushi_bridge.tools.mock.usage import Usage, UsedItem
 
 LIST = "/r51/reports"
 FAILING_LISTS = ["list-500", "list-403", "list-html", "list-1000", "list-dropped"]

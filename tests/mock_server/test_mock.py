@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from support import SHARED, SOAP_12, TODAY, Gateway, Response, http, needs_shared, soap
-from sushi_bridge.counter.standard import KINDS
-from sushi_bridge.mock import names
-from sushi_bridge.mock.legacy import ARCHIVE_UNTIL
-from sushi_bridge.mock.provider import MockProvider
-from sushi_bridge.mock.usage import MOST_TITLES
 from sushi_bridge.model.months import Month
-from sushi_bridge.translation.catalogue import RECIPES
+from sushi_bridge.reports.catalogue import RECIPES
+from sushi_bridge.standard.counter_api import KINDS
+from sushi_bridge.tools.mock import names
+from sushi_bridge.tools.mock.legacy import ARCHIVE_UNTIL
+from sushi_bridge.tools.mock.provider import MockProvider
+from sushi_bridge.tools.mock.usage import MOST_TITLES
 
 PATHS = {"5": "", "5.1": "/r51"}
 LEGACY = [(recipe.name, release) for releases, recipe in RECIPES for release in releases.split()]

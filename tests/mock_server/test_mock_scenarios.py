@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 from support import ROOT, SHARED, SOAP_12, TODAY, Gateway, http, needs_shared, soap
 from sushi_bridge.cli import main
 from sushi_bridge.config.tables import ConfigError
-from sushi_bridge.mock import journal, scenarios, shapes
 from sushi_bridge.testing import mock_server
+from sushi_bridge.tools.mock import journal, scenarios, shapes
 
 BUILT_IN = {name: scenario for group in scenarios.built_in().values() for name, scenario in group.items()}
 # These need more than one plain request to show their habit, so test_mock_habits.py asks them directly.

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from sheets import FIRST_ROW, HEADINGS, line, separated, sheet, view, workbook
 from support import SHARED, Response, needs_shared
-from sushi_bridge.archive.saved import read_saved
 from sushi_bridge.cli import main
+from sushi_bridge.formats.sheets.dates import months_meant
+from sushi_bridge.intake.saved import read_saved
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.spreadsheets.dates import months_meant
-from sushi_bridge.translation.catalogue import RECIPES
+from sushi_bridge.reports.catalogue import RECIPES
 
 CLEAN = sheet(line("Économie, rurale; 1", (1200, 0, 7)), line("1984"), line(kind=("Journal", "TDM")))
 ATTRIBUTES = ["Data_Type", "Access_Type", "Access_Method"]

@@ -5,9 +5,9 @@ import io
 import pytest
 
 from sheets import separated
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.spreadsheets.release4 import read_release_4
-from sushi_bridge.spreadsheets.table import find_table
+from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.formats.sheets.release4 import read_release_4
+from sushi_bridge.formats.sheets.table import find_table
 
 COUNTS = ["Reporting Period Total", "Jan-2025", "Feb-2025"]
 TABLES = {

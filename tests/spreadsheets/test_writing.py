@@ -17,16 +17,16 @@ from comparing import bare, item, performance
 from replies import COUNTS, exception, item51, report51, row
 from sheets import rows_in
 from support import SHARED, Response, as_bytes, needs_shared
-from sushi_bridge.archive.saved import read_saved, saved_recipe, translate_saved
 from sushi_bridge.cli import main
+from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.formats.sheets.files import files_of
+from sushi_bridge.formats.sheets.layouts import LAYOUTS
+from sushi_bridge.formats.sheets.release4 import read_release_4
+from sushi_bridge.formats.sheets.table import find_table
+from sushi_bridge.intake.saved import read_saved, saved_recipe, translate_saved
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.spreadsheets.files import files_of
-from sushi_bridge.spreadsheets.layouts import LAYOUTS
-from sushi_bridge.spreadsheets.release4 import read_release_4
-from sushi_bridge.spreadsheets.table import find_table
-from sushi_bridge.translation.selection import scope_of_saved
+from sushi_bridge.reports.selection import scope_of_saved
 
 CREATED = "2025-05-20T10:00:00Z"
 NOW = datetime(2025, 6, 1, tzinfo=UTC)

@@ -3,13 +3,13 @@ import xmlschema
 from lxml import etree
 
 from support import ROOT, SHARED, http, needs_shared
-from sushi_bridge.sushi.contract import documents
+from sushi_bridge.formats.sushi.contract import documents
 
 
 def test_the_files_are_what_the_models_generate():
     paths = [*ROOT.glob("wsdl/*"), *ROOT.glob("xsd/*/*")]
     on_disk = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
-    assert on_disk == documents.files(), "run: python -m sushi_bridge.sushi.contract.documents"
+    assert on_disk == documents.files(), "run: python -m sushi_bridge.formats.sushi.contract.documents"
 
 
 def test_the_served_wsdl_has_the_real_address_and_imports_no_file(gateway):

@@ -5,7 +5,7 @@ from lxml import etree
 
 from replies import COUNTS, item51, report51, row
 from support import SOAP_12, Response, soap
-from sushi_bridge.translation.catalogue import NO_SOURCE
+from sushi_bridge.reports.catalogue import NO_SOURCE
 
 SUSHI = "http://www.niso.org/schemas/sushi"
 IN_RELEASE_3 = {

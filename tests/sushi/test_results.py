@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from comparing import bare, item, performance
-from sushi_bridge.sushi import results
-from sushi_bridge.sushi.parsing import Unreadable
-from sushi_bridge.sushi.results import read_result
+from sushi_bridge.formats.sushi import results
+from sushi_bridge.formats.sushi.parsing import Unreadable
+from sushi_bridge.formats.sushi.results import read_result
 
 TEXTS = ["Acta", " É ", "", "A &amp; B", "a&#58;b&#x41;", "a\nb", "a\tb", "a&#9;b", "a>b", "<![CDATA[<x>]]>", "\xa0a"]
 BAD_TEXTS = ["A & B", "&nbsp;", "&#0;", "&#xD800;", "&amp", "a\x01", "a]]>b", "<b>"]

@@ -13,9 +13,9 @@ from replies import exception, item51, report51, report_list, row
 from support import Clock, as_bytes, eventually, held
 from sushi_bridge import config
 from sushi_bridge import gateway as core
+from sushi_bridge.admin.account_list import AccountList
+from sushi_bridge.admin.grid import Grid
 from sushi_bridge.config.settings import Account
-from sushi_bridge.gateway.accounts import AccountList
-from sushi_bridge.gateway.grid import Grid
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY
 

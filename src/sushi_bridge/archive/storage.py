@@ -15,18 +15,18 @@ from isal import isal_zlib
 from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from sushi_bridge.archive import copies
-from sushi_bridge.archive.copies import SERVED, Copy, CopyOrigin, Holding, Status
-from sushi_bridge.archive.placing import Handover, Placement, Version
 from sushi_bridge.model import blocks
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.usage import Member
+from sushi_bridge.months import copies
+from sushi_bridge.months.copies import SERVED, ChosenCopies, Copy, CopyOrigin, Status
+from sushi_bridge.months.placing import Handover, Placement, Version
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.spool import Spool
 from sushi_bridge.store import tables
 from sushi_bridge.store.database import Database, StoreError, upsert
-from sushi_bridge.translation.plans import Plan
-from sushi_bridge.translation.recipes import Recipe
 
 _BLOCKS_IN_TRANSACTION = 50
 _COPY_BYTES = 400  # This is about what a row of `copies` takes, with its indexes.
@@ -61,7 +61,7 @@ class AccountRef(NamedTuple):
     def sees(self, mark: str) -> bool:
         return not mark or not self.marks or mark in self.marks
 
-    def mark_for(self, arrival: "Arrival") -> str:
+    def mark_for(self, arrival: "NewDelivery") -> str:
         """A wholly empty reply may be a provider's answer to wrong credentials, so it counts only for those."""
         if not self.marks or arrival.origin is not CopyOrigin.API:
             return ""
@@ -78,7 +78,7 @@ def owner_id(account_id: str) -> str:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class NewDelivery:
     """A delivery on its way into the archive."""
 
     delivery: Delivery
@@ -149,11 +149,11 @@ class Archive:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> Holding:
+    def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> ChosenCopies:
         found = [copy for copy in _copies_in(connection, account, recipe.source, months) if not copy.is_withheld]
         chosen = copies.choose(recipe, found, self.deliveries(connection, found))
         held_back = [Month.stored(copy.month) for copy in found if copy.status == Status.HELD_BACK]
-        return Holding(months, chosen, held_back)
+        return ChosenCopies(months, chosen, held_back)
 
     def reports_held(
         self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
@@ -209,7 +209,7 @@ class Archive:
         except (InvalidTag, ValueError):
             raise Damaged(delivery_id) from None
 
-    def write_blocks(self, arrival: Arrival, now: float) -> None:
+    def write_blocks(self, arrival: NewDelivery, now: float) -> None:
         """No request sees them until `make_current`. After a crash, the sweep removes them."""
         key = arrival.delivery.id
         facts = self._seal(arrival.delivery, key)
@@ -230,7 +230,7 @@ class Archive:
             with self.database.writing() as connection:
                 connection.execute(_ADD_BLOCK, batch)
 
-    def _block_rows(self, arrival: Arrival) -> Iterator[dict[str, object]]:
+    def _block_rows(self, arrival: NewDelivery) -> Iterator[dict[str, object]]:
         key = arrival.delivery.id
         pieces = (spool.compressed(number) for spool in arrival.blocks for number in range(len(spool)))
         for place, piece in enumerate(pieces):
@@ -243,7 +243,7 @@ class Archive:
         self,
         connection: Connection,
         account: AccountRef,
-        arrival: Arrival,
+        arrival: NewDelivery,
         recipes: Sequence[Recipe],
         now: float,
         retry_at: float = 0,
@@ -318,13 +318,13 @@ def _copies_in(connection: Connection, account: AccountRef, source: str, months:
     return [Copy(*row) for row in connection.execute(_IN_RANGE, wanted) if account.sees(row.mark)]
 
 
-def _is_disproved(copy: Copy, arrival: Arrival) -> bool:
+def _is_disproved(copy: Copy, arrival: NewDelivery) -> bool:
     """Usage also restates a month that was empty under other credentials, since a client may have been told so."""
     verdict = arrival.verdicts.get(Month.stored(copy.month))
     return bool(verdict and verdict.state.has_usage and not copy.month_state.has_usage)
 
 
-def _trust_credentials(connection: Connection, account: AccountRef, arrival: Arrival) -> None:
+def _trust_credentials(connection: Connection, account: AccountRef, arrival: NewDelivery) -> None:
     """Usage shows that the credentials are accepted, so what they brought before can be served without a doubt."""
     connection.execute(_RELEASE, {"key": account.id})
     if account.marks and account.marks.credentials and arrival.origin is CopyOrigin.API:
@@ -337,7 +337,7 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> dict[str, Plan]:
     return {plan.recipe.name: plan for plan in plans if plan.is_answer}
 
 
-def _new_copy(account: AccountRef, arrival: Arrival, month: Month, retry_at: float) -> Copy:
+def _new_copy(account: AccountRef, arrival: NewDelivery, month: Month, retry_at: float) -> Copy:
     delivery, verdict = arrival.delivery, arrival.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
     fresh_until = delivery.fetched_at + copies.FRESH_SECONDS

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Connection, delete, func, literal, or_, select, true, update
 
-from sushi_bridge.archive.copies import Change, Copy, CopyOrigin, Status
 from sushi_bridge.archive.storage import AccountRef, Archive, mark_unused, remove_copies
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.times import HOUR
+from sushi_bridge.months.copies import Change, Copy, CopyOrigin, Status
+from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import accounts, blocks, copies, deliveries, members, recipients
-from sushi_bridge.translation.recipes import Recipe
 
 _UNUSED_SECONDS = HOUR
 _SWEPT_AT_ONCE = 5000

@@ -9,11 +9,10 @@ from typing import TypeVar
 import click
 from sqlalchemy import Connection
 
+from sushi_bridge.admin.attention.findings import describe_change
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Status
 from sushi_bridge.archive.storage import AccountRef, Archive
 from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
-from sushi_bridge.attention.findings import describe_change
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
 from sushi_bridge.cli.running import load, opened_archive
@@ -25,9 +24,10 @@ from sushi_bridge.harvest.old_stores import count_unclaimed
 from sushi_bridge.model.months import Month, MonthState, name_months
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import name_time
+from sushi_bridge.months.copies import Status
+from sushi_bridge.reports.catalogue import recipes_of
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
-from sushi_bridge.translation.catalogue import recipes_of
 
 Listed = TypeVar("Listed", Contents, Restatement)
 Confirm = Callable[[str, Sequence[Contents]], bool]

@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from sushi_bridge.check.calls import Target
-from sushi_bridge.check.service import ServiceCheck
 from sushi_bridge.cli import Unusable, options
 from sushi_bridge.cli.validate import choose_format, format_option, show
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import utc_today
+from sushi_bridge.tools.check.calls import Target
+from sushi_bridge.tools.check.service import ServiceCheck
 
 _SECONDS = click.FloatRange(0, 86_400)
 

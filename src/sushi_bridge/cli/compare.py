@@ -13,15 +13,15 @@ import click
 
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.options import check_url, is_url
-from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setting, compare, read_input, search
-from sushi_bridge.compare.exports import as_json, as_tsv
-from sushi_bridge.compare.inputs import read_xml
-from sushi_bridge.compare.subject import subject_of_legacy
-from sushi_bridge.compare.text import TonedLine, as_text
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, secrets_in
 from sushi_bridge.model.text import mask
+from sushi_bridge.tools.compare import Choices, Comparison, Incomparable, Input, Setting, compare, read_input, search
+from sushi_bridge.tools.compare.exports import as_json, as_tsv
+from sushi_bridge.tools.compare.inputs import read_xml
+from sushi_bridge.tools.compare.subject import subject_of_legacy
+from sushi_bridge.tools.compare.text import TonedLine, as_text
 
 _COLOURS = {"heading": "1", "faint": "2", "good": "32", "bad": "31", "doubt": "33"}
 _OPTION_FOR = {
@@ -160,7 +160,7 @@ def _from_service(given: _CompareArguments) -> Input:
 
 
 def _from_api(given: _CompareArguments, first: Input, choices: Choices) -> Input:
-    from sushi_bridge.compare.provider import ask
+    from sushi_bridge.tools.compare.provider import ask
 
     url, credentials = given.second.partition("?")[0], _credentials(given)
     check_url(url, "JSON URL", allow_http=given.allow_http)
@@ -194,10 +194,10 @@ def _secrets(given: _CompareArguments) -> list[str]:
 
 
 def _compare_copies(given: _CompareArguments, choices: Choices) -> Comparison:
+    from sushi_bridge.admin.restatements import changed_months, compare_copies
     from sushi_bridge.archive.storage import Damaged
     from sushi_bridge.cli.choosing import Wanted
     from sushi_bridge.cli.running import load, opened_archive
-    from sushi_bridge.compare.restatements import changed_months, compare_copies
 
     if given.first or given.begin or given.end or not (given.config_path and given.account and given.month):
         raise Unusable("a restated month needs --config, --account and --month, and no file, --begin or --end")
@@ -227,7 +227,7 @@ def _written(
     if form == "tsv":
         return output.for_spreadsheet(as_tsv(comparison, listed), given.out)
     if form == "html":
-        from sushi_bridge.compare.html import as_html
+        from sushi_bridge.tools.compare.html import as_html
 
         return map(str.encode, as_html(comparison, listed, given.limit or 200))
     is_coloured = given.color == "always"

@@ -12,15 +12,15 @@ from tempfile import TemporaryDirectory
 import click
 from tqdm import tqdm
 
+from sushi_bridge.admin.attention.advice import with_advice
+from sushi_bridge.admin.probe import Probe, describe_habits
 from sushi_bridge.archive.storage import Archive
-from sushi_bridge.attention.advice import with_advice
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import check_providers, chosen_accounts
 from sushi_bridge.cli.running import load, needing_the_store
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
 from sushi_bridge.harvest.jobs import Requester
-from sushi_bridge.harvest.probe import Probe, describe_habits
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import provider_status
 from sushi_bridge.store.database import Database, StoreError

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from sushi_bridge.archive.saved import advice_on, read_saved, saved_recipe, translate_saved
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.saving import save_answer
+from sushi_bridge.formats.sheets.files import ENDINGS
+from sushi_bridge.formats.sushi.requests import plain_release
+from sushi_bridge.intake.saved import advice_on, read_saved, saved_recipe, translate_saved
 from sushi_bridge.model.notices import Refusal, UnreadableItem
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
-from sushi_bridge.spreadsheets.files import ENDINGS
-from sushi_bridge.sushi.requests import plain_release
-from sushi_bridge.translation.exceptions import usable_header
-from sushi_bridge.translation.selection import Untold, scope_of_saved
+from sushi_bridge.reports.exceptions import usable_header
+from sushi_bridge.reports.selection import Untold, scope_of_saved
 
 
 @click.command()

@@ -10,12 +10,12 @@ from sushi_bridge.cli import options
 from sushi_bridge.cli.fetch import fetch
 from sushi_bridge.cli.running import start_service
 from sushi_bridge.cli.serve import gateway_server
-from sushi_bridge.client.soap import get_report
 from sushi_bridge.gateway import Gateway
-from sushi_bridge.mock.app import create_mock
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import utc_today
+from sushi_bridge.tools.client.soap import get_report
+from sushi_bridge.tools.mock.app import create_mock
 from sushi_bridge.web.console import Console
 from sushi_bridge.web.server import Server
 

@@ -8,21 +8,21 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from sushi_bridge.admin.exports import held_answer
 from sushi_bridge.archive.storage import Archive, Damaged
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, opened_archive
 from sushi_bridge.cli.saving import save_answer
-from sushi_bridge.gateway.exports import held_answer
+from sushi_bridge.formats.sheets import files
+from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.formats.sheets.writer import check_layout
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import INCOMPLETE, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.spreadsheets import files
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.spreadsheets.writer import check_layout
 
 _COMPLETE = "complete"
 _NO_USAGE = "no usage, so no file"

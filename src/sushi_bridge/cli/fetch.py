@@ -11,20 +11,20 @@ import click
 
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.saving import save_report
-from sushi_bridge.client import tables
-from sushi_bridge.client.reports import as_answer
-from sushi_bridge.client.soap import Unreachable, open_report
+from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.formats.sheets.layouts import LAYOUTS
+from sushi_bridge.formats.sheets.writer import check_layout
+from sushi_bridge.formats.sushi.parsing import Unreadable
+from sushi_bridge.formats.sushi.requests import plain_release
+from sushi_bridge.formats.sushi.results import read_result
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean, mask
+from sushi_bridge.reports.catalogue import report_key
 from sushi_bridge.spool import Spool
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.spreadsheets.layouts import LAYOUTS
-from sushi_bridge.spreadsheets.writer import check_layout
-from sushi_bridge.sushi.parsing import Unreadable
-from sushi_bridge.sushi.requests import plain_release
-from sushi_bridge.sushi.results import read_result
-from sushi_bridge.translation.catalogue import report_key
+from sushi_bridge.tools.client import tables
+from sushi_bridge.tools.client.reports import as_answer
+from sushi_bridge.tools.client.soap import Unreachable, open_report
 
 # Plain "tsv" is this command's own table, so the standard layout has another name here.
 _SHEETS = {"counter-tsv": "tsv", "csv": "csv", "xlsx": "xlsx", "coral": "coral"}

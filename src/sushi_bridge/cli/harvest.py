@@ -9,8 +9,7 @@ from typing import NamedTuple
 import click
 from tqdm import tqdm
 
-from sushi_bridge.archive.copies import Holding
-from sushi_bridge.attention.advice import NextSteps
+from sushi_bridge.admin.attention.advice import NextSteps
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
 from sushi_bridge.cli.running import load, needing_the_store, start_service
@@ -23,6 +22,7 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
 from sushi_bridge.model.times import day_of, name_time
+from sushi_bridge.months.copies import ChosenCopies
 from sushi_bridge.store import heartbeats
 from sushi_bridge.store.harvests import Harvest
 
@@ -139,7 +139,7 @@ def _failure(notice: Notice, what_follows: str = "") -> _Result:
     return _Result(f"{notice.number} {notice.message}", f"{notice} {what_follows}".strip(), notice.number)
 
 
-def _result_in_archive(holding: Holding) -> _Result:
+def _result_in_archive(holding: ChosenCopies) -> _Result:
     for held in holding.chosen.values():
         if held.plan.refusal:
             return _failure(held.plan.refusal.notice)
@@ -158,7 +158,7 @@ def _result_in_archive(holding: Holding) -> _Result:
     return _Result("no usage")
 
 
-def _reason(holding: Holding, month: Month) -> str:
+def _reason(holding: ChosenCopies, month: Month) -> str:
     held = holding.chosen[month]
     reason = " ".join(held.plan.gaps([month])) or held.copy.verdict.reason
     if not reason:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from sushi_bridge.archive.imports import BadFile, Hints, Importer, ReportFile
+from sushi_bridge.admin.imports import BadFile, Hints, Importer, ReportFile
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.cli.choosing import chosen_accounts
 from sushi_bridge.cli.running import load, opened_archive

@@ -9,9 +9,9 @@ import click
 
 from sushi_bridge.cli import Unusable, options, output
 from sushi_bridge.config.tables import ConfigError
-from sushi_bridge.mock.app import create_app
-from sushi_bridge.mock.examples import Examples
-from sushi_bridge.mock.provider import MockProvider
+from sushi_bridge.tools.mock.app import create_app
+from sushi_bridge.tools.mock.examples import Examples
+from sushi_bridge.tools.mock.provider import MockProvider
 from sushi_bridge.web.server import Server
 
 

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 import click
 
 from sushi_bridge.cli import Unusable
-from sushi_bridge.counter.addresses import exposes_credentials
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import fold
-from sushi_bridge.model.vocabulary import ATTRIBUTES
+from sushi_bridge.providers.addresses import exposes_credentials
+from sushi_bridge.standard.vocabulary import ATTRIBUTES
 
 # A file's own error names the cause better than click's check would, so click checks nothing.
 FILE = click.Path(path_type=Path, readable=False)

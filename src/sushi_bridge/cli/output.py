@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from sushi_bridge.cli import Unusable, progress
-from sushi_bridge.model.vocabulary import words
+from sushi_bridge.standard.vocabulary import words
 
 _FORMATS = words("xml json html tsv csv xlsx xls xlsm xlsb ods pdf doc docx odt rtf zip gz")
 _BUFFER_BYTES = 2**18

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
+from sushi_bridge.admin.adding import ConfigFile, is_base_url, provider_table, url_problem
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.config import ConfigError, HarvestSettings
-from sushi_bridge.config.adding import ConfigFile, is_base_url, provider_table, url_problem
-from sushi_bridge.counter.registry import (
+from sushi_bridge.providers.registry import (
     Registry,
     RegistryError,
     RegistryPlatform,

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 from sqlalchemy import Connection
 
+from sushi_bridge.admin.attention.advice import Advisor, NextSteps
 from sushi_bridge.archive import upkeep
 from sushi_bridge.archive.upkeep import Choice
-from sushi_bridge.attention.advice import Advisor, NextSteps
 from sushi_bridge.cli import Unusable, output
 from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
 from sushi_bridge.cli.running import load, opened_archive

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
+from sushi_bridge.admin.restoring import StoreInUse, restore
 from sushi_bridge.cli import Unusable, options, output, progress
 from sushi_bridge.cli.backup import existing_keys
 from sushi_bridge.cli.running import load, needing_the_store
 from sushi_bridge.config import Config
-from sushi_bridge.harvest.restoring import StoreInUse, restore
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import migrations
 from sushi_bridge.store.backup_format import LATER_VERSION, BackupError, BackupReader

@@ -15,9 +15,9 @@ from sushi_bridge.archive.storage import Archive
 from sushi_bridge.cli import Unusable
 from sushi_bridge.config import Config, ConfigError
 from sushi_bridge.config.live import LiveConfig
-from sushi_bridge.counter import transport
 from sushi_bridge.harvest.old_stores import OldStore
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.providers import transport
 from sushi_bridge.store.database import Database, StoreError
 from sushi_bridge.workload import limit_heaps
 

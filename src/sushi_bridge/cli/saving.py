@@ -5,12 +5,12 @@ from datetime import datetime
 from pathlib import Path
 
 from sushi_bridge.cli import Unusable, output
+from sushi_bridge.formats.sheets import files
+from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.formats.sushi.requests import Dialect
+from sushi_bridge.formats.sushi.responses import write_response
 from sushi_bridge.model.notices import INCOMPLETE
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.spreadsheets import files
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.sushi.requests import Dialect
-from sushi_bridge.sushi.responses import write_response
 
 _WHY_ONE_RUN = "A spreadsheet holds one unbroken run of known months, since programs read a blank cell as 0."
 

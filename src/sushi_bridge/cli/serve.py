@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from sushi_bridge.access import console_links
-from sushi_bridge.attention.daily import DailyMessage
+from sushi_bridge.admin.attention.daily import DailyMessage
 from sushi_bridge.cli import options
 from sushi_bridge.cli.running import load, needing_the_store, start_service
 from sushi_bridge.gateway import Gateway

@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from sushi_bridge import config
-from sushi_bridge.attention.channels import NotSent, configured_channels
-from sushi_bridge.attention.daily import send_now
-from sushi_bridge.attention.entries import (
+from sushi_bridge.admin.attention.channels import NotSent, configured_channels
+from sushi_bridge.admin.attention.daily import send_now
+from sushi_bridge.admin.attention.entries import (
     ACKNOWLEDGED,
     AttentionList,
     Entry,

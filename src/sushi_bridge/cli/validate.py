@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from sushi_bridge.check.files import validate_file
-from sushi_bridge.check.findings import Assessment, as_json, as_junit, as_lines
 from sushi_bridge.cli import options, output
+from sushi_bridge.tools.check.files import validate_file
+from sushi_bridge.tools.check.findings import Assessment, as_json, as_junit, as_lines
 
 format_option = click.option(
     "--format",

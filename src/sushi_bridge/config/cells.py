@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.formats.sheets import cells
+from sushi_bridge.formats.sheets.cells import Rows, SheetError
 from sushi_bridge.model import limits
-from sushi_bridge.spreadsheets import cells
-from sushi_bridge.spreadsheets.cells import Rows, SheetError
 
 _UNPACKED_BYTES = 8 * limits.CONFIG_BYTES
 _COLUMNS = 256

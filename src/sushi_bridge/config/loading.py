@@ -20,10 +20,10 @@ from sushi_bridge.config.settings import (
 from sushi_bridge.config.sheet import add_accounts
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
-from sushi_bridge.counter.addresses import exposes_credentials, is_loopback
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.translation.catalogue import find_recipe
+from sushi_bridge.providers.addresses import exposes_credentials, is_loopback
+from sushi_bridge.reports.catalogue import find_recipe
 
 _TABLES = ("server", "harvest", "console", "notify", "providers", "clients", "reports")
 

@@ -7,15 +7,15 @@ from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import ConfigError, Flag, Text, read_settings
 from sushi_bridge.model.text import fold
-from sushi_bridge.model.vocabulary import (
+from sushi_bridge.reports.catalogue import REGULAR, report_key
+from sushi_bridge.reports.recipes import Part, Recipe
+from sushi_bridge.standard.vocabulary import (
     ITEM_TYPES,
     RELEASE_4_METRICS,
     SOURCE_METRICS,
     attribute_values,
     expand_years,
 )
-from sushi_bridge.translation.catalogue import REGULAR, report_key
-from sushi_bridge.translation.recipes import Part, Recipe
 
 Words = Mapping[str, str | list[str]]
 _ITEM_TYPES = {"TR": "Journal", "DR": "Database", "PR": "Platform"}

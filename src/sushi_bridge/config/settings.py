@@ -12,9 +12,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url
-from sushi_bridge.counter.addresses import is_loopback
-from sushi_bridge.counter.query import base_url
-from sushi_bridge.translation.recipes import Recipe
+from sushi_bridge.providers.addresses import is_loopback
+from sushi_bridge.providers.query import base_url
+from sushi_bridge.reports.recipes import Recipe
 
 Network = IPv4Network | IPv6Network
 ANY = "*"

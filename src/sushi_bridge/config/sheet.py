@@ -11,7 +11,7 @@ import msgspec
 from sushi_bridge.config.cells import Spoilt, separated_rows, workbook_sheets
 from sushi_bridge.config.settings import Account
 from sushi_bridge.config.tables import ConfigError
-from sushi_bridge.spreadsheets.cells import SEPARATORS, Rows, column_letter
+from sushi_bridge.formats.sheets.cells import SEPARATORS, Rows, column_letter
 
 Accounts = Mapping[str, dict[str, Account]]
 AccountKey = tuple[str, str]  # the provider and the incoming ID

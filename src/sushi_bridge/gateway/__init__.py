@@ -12,6 +12,9 @@ from typing import Self
 from sushi_bridge.access.guard import Caller, Guard
 from sushi_bridge.archive.storage import Archive, Damaged
 from sushi_bridge.config import Config
+from sushi_bridge.formats.sushi.parsing import Unreadable
+from sushi_bridge.formats.sushi.requests import Call, Dialect, read_call
+from sushi_bridge.formats.sushi.responses import fault_status, response_pieces, write_fault
 from sushi_bridge.gateway.authorization import Authorization
 from sushi_bridge.gateway.exchange_log import ExchangeLog, Recorder
 from sushi_bridge.gateway.reports import ReportMaker
@@ -27,12 +30,9 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
+from sushi_bridge.reports.fitting import fit_to_client
 from sushi_bridge.store.database import Database, StoreError, WrongStore
 from sushi_bridge.store.engines import short_timeout
-from sushi_bridge.sushi.parsing import Unreadable
-from sushi_bridge.sushi.requests import Call, Dialect, read_call
-from sushi_bridge.sushi.responses import fault_status, response_pieces, write_fault
-from sushi_bridge.translation.fitting import fit_to_client
 from sushi_bridge.workload import answer_slot
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import MASK
 from sushi_bridge.model.times import day_of
-from sushi_bridge.translation.catalogue import find_recipe
-from sushi_bridge.translation.fitting import known_client
-from sushi_bridge.translation.recipes import Recipe
+from sushi_bridge.reports.catalogue import find_recipe
+from sushi_bridge.reports.fitting import known_client
+from sushi_bridge.reports.recipes import Recipe
 
 
 @dataclass

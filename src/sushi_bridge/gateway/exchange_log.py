@@ -13,8 +13,8 @@ from secrets import token_hex
 from msgspec.structs import asdict
 
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Holding
 from sushi_bridge.config import Config
+from sushi_bridge.formats.sushi.security import masked_request
 from sushi_bridge.gateway.responses import RecordedAnswer
 from sushi_bridge.model import limits
 from sushi_bridge.model.delivery import Delivery
@@ -23,10 +23,10 @@ from sushi_bridge.model.months import name_months
 from sushi_bridge.model.text import MASK, distinctive, mask
 from sushi_bridge.model.times import name_time
 from sushi_bridge.model.usage import Answer, Customer
+from sushi_bridge.months.copies import ChosenCopies
+from sushi_bridge.reports.exceptions import describe_months
 from sushi_bridge.store import counters, exchanges, replies, sweep
 from sushi_bridge.store.database import Database, StoreError
-from sushi_bridge.sushi.security import masked_request
-from sushi_bridge.translation.exceptions import describe_months
 
 DURATIONS = (0.01, 0.05, 0.25, 1, 5, 15, 30, float("inf"))  # the histogram's buckets, in seconds
 _GATHER_SECONDS = 0.1
@@ -71,7 +71,7 @@ class ExchangeLog:
     def forget_sources(self) -> None:
         self.replies, self.copy_ids = [], []
 
-    def add_source(self, account: str, holding: Holding) -> None:
+    def add_source(self, account: str, holding: ChosenCopies) -> None:
         """Notes what a customer's part of the answer is made from."""
         self.copy_ids += holding.copy_ids
         for plan in dict.fromkeys(held.plan for held in holding.chosen.values()):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sushi_bridge.archive.copies import Holding
 from sushi_bridge.archive.storage import Archive, MemberList
 from sushi_bridge.gateway.exchange_log import ExchangeLog
 from sushi_bridge.harvest import states
@@ -15,18 +14,19 @@ from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import DAY, Clock, day_of, name_time
 from sushi_bridge.model.usage import Answer, Member
+from sushi_bridge.months.copies import ChosenCopies
+from sushi_bridge.reports.answers import make_answer
+from sushi_bridge.reports.consortium import combine, still_queued
+from sushi_bridge.reports.options import read_options
+from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.store.database import StoreError
-from sushi_bridge.translation.answers import make_answer
-from sushi_bridge.translation.consortium import combine, still_queued
-from sushi_bridge.translation.options import read_options
-from sushi_bridge.translation.recipes import Recipe
 
 QUIETLY_STALE_DAYS = 45  # A copy up to this age stands in for a slow or busy provider without a Warning.
 STORED_REPORT = "Stored Report"  # the Message of that Warning
 
 
 class Found(NamedTuple):
-    holding: Holding
+    holding: ChosenCopies
     failure: Notice | None = None  # why its missing or stale months could not be fetched
 
     def ends_in_failure(self, now: float) -> bool:
@@ -47,7 +47,7 @@ def answer_from(archive: Archive, recipe: Recipe, found: Found, request: ReportR
     return answer
 
 
-def _with_held_months(failure: Notice, holding: Holding) -> Notice:
+def _with_held_months(failure: Notice, holding: ChosenCopies) -> Notice:
     held = name_months(month for month, each in holding.chosen.items() if each.copy.month_state.is_known)
     if failure.queued or not held:
         return failure

@@ -11,7 +11,7 @@ from typing import IO, cast
 
 from isal import igzip, isal_zlib
 
-from sushi_bridge.sushi.payload import Piece
+from sushi_bridge.formats.sushi.payload import Piece
 
 _IN_MEMORY_BYTES = 2**20
 _WORTH_GZIP_BYTES = 2**13

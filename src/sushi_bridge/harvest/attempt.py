@@ -8,7 +8,7 @@ from copy import deepcopy
 
 from sqlalchemy import Connection
 
-from sushi_bridge.archive.storage import Archive, Arrival
+from sushi_bridge.archive.storage import Archive, NewDelivery
 from sushi_bridge.harvest import failures
 from sushi_bridge.harvest.releases import Fetcher
 from sushi_bridge.harvest.session import ProviderSession
@@ -36,7 +36,7 @@ class Attempt:
         self._status_before = deepcopy(self._status)
         self._fetcher = Fetcher(session, self._status, [job.recipe, *held], history)
         self.members: Sequence[Member] = []
-        self.arrivals: Sequence[Arrival] = []
+        self.arrivals: Sequence[NewDelivery] = []
 
     def fetch(self) -> Notice | None:
         """Makes the calls, and gives the reason if they bring nothing."""

@@ -16,7 +16,7 @@ from sushi_bridge.harvest.labels import masked_label
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED, Notice
 from sushi_bridge.model.times import DAY
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import failures

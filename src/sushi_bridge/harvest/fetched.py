@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sushi_bridge.archive.intake import Extract
+from sushi_bridge.intake.replies import KeptReply
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.usage import Header
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.replies import RawReply
 
 
 class Received(NamedTuple):
     query: Query
-    extract: Extract
+    extract: KeptReply
     raw: RawReply
     is_after_list: bool  # The provider's list of reports was read before this was asked for.
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from queue import Empty
 from typing import NamedTuple
 
-from sushi_bridge.archive.copies import Holding
 from sushi_bridge.archive.storage import AccountRef, Archive, MemberList
 from sushi_bridge.harvest import queue, states
 from sushi_bridge.harvest.attempt import Attempt
@@ -16,6 +15,7 @@ from sushi_bridge.harvest.waiters import Inbox
 from sushi_bridge.harvest.worker import Worker
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import Notice
+from sushi_bridge.months.copies import ChosenCopies
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import StoreError
 from sushi_bridge.store.harvests import FOR_A_CLIENT, Harvest
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 class _ArchiveReader:
     archive: Archive
 
-    def look_up(self, job: Job) -> Holding:
+    def look_up(self, job: Job) -> ChosenCopies:
         account = self._account(job)
         with self.archive.database.reading() as connection:
             return self.archive.look_up(connection, account, job.recipe, job.months)

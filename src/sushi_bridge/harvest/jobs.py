@@ -17,11 +17,11 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest, secrets_in
 from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.model.usage import Member
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.reports.catalogue import find_recipe, recipes_of
+from sushi_bridge.reports.recipes import Recipe, shared_query
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.harvests import Harvest
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.translation.catalogue import find_recipe, recipes_of
-from sushi_bridge.translation.recipes import Recipe, shared_query
 
 
 class Requester(Struct, frozen=True):

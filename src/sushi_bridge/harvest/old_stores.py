@@ -14,24 +14,24 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import Connection, func, select, update
 
-from sushi_bridge.archive.intake import take_in
-from sushi_bridge.archive.storage import Archive, Arrival
+from sushi_bridge.archive.storage import Archive, NewDelivery
 from sushi_bridge.config import Config
-from sushi_bridge.counter.lists import read_members
-from sushi_bridge.counter.reply import stream_reply
+from sushi_bridge.formats.counter.lists import read_members
+from sushi_bridge.formats.counter.reply import stream_reply
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.intake.replies import take_in
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.times import Clock, day_of
 from sushi_bridge.model.usage import Member
+from sushi_bridge.months.rules import Evidence, judge_months
+from sushi_bridge.reports.catalogue import RECIPES
+from sushi_bridge.reports.selection import scope_of
 from sushi_bridge.store import harvests, replies, tables
 from sushi_bridge.store.replies import StoredReply
-from sushi_bridge.translation.catalogue import RECIPES
-from sushi_bridge.translation.months import Evidence, judge_months
-from sushi_bridge.translation.selection import scope_of
 
 _OldSealed = tuple[dict[str, str], frozenset[str] | None, tuple[str, dict[str, str]]]
 _ANY_MONTH = MonthRange(Month(2000, 1), Month(2000, 1))
@@ -162,7 +162,7 @@ def _job_of_old(config: Config, old: harvests.Harvest, sealed: _OldSealed) -> Jo
     return job
 
 
-def _judged_anew(job: Job, stored: StoredReply, facts: replies.ReplyFacts, chunks: Iterator[bytes]) -> Arrival:
+def _judged_anew(job: Job, stored: StoredReply, facts: replies.ReplyFacts, chunks: Iterator[bytes]) -> NewDelivery:
     """That version read the window after the report, and believed an empty reply to a filtered query."""
     reply, _ = stream_reply(chunks, facts.status)
     query = job.recipe.query(stored.months)
@@ -182,7 +182,7 @@ def _judged_anew(job: Job, stored: StoredReply, facts: replies.ReplyFacts, chunk
     )
     delivery = Delivery(replies.new_id(), query, reply.release, stored.fetched_at, [extract.summary])
     delivery = msgspec.structs.replace(delivery, said_of_all=evidence.unexplained)
-    return Arrival(delivery, [extract.blocks], judge_months(evidence))
+    return NewDelivery(delivery, [extract.blocks], judge_months(evidence))
 
 
 def _mark_claimed(connection: Connection, reply: StoredReply, job: Job, account_id: str, label: str) -> bool:

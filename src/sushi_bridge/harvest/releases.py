@@ -9,20 +9,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from sushi_bridge.archive.copies import FRESH_SECONDS
-from sushi_bridge.archive.storage import Arrival, PastMonth
-from sushi_bridge.harvest.asking import NotOffered, ReleaseClient
+from sushi_bridge.archive.storage import NewDelivery, PastMonth
 from sushi_bridge.harvest.fetched import Fetched
 from sushi_bridge.harvest.session import ProviderSession
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.times import DAY, HOUR, day_of
 from sushi_bridge.model.usage import Member
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.months.copies import FRESH_SECONDS
+from sushi_bridge.months.rules import BETWEEN_USAGE, Evidence, judge_months
+from sushi_bridge.providers.asking import NotOffered, ReleaseClient
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.provider_status import ProviderStatus
-from sushi_bridge.translation.months import BETWEEN_USAGE, Evidence, judge_months
-from sushi_bridge.translation.plans import Plan
-from sushi_bridge.translation.recipes import Recipe
 
 ABSENT_SECONDS = HOUR  # Release 5.1 must be absent for this long before Release 5's empty months are believed.
 LIST_FAILURE_SECONDS = 3 * DAY  # A list of reports that fails for this long counts as not there.
@@ -67,7 +67,7 @@ class Fetcher:
             except Refusal as second:
                 raise _better_reason(failure, second) from None
 
-    def months(self) -> list[Arrival]:
+    def months(self) -> list[NewDelivery]:
         """Together they give every month of the job. Raises Refusal."""
         try:
             return self._from_either_release()
@@ -76,7 +76,7 @@ class Fetcher:
             if self._newer.has_seen_window:
                 self._status.sources_with_window.add(self._job.recipe.source)
 
-    def _from_either_release(self) -> list[Arrival]:
+    def _from_either_release(self) -> list[NewDelivery]:
         release = self._job.settings.release
         if release == "5":
             return self._arrivals(self._evidence(_full_or_views(self._older, self._job.months)))
@@ -88,7 +88,7 @@ class Fetcher:
             return self._after_failure(failure)
         return self._with_earlier_months(fetched)
 
-    def _after_failure(self, failure: Refusal) -> list[Arrival]:
+    def _after_failure(self, failure: Refusal) -> list[NewDelivery]:
         is_absent = isinstance(failure, NotOffered)
         if any(past.release == "5.1" for past in self._history):
             if not is_absent:
@@ -114,7 +114,7 @@ class Fetcher:
                 raise failure from None
         return self._in_place_of_newer(older, failure)
 
-    def _in_place_of_newer(self, older: list[Fetched], failure: Refusal) -> list[Arrival]:
+    def _in_place_of_newer(self, older: list[Fetched], failure: Refusal) -> list[NewDelivery]:
         now, source = self._providers.clock(), self._job.recipe.source
         missing = _FELL_BACK
         if isinstance(failure, NotOffered):
@@ -128,7 +128,7 @@ class Fetcher:
         evidence = [(each, replace(own, missing=missing)) for each, own in self._evidence(older)]
         return self._arrivals(evidence, is_settled=not missing)
 
-    def _with_earlier_months(self, newer: list[Fetched]) -> list[Arrival]:
+    def _with_earlier_months(self, newer: list[Fetched]) -> list[NewDelivery]:
         self._status.absent_since.pop(self._job.recipe.source, None)
         evidence = self._with_window(newer)
         used = [month for each, _ in evidence for month in each.used] + self._past_usage("5.1")
@@ -228,13 +228,13 @@ class Fetcher:
         own = (past for past in self._history if past.release == release and past.fetched_at >= since)
         return [past.month for past in own if past.state.has_usage]
 
-    def _arrivals(self, evidence: Sequence[tuple[Fetched, Evidence]], *, is_settled: bool = True) -> list[Arrival]:
+    def _arrivals(self, evidence: Sequence[tuple[Fetched, Evidence]], *, is_settled: bool = True) -> list[NewDelivery]:
         arrivals = []
         for each, own in evidence:
             delivery = each.delivery(self._providers.clock(), own.unexplained)
             blocks = [reply.extract.blocks for reply in each.replies]
             can_be_read = not Plan(self._job.recipe, delivery).refusal
-            arrivals.append(Arrival(delivery, blocks, judge_months(own), is_settled and can_be_read))
+            arrivals.append(NewDelivery(delivery, blocks, judge_months(own), is_settled and can_be_read))
             self.fetched.append((each, own.window))
             self._status.release = each.release
         return arrivals
@@ -264,11 +264,11 @@ def _better_reason(newer: Refusal, older: Refusal) -> Refusal:
     return newer
 
 
-def _believed(older: Arrival) -> Arrival:
+def _believed(older: NewDelivery) -> NewDelivery:
     """Beside Release 5.1, only Release 5's months with usage and those between them are believed."""
     verdicts = older.verdicts.items()
     return _only(older, {month for month, each in verdicts if each.state.has_usage or each.reason == BETWEEN_USAGE})
 
 
-def _only(arrival: Arrival, months: set[Month]) -> Arrival:
+def _only(arrival: NewDelivery, months: set[Month]) -> NewDelivery:
     return replace(arrival, verdicts={month: each for month, each in arrival.verdicts.items() if month in months})

@@ -23,8 +23,8 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import RETRIED, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import DAY, day_of, moment_of
+from sushi_bridge.months.rules import PROCESSING_DAYS
 from sushi_bridge.store import harvests
-from sushi_bridge.translation.months import PROCESSING_DAYS
 
 MONTHS = 12
 FIRST_ASK_DAYS = 3  # after a month has ended. Few providers have it sooner.

@@ -10,11 +10,9 @@ from functools import partial
 from itertools import chain
 
 from sushi_bridge.config import Config
-from sushi_bridge.counter import transport
-from sushi_bridge.counter.body import ReplyBody
-from sushi_bridge.counter.lists import ReportList
-from sushi_bridge.counter.query import SEPARATORS, with_query
-from sushi_bridge.counter.reply import stream_reply
+from sushi_bridge.formats.counter.body import ReplyBody
+from sushi_bridge.formats.counter.lists import ReportList
+from sushi_bridge.formats.counter.reply import stream_reply
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.harvest.rate_limits import RateLimiter
 from sushi_bridge.model import limits
@@ -24,7 +22,9 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import MASK, as_text, mask
 from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.model.usage import Reply
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.providers import transport
+from sushi_bridge.providers.query import SEPARATORS, with_query
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.database import Database
 from sushi_bridge.store.provider_status import HABIT_DAYS
 

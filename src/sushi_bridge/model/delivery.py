@@ -8,7 +8,7 @@ from sushi_bridge.model.blocks import CountKind
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.model.request import Filters, Query
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.standard.vocabulary import Release
 
 
 class Scope(Struct, frozen=True):

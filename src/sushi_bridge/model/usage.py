@@ -14,7 +14,7 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, ProviderException
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Filters, ReportRequest
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.standard.vocabulary import Release
 
 if TYPE_CHECKING:
     import numpy as np

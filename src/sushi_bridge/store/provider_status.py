@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from sqlalchemy import Connection, bindparam, select
 
 from sushi_bridge.model.times import DAY
-from sushi_bridge.model.vocabulary import Release
+from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.tables import provider_status
 

@@ -16,7 +16,7 @@ def _table(name: str, key_columns: int = 1, /, **columns: type[TypeEngine]) -> T
 # The one key that opens this store, by its fingerprint.
 keys = _table("keys", fingerprint=Text)
 
-# The archive. archive/storage.py and archive/copies.py explain these.
+# The archive. archive/storage.py and months/copies.py explain these.
 accounts = _table("accounts", id=Text, provider=Text, label=Text, is_configured=Boolean)
 deliveries = _table("deliveries", id=Text, fetched_at=Double, unused_since=Double, size=BigInteger, facts=LargeBinary)
 blocks = _table("blocks", 2, delivery=Text, place=Integer, data=LargeBinary)

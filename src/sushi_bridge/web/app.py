@@ -9,12 +9,12 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import wrap_file
 
+from sushi_bridge.formats.sushi.namespaces import SOAP_11
+from sushi_bridge.formats.sushi.requests import Dialect
+from sushi_bridge.formats.sushi.responses import write_fault
 from sushi_bridge.gateway import Incoming, Outgoing
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED
-from sushi_bridge.sushi.namespaces import SOAP_11
-from sushi_bridge.sushi.requests import Dialect
-from sushi_bridge.sushi.responses import write_fault
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console import Console, add_console
 from sushi_bridge.web.metrics import metrics
@@ -44,7 +44,7 @@ def create_app(console: Console) -> Flask:
     @app.get("/sushi/<name>", strict_slashes=False)
     def describe(name: str) -> Response:
         # The import is here because spyne takes time and memory, and no SOAP request needs it.
-        from sushi_bridge.sushi.contract.describing import description
+        from sushi_bridge.formats.sushi.contract.describing import description
 
         if not gateway.config().provider_named(name):
             return _plain("This URL names no configured provider.", 404)

@@ -4,10 +4,10 @@ from flask import Blueprint, Flask, Response, render_template
 from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from sushi_bridge.compare import html as compare_html
 from sushi_bridge.model.notices import BUSY
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store.database import StoreError
+from sushi_bridge.tools.compare import html as compare_html
 from sushi_bridge.web.console import (
     comparing,
     exchanges,

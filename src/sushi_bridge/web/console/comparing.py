@@ -16,22 +16,22 @@ from flask import Blueprint, Response, abort, current_app, redirect, render_temp
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import FileStorage
 
+from sushi_bridge.admin.restatements import changed_months, compare_copies
 from sushi_bridge.archive.storage import Damaged
 from sushi_bridge.archive.upkeep import Choice
-from sushi_bridge.compare import Choices, Comparison, Incomparable, Input, Setting, compare, explain, page, search
-from sushi_bridge.compare.exports import as_json, as_tsv
-from sushi_bridge.compare.inputs import checked, read_input, read_xml
-from sushi_bridge.compare.restatements import changed_months, compare_copies
-from sushi_bridge.compare.subject import subject_of_legacy
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.model.exchange import MONTHS_MARK
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import clean, distinctive
 from sushi_bridge.model.times import HOUR, day_of
-from sushi_bridge.model.vocabulary import KNOWN_WORDS
+from sushi_bridge.standard.vocabulary import KNOWN_WORDS
 from sushi_bridge.store.database import StoreError
+from sushi_bridge.tools.compare import Choices, Comparison, Incomparable, Input, Setting, compare, explain, page, search
+from sushi_bridge.tools.compare.exports import as_json, as_tsv
+from sushi_bridge.tools.compare.inputs import checked, read_input, read_xml
+from sushi_bridge.tools.compare.subject import subject_of_legacy
 from sushi_bridge.web.console.exchanges import Record, record_given
 from sushi_bridge.web.console.messages import masked_reply
 from sushi_bridge.web.console.pages import download, gateway, given, labels, link, month_given, number_given

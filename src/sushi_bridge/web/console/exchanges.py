@@ -7,15 +7,15 @@ from itertools import islice
 from flask import Blueprint, Response, abort, render_template
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.attention.advice import advice_for
-from sushi_bridge.counter.reply import read_reply
+from sushi_bridge.admin.attention.advice import advice_for
+from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.gateway.responses import inflate
 from sushi_bridge.model.exchange import OUTCOMES, Details, Exchange, ProviderCall
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import MASK, mask
+from sushi_bridge.reports.exceptions import usable_header
 from sushi_bridge.store import exchanges, replies
 from sushi_bridge.store.replies import ReplyFacts, StoredReply
-from sushi_bridge.translation.exceptions import usable_header
 from sushi_bridge.web.console import messages
 from sushi_bridge.web.console.pages import (
     account_list,

@@ -5,19 +5,19 @@ from datetime import UTC, datetime
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.archive.imports import BadFile, Hints, Importer, ImportResult
+from sushi_bridge.admin.exports import held_answer_for
+from sushi_bridge.admin.grid import marked, offer_of
+from sushi_bridge.admin.imports import BadFile, Hints, Importer, ImportResult
 from sushi_bridge.archive.storage import AccountRef, Damaged
-from sushi_bridge.gateway.exports import held_answer_for
-from sushi_bridge.gateway.grid import marked, offer_of
+from sushi_bridge.formats.sheets import files
+from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.model.vocabulary import KNOWN_WORDS
+from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.spool import Spool
-from sushi_bridge.spreadsheets import files
-from sushi_bridge.spreadsheets.cells import SheetError
-from sushi_bridge.translation.catalogue import RECIPES
+from sushi_bridge.standard.vocabulary import KNOWN_WORDS
 from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given
 from sushi_bridge.workload import intake_slot
 

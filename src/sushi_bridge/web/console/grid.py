@@ -8,19 +8,19 @@ from flask import Blueprint, abort, render_template
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection
 
+from sushi_bridge.admin.account_list import ListedAccount
+from sushi_bridge.admin.attention.advice import advice_under
+from sushi_bridge.admin.grid import Cell, Grid, GridRow, Result
 from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.copies import Copy, Held, Status
-from sushi_bridge.attention.advice import advice_under
-from sushi_bridge.gateway.accounts import ListedAccount
-from sushi_bridge.gateway.grid import Cell, Grid, GridRow, Result
 from sushi_bridge.harvest.failures import Failure
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import read_profiles
 from sushi_bridge.model.text import MASK
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.translation.fitting import fit_to_client
-from sushi_bridge.translation.plans import Plan
+from sushi_bridge.months.copies import Copy, ReportCopy, Status
+from sushi_bridge.reports.fitting import fit_to_client
+from sushi_bridge.reports.plans import Plan
 from sushi_bridge.web.console.files import FORMS, report_titles
 from sushi_bridge.web.console.pages import (
     Paged,
@@ -222,11 +222,11 @@ def _shown_copy(kept: upkeep.MonthCopy, plan: Plan | None) -> ShownCopy:
     if plan and not plan.is_answer:
         status = f"It lacks the detail that {plan.recipe.name} needs"
     elif plan and copy.month_state.is_known:
-        totals = _totals(Held(copy, plan))
+        totals = _totals(ReportCopy(copy, plan))
     return ShownCopy(copy, source, verdict, totals, ", ".join(kept.recipients), status)
 
 
-def _totals(held: Held) -> dict[str, int]:
+def _totals(held: ReportCopy) -> dict[str, int]:
     """In an incomplete month, a metric without counts is unknown and not zero."""
     found = held.plan.figures(Month.stored(held.copy.month)).totals
     is_whole = held.state in (MonthState.USAGE, MonthState.NO_USAGE)

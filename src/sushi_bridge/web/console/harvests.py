@@ -8,7 +8,7 @@ from flask import Blueprint, abort, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Connection, false, func, select, true
 
-from sushi_bridge.attention.advice import Advisor, advice_for
+from sushi_bridge.admin.attention.advice import Advisor, advice_for
 from sushi_bridge.harvest import queue
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests

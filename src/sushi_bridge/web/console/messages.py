@@ -9,8 +9,8 @@ from typing import NamedTuple
 from flask import Response
 from markupsafe import Markup, escape
 
-from sushi_bridge.compare.html import STYLESHEET
 from sushi_bridge.model.text import SHORT_SECRET, as_text, mask
+from sushi_bridge.tools.compare.html import STYLESHEET
 
 SHOWN_BYTES = 12_000
 _DEEPEST = 20

@@ -7,10 +7,10 @@ from importlib.resources import files
 from flask import Blueprint, Response, abort, flash, redirect, render_template
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.attention.advice import with_advice
-from sushi_bridge.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList, Entry, EntryLine
+from sushi_bridge.admin.attention.advice import with_advice
+from sushi_bridge.admin.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList, Entry, EntryLine
+from sushi_bridge.admin.probe import Probe, describe_habits
 from sushi_bridge.harvest.jobs import Requester
-from sushi_bridge.harvest.probe import Probe, describe_habits
 from sushi_bridge.model.exchange import OUTCOMES
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import DAY

@@ -14,14 +14,14 @@ from markupsafe import Markup, escape
 from sqlalchemy import Connection
 
 from sushi_bridge.access import console_links
+from sushi_bridge.admin.account_list import AccountList
+from sushi_bridge.formats.sheets.dates import day_meant, months_meant
 from sushi_bridge.gateway import Gateway
-from sushi_bridge.gateway.accounts import AccountList
 from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import day_of
-from sushi_bridge.spreadsheets.dates import day_meant, months_meant
 from sushi_bridge.store.keys import load_keys
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from flask import Blueprint, redirect, render_template
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.access.guard import Caller
+from sushi_bridge.formats.sushi.responses import write_request
 from sushi_bridge.gateway import Incoming
 from sushi_bridge.model.login import Login
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.sushi.responses import write_request
-from sushi_bridge.translation.catalogue import RECIPES
+from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console.pages import gateway, given, last_ended_month, link
 

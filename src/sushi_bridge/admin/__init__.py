@@ -1,0 +1,1 @@
+"""What a librarian does, once for the commands and the console."""

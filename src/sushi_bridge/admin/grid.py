@@ -1,0 +1,307 @@
+"""What the ERM would get for each account, report and month. No provider is called.
+
+A cell is the gateway's own answer to a request for that one month. Where such a request would call the provider, the
+provider is taken to answer as it did last.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from cryptography.exceptions import InvalidTag
+from sqlalchemy import Connection, select
+
+from sushi_bridge.admin.account_list import ListedAccount
+from sushi_bridge.admin.attention.findings import MAIN_REPORTS
+from sushi_bridge.archive import upkeep
+from sushi_bridge.archive.storage import AccountRef, Archive
+from sushi_bridge.config import Config
+from sushi_bridge.gateway.reports import STORED_REPORT, Found, answer_from
+from sushi_bridge.harvest import states
+from sushi_bridge.harvest.failures import MEMBER_LIST, Failure, settings_mark
+from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.schedule import due_month
+from sushi_bridge.model.delivery import Delivery, months_with_usage
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import BUSY, INCOMPLETE, Notice, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.months.copies import ChosenCopies, ReportCopy
+from sushi_bridge.reports.catalogue import find_recipe
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.store import harvests, tables
+from sushi_bridge.store.harvests import Harvest
+from sushi_bridge.store.keys import Keys
+
+_ACCOUNTS_IN_QUERY = 100
+_ABOUT_SOME_MONTHS = (*BUSY, 3020)  # These failures tell nothing of a call for other months.
+
+
+class Result(StrEnum):
+    USAGE = "usage"
+    NO_USAGE = "no usage"
+    STORED = "older copy, with a Warning"
+    PARTIAL = "incomplete"
+    NOT_READY = "not ready"
+    QUEUED = "waiting for the provider"
+    GONE = "no longer at the provider"
+    FAILED = "error"
+    NOT_HELD = "not fetched or imported"
+
+
+_BY_ERROR = {3030: Result.NO_USAGE, 3031: Result.NOT_READY, 3032: Result.GONE, 3040: Result.PARTIAL}
+_COMPLETE = (Result.USAGE, Result.NO_USAGE)
+_STILL_TO_COME = (Result.NOT_READY, Result.QUEUED, Result.NOT_HELD)
+
+
+class Cell(NamedTuple):
+    month: Month
+    result: Result
+    answer: Answer | None  # None where only a call can tell
+    held: ReportCopy | None
+
+
+class Offer(NamedTuple):
+    """A report in the newest release that has it."""
+
+    recipe: Recipe
+    release: str
+
+
+def offer_of(config: Config, account: ListedAccount, report: str) -> Offer:
+    """Raises Refusal."""
+    archive_until = config.providers[account.ref.provider].archive_until
+    try:
+        offer = Offer(find_recipe(ReportRequest(report, "4"), config.reports, archive_until), "4")
+    except Refusal:
+        offer = Offer(find_recipe(ReportRequest(report, "3"), config.reports, archive_until), "3")
+    if account.consortium:
+        return offer._replace(recipe=replace(offer.recipe, by_member=False))
+    return offer
+
+
+def marked(config: Config, keys: Keys, account: ListedAccount, recipe: Recipe) -> AccountRef:
+    """With the marks that decide which copies a configured account sees."""
+    if not account.customer_id:
+        return account.ref
+    any_month = MonthRange(Month(2000, 1), Month(2000, 1))
+    return Job(config, account.ref.provider, Requester(account.customer_id), recipe, "4", any_month).account(keys)
+
+
+@dataclass
+class GridRow:
+    grid: "Grid"
+    account: ListedAccount
+    offer: Offer
+    failures: Sequence[Failure]  # that stand for the account
+    harvests: Sequence[Harvest]  # that a request would join
+
+    @cached_property
+    def ref(self) -> AccountRef:
+        return marked(self.grid.config, self.grid.archive.database.keys, self.account, self.offer.recipe)
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return list(map(self._cell, self.grid.months))
+
+    @cached_property
+    def problem(self) -> Failure | None:
+        """It is known also while the archive's months are so fresh that the ERM does not hear of it."""
+        recipe = self.offer.recipe
+        source = MEMBER_LIST if recipe.by_member else recipe.source
+        own = [each for each in self.failures if each.source == source and each.report in ("", recipe.name)]
+        refusals = [each for each in self.failures if each.is_for_every_source]
+        return max([*own, *refusals], key=lambda each: each.last_at, default=None)
+
+    @property
+    def release_problem(self) -> Failure | None:
+        """The failure of one release, for which the other stands in."""
+        own = (each for each in self.failures if each.refuses_every_source or each.source == self.offer.recipe.source)
+        return next((each for each in own if each.release), None)
+
+    def has_gap(self) -> bool:
+        """A month that providers are still allowed to work on is no gap."""
+        if self.problem and self.problem.number not in BUSY:
+            return True
+        months = self.grid.months
+        due = MonthRange(months.first, min(months.last, due_month(self.grid.now)))
+        if due and not self._is_complete(due):
+            return True
+        later = (self._cell(month) for month in months if month not in due)
+        return any(cell.result not in (*_COMPLETE, *_STILL_TO_COME) for cell in later)
+
+    def _is_complete(self, months: MonthRange) -> bool:
+        """Where the provider plays no part, one answer tells for all the months, which is much quicker."""
+        if any(map(self._setback, months)):
+            return all(self._cell(month).result in _COMPLETE for month in months)
+        return _result_of(self._answer(months, None)) in _COMPLETE
+
+    @cached_property
+    def _held(self) -> dict[Month, ReportCopy]:
+        grid, recipe = self.grid, self.offer.recipe
+        if recipe.by_member:
+            return {}
+        holding = grid.archive.look_up(grid.connection, self.ref, recipe, grid.months)
+        if not holding.missing or not self.account.customer_id or _has_all_credentials(grid.config, self.account):
+            return dict(holding.chosen)
+        # An empty reply is kept under the secrets that the ERM added to the account's, which only the ERM knows.
+        of_anyone = grid.archive.look_up(grid.connection, self.ref._replace(marks=None), recipe, grid.months)
+        empty = {month: held for month, held in of_anyone.chosen.items() if _is_empty(held.plan.delivery)}
+        return empty | dict(holding.chosen)
+
+    def _cell(self, month: Month) -> Cell:
+        held, setback = self._held.get(month), self._setback(month)
+        if held or setback:
+            answer = self._answer(MonthRange(month, month), setback)
+            return Cell(month, _result_of(answer), answer, held)
+        if self.grid.config.providers[self.ref.provider].url:
+            return Cell(month, Result.NOT_HELD, None, None)
+        return Cell(month, Result.NOT_HELD, self._answer(MonthRange(month, month), None), None)
+
+    def _answer(self, months: MonthRange, setback: Notice | None) -> Answer:
+        recipe, release = self.offer
+        holding = ChosenCopies(months, {month: self._held[month] for month in months if month in self._held})
+        request = ReportRequest(recipe.name, release, str(months.first), str(months.last))
+        try:
+            return answer_from(self.grid.archive, recipe, Found(holding, setback), request, self.grid.now)
+        except Refusal as refusal:
+            return Answer(request, [refusal.notice])
+
+    def _setback(self, month: Month) -> Notice | None:
+        """Why the provider would give no new copy of the month.
+
+        A request joins a harvest that waits for that month. Otherwise its call meets the last failure again.
+        """
+        now, queued = self.grid.now, None
+        for harvest in self.harvests:
+            notice = states.notice_for_client(harvest, now)
+            if not notice or harvest.source != self.offer.recipe.source or month not in harvest.months:
+                continue
+            queued = states.last_error(harvest, only_late=True) or notice
+            if not harvest.is_active(now):
+                return queued
+        if self.problem and self.problem.number not in _ABOUT_SOME_MONTHS:
+            return self.problem.notice
+        return queued
+
+
+def _result_of(answer: Answer) -> Result:
+    if not answer.report:
+        error = answer.notices[0]
+        if error.queued:
+            return Result.QUEUED
+        return _BY_ERROR.get(error.number, Result.FAILED)
+    if any(notice.number in INCOMPLETE for notice in answer.notices):
+        return Result.PARTIAL
+    if any(notice.own_message == STORED_REPORT for notice in answer.notices):
+        return Result.STORED
+    return Result.USAGE
+
+
+def _is_empty(delivery: Delivery) -> bool:
+    return not months_with_usage(delivery.summaries, delivery.months)
+
+
+def _has_all_credentials(config: Config, account: ListedAccount) -> bool:
+    """Whether the configuration leaves nothing of them to the ERM's request."""
+    provider = account.ref.provider
+    configured = config.credentials(provider, account.customer_id)
+    lacks_key = config.providers[provider].api_key_from and "api_key" not in configured
+    return "requestor_id" in configured and not lacks_key
+
+
+@dataclass(frozen=True)
+class Grid:
+    connection: Connection
+    archive: Archive
+    config: Config
+    months: MonthRange  # All of them are over.
+    now: float
+    report: str = ""  # Without one, each account has the reports that are configured, asked for or held.
+
+    def rows(self, accounts: Iterable[ListedAccount]) -> Iterator[list[GridRow]]:
+        """The rows of each account in turn. Their cells are worked out only when they are read."""
+        remaining = iter(accounts)
+        while batch := list(islice(remaining, _ACCOUNTS_IN_QUERY)):
+            ids = [account.ref.id for account in batch]
+            failures, under_way, reports = self._failures(ids), self._under_way(ids), self._reports(ids)
+            for account in batch:
+                own_failures = [each for each in failures[account.ref.id] if self._stands(account, each)]
+                own_harvests = [each for each in under_way[account.ref.id] if self._is_joined(account, each)]
+                failed = [(each.source, None) for each in own_failures if each.source in MAIN_REPORTS]
+                offers = self._offers(account, [*reports[account.ref.id], *failed])
+                yield [GridRow(self, account, offer, own_failures, own_harvests) for offer in offers]
+
+    def _failures(self, account_ids: Sequence[str]) -> defaultdict[str, list[Failure]]:
+        found = defaultdict[str, list[Failure]](list)
+        for row in self.connection.execute(
+            select(tables.failures).where(tables.failures.c.account_id.in_(account_ids))
+        ):
+            found[row.account_id].append(Failure(*row))
+        return found
+
+    def _under_way(self, account_ids: Sequence[str]) -> defaultdict[str, list[Harvest]]:
+        """A harvest that has just failed still answers requests for a while."""
+        column, found = harvests.column, defaultdict[str, list[Harvest]](list)
+        is_failure_held = (column.state == "failed") & (column.due_at > self.now) & (column.credentials != b"")
+        is_under_way = column.state.in_(["waiting", "running"]) | is_failure_held
+        for harvest in harvests.find(self.connection, condition=column.account_id.in_(account_ids) & is_under_way):
+            found[harvest.account_id].append(harvest)
+        return found
+
+    def _reports(self, account_ids: Sequence[str]) -> defaultdict[str, list[tuple[str, str | None]]]:
+        """Each source that is held or was asked for, with the reports that were wanted from it."""
+        column, found = harvests.column, defaultdict[str, list[tuple[str, str | None]]](list)
+        asked = select(column.account_id, column.source, column.report).where(column.account_id.in_(account_ids))
+        given = upkeep.reports_given(self.connection, account_ids, self.months)
+        for account_id, source, report in [*self.connection.execute(asked.distinct()), *given]:
+            found[account_id].append((source, report))
+        return found
+
+    def _stands(self, account: ListedAccount, failure: Failure) -> bool:
+        """Two configured accounts may share their months and differ in their keys, and a key may have been replaced."""
+        provider, keys = account.ref.provider, self.archive.database.keys
+        if failure.account != account.settings_of and self.config.account(provider, failure.account):
+            return False
+        return failure.settings == settings_mark(self.config, keys, provider, account.settings_of, failure.report)
+
+    def _is_joined(self, account: ListedAccount, harvest: Harvest) -> bool:
+        """Whether it has the credentials that a request for this account would have."""
+        provider = account.ref.provider
+        try:
+            job = Job.from_harvest(harvest, self.config, self.archive.database.keys)
+        except InvalidTag:
+            return False
+        if not job:
+            return False
+        return self.config.account(provider, job.requester.customer_id) == self.config.account(
+            provider, account.settings_of
+        )
+
+    def _offers(self, account: ListedAccount, given: Sequence[tuple[str, str | None]]) -> list[Offer]:
+        if self.report:
+            return self._offered(account, [self.report])
+        names = sorted({report for _, report in given if report})
+        if account.customer_id:
+            names = [*self.config.providers[account.ref.provider].reports, *names]
+        offers = self._offered(account, names)
+        unshown = {source for source, _ in given} - {offer.recipe.source for offer in offers}
+        offers += self._offered(account, [MAIN_REPORTS[source] for source in sorted(unshown)])
+        # Once a consortium's list has come, its members have the rows.
+        if any(each.recipe.by_member for each in offers) and self.archive.member_list(self.connection, account.ref):
+            offers = [offer for offer in offers if not offer.recipe.by_member]
+        return offers
+
+    def _offered(self, account: ListedAccount, names: Iterable[str]) -> list[Offer]:
+        """A report that has left the configuration has no row."""
+        offers = {}
+        for name in dict.fromkeys(names):
+            with suppress(Refusal):
+                offer = offer_of(self.config, account, name)
+                offers[offer.recipe.name] = offer
+        return list(offers.values())

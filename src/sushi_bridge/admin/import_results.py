@@ -1,0 +1,135 @@
+"""A file that has been read for an import, and what became of it, in words for the operator."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model.months import Month, Verdict, name_months
+from sushi_bridge.months.copies import ReportCopy, filters_of
+from sushi_bridge.reports import exceptions
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.selection import Untold
+from sushi_bridge.spool import Spool
+
+Chosen = Mapping[str, Mapping[Month, ReportCopy]]
+"""The copy that counts, by report and month."""
+
+
+class BadFile(Exception):
+    """Nothing was imported. The message names the file and the cause."""
+
+
+@dataclass(frozen=True)
+class ReportFile:
+    delivery: Delivery
+    blocks: Spool
+    verdicts: dict[Month, Verdict]
+    plans: Sequence[Plan]  # of the reports that it gives
+    untold: Mapping[str, Untold]  # for each report that it would give if it showed more attributes
+
+    @property
+    def summary(self) -> Summary:
+        return self.delivery.summaries[0]
+
+    @property
+    def known(self) -> dict[Month, Verdict]:
+        return {month: verdict for month, verdict in self.verdicts.items() if verdict.state.is_known}
+
+    def gives(self, held: ReportCopy) -> bool:
+        """Whether these figures come from a file with this content."""
+        return any(each.digest == self.delivery.digest for each in held.plan.deliveries)
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    file: ReportFile
+    added: Collection[Month]  # Its other known months were imported before.
+    before: Chosen
+    after: Chosen
+
+    @property
+    def is_new(self) -> bool:
+        return bool(self.added)
+
+    @property
+    def heading(self) -> str:
+        delivery, summary = self.file.delivery, self.file.summary
+        whose = summary.institution or "an institution that it does not name"
+        return f"{delivery.file_name}: {summary.scope.report_id} of Release {delivery.release}, for {whose}"
+
+    def details(self) -> Iterator[str]:
+        file = self.file
+        fates = defaultdict[str, list[Month]](list)
+        for month in file.known:
+            fates[self._fate(month)].append(month)
+        for fate, months in fates.items():
+            yield f"{fate}: {name_months(months)}."
+        unknown = {month: verdict for month, verdict in file.verdicts.items() if not verdict.state.is_known}
+        for words in exceptions.describe_months(unknown):
+            yield f"Not taken. {words}"
+        yield from map(str, file.delivery.exceptions)
+        if platforms := file.summary.scope.filters.get("Platform"):
+            yield f"It is limited to Platform={'|'.join(sorted(platforms))}, and counts as all of this account's usage."
+        for plan in file.plans:
+            yield " ".join(self._sentences_on(plan))
+        yield from self._reports_not_given()
+
+    def _fate(self, month: Month) -> str:
+        reports = [plan.recipe.name for plan in self.file.plans]
+        if month not in self.added:
+            return "Imported before, so nothing has changed"
+        if not any(self.file.gives(self.after[report][month]) for report in reports):
+            if any(month in self._preferred(plan) for plan in self.file.plans):
+                return "Kept, but not used, since the archive has usage that goes before it"
+            return "Kept, though the archive gives the same figures without it"
+        for report in reports:
+            old = self._displaced(report).get(month)
+            if old and old.coverage == self.after[report][month].coverage:
+                return "Taken in place of other figures, which are kept as a restatement"
+        return "Taken"
+
+    def _preferred(self, plan: Plan) -> dict[Month, ReportCopy]:
+        """The copies that go before the file with other figures."""
+        chosen = {month: self.after[plan.recipe.name][month] for month in self.file.known}
+        return {month: held for month, held in chosen.items() if held.plan.figures(month) != plan.figures(month)}
+
+    def _displaced(self, report: str) -> dict[Month, ReportCopy]:
+        """The copies whose figures the file has changed."""
+        displaced = {}
+        for month in self.added:
+            old, new = self.before[report].get(month), self.after[report][month]
+            if old and self.file.gives(new) and new.changes_from(old):
+                displaced[month] = old
+        return displaced
+
+    def _sentences_on(self, plan: Plan) -> Iterator[str]:
+        report, known = plan.recipe.name, list(self.file.known)
+        yield f"{report}: {_totals(dict.fromkeys(known, plan))}."
+        preferred = self._preferred(plan)
+        if preferred:
+            yield f"Not used for {name_months(preferred)}."
+        displaced = self._displaced(report)
+        if displaced:
+            totals = _totals({month: held.plan for month, held in displaced.items()})
+            yield f"{name_months(displaced)} had {totals} before."
+        yield from plan.gaps(known)
+        rivals = [*preferred.values(), *displaced.values()]
+        if plan.is_narrow and any(held.filters and held.filters != filters_of(plan) for held in rivals):
+            yield "Files with parts of one report are not added together, so download it in one file."
+
+    def _reports_not_given(self) -> Iterator[str]:
+        reports = defaultdict[str, list[str]](list)
+        for report, untold in self.file.untold.items():
+            reports[" and ".join(untold.attributes)].append(report)
+        for attributes, names in reports.items():
+            yield f"It gives no {' or '.join(names)}, since it does not show {attributes}."
+
+
+def _totals(plans: Mapping[Month, Plan]) -> str:
+    """Such as "turnaway 3, no_license 0". A metric that is unknown is left out."""
+    totals = Counter[str]()
+    for month, plan in plans.items():
+        figures = plan.figures(month).totals
+        totals.update({metric: figures.get(metric, 0) for metric in plan.recipe.metrics if metric in plan.metrics})
+    return ", ".join(f"{metric} {total:,}" for metric, total in totals.items())

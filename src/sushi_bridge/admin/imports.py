@@ -1,0 +1,269 @@
+"""Putting saved reports into an account's archive.
+
+Every file is read to its end before anything is written, and one transaction then makes all their months current. So a
+bad file changes nothing. Each file is a delivery of its own, and copies.py says when it counts.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, time
+from typing import IO, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from sushi_bridge.admin import import_platforms
+from sushi_bridge.admin.import_results import BadFile, Chosen, ImportResult, ReportFile
+from sushi_bridge.archive.storage import AccountRef, Archive, NewDelivery
+from sushi_bridge.config import Config
+from sushi_bridge.formats.sheets.table import key_of
+from sushi_bridge.intake.replies import KeptReply
+from sushi_bridge.intake.saved import advice_on, read_saved, take_in_saved
+from sushi_bridge.model import limits
+from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Filters, Query, secrets_in
+from sushi_bridge.model.text import clean, distinctive, mask
+from sushi_bridge.model.times import day_of, moment_of
+from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.months.copies import CopyOrigin
+from sushi_bridge.months.rules import judge_months
+from sushi_bridge.reports import exceptions
+from sushi_bridge.reports.catalogue import recipes_of
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.reports.selection import Untold, folded, scope_of_saved
+from sushi_bridge.standard.vocabulary import SOURCE_METRICS
+
+__all__ = ["BadFile", "Hints", "ImportResult", "Importer", "ReportFile"]
+
+_MULTIMEDIA_REPORTS = ("IR", "IR_M1")  # They stand in for DR.
+_NAME_CHARACTERS = 200
+
+
+class Hints(NamedTuple):
+    """How the operator overrules a refusal, in the words of the command or of the page."""
+
+    assume: str
+    any_customer: str
+    replace: str = "let it replace the months that are held"
+
+
+class Importer:
+    """For one configured account."""
+
+    def __init__(
+        self, archive: Archive, config: Config, account: AccountRef, customer_id: str, now: float, hints: Hints
+    ) -> None:
+        """`customer_id` is the one that the ERM sends."""
+        self._archive = archive
+        self._config = config
+        self._account = account
+        self._now = now
+        self._hints = hints
+        credentials = config.credentials(account.provider, customer_id)
+        older = config.release_5_credentials(account.provider, customer_id)
+        self._secrets = secrets_in(credentials) + secrets_in(older)
+        self._own_ids = {customer_id, credentials["customer_id"], older.get("customer_id", customer_id)}
+
+    def read(self, name: str, file: IO[bytes], assumed: Filters) -> ReportFile:
+        """Raises BadFile."""
+        name = mask(clean(name), distinctive(self._secrets))[-_NAME_CHARACTERS:]
+        reply = read_saved(file)
+        try:
+            if reply.problem:
+                raise Refusal(1000, reply.problem)
+            return self._taken_in(name, reply, assumed)
+        except Untold as untold:
+            raise BadFile(f"{name}: {untold.notice.data} {advice_on(untold, self._hints.assume)}") from None
+        except Refusal as refusal:
+            raise BadFile(f"{name}: {mask(refusal.notice.data, self._secrets)}") from None
+
+    def _taken_in(self, name: str, reply: Reply, assumed: Filters) -> ReportFile:
+        header = exceptions.usable_header(reply)
+        months = _months_of(header)
+        source, views = header.report_id[:2], frozenset[str]()
+        if header.report_id in _MULTIMEDIA_REPORTS:
+            source, views = "DR", frozenset([header.report_id])
+        if source not in SOURCE_METRICS:
+            raise Refusal(3000, f"No legacy report is made from {header.report_id or 'a report with no Report_ID'}.")
+        recipes = self._recipes(source)
+        assumed = _applicable(assumed, source, recipes)
+        scope = scope_of_saved(reply, assumed)
+        extract, evidence = take_in_saved(reply, scope, months, day_of(self._now), secrets=self._secrets)
+        summary = _limited_to(assumed, extract.summary)
+        delivery = Delivery(
+            secrets.token_hex(16),
+            Query(source, months),
+            reply.release,
+            min(_made_at(header, months), self._now),
+            [summary],
+            views,
+            evidence.unexplained,
+            file_name=name,
+            digest=_digest(extract, months),
+        )
+        file = ReportFile(delivery, extract.blocks, judge_months(evidence), *_plans(delivery, recipes))
+        if not file.known:
+            raise Refusal(3031, " ".join(["It shows no month's usage.", *exceptions.describe_months(file.verdicts)]))
+        return file
+
+    def _recipes(self, source: str) -> list[Recipe]:
+        return recipes_of(source, self._config.reports, self._config.providers[self._account.provider].archive_until)
+
+    def check_customers(self, files: Sequence[ReportFile]) -> None:
+        """Each file must be of the customer that the account, its archive and the files before it name."""
+        with self._archive.database.reading() as connection:
+            deliveries = self._archive.deliveries_of(connection, self._account)
+        held = [summary for delivery in deliveries for summary in delivery.summaries]
+        # A file's IDs are masked where they are secrets too, as a customer ID that is also the requestor ID is.
+        ids = {mask(each, self._secrets) for each in self._own_ids}
+        ids.update(*(each.customer_ids for each in held))
+        names = {each.institution for each in held if each.institution}
+        # Files with an ID come first, because they vouch for the institution's name.
+        for file in sorted(files, key=lambda file: not file.summary.customer_ids):
+            file_name, summary = file.delivery.file_name, file.summary
+            if summary.customer_ids:
+                if not _share_one(summary.customer_ids, ids):
+                    raise self._other_customer(file_name, min(summary.customer_ids, key=len), self._own_ids)
+            elif summary.institution and names and not _share_one([summary.institution], names):
+                raise self._other_customer(file_name, summary.institution, names)
+            if summary.institution:
+                names.add(summary.institution)
+
+    def _other_customer(self, file_name: str, named: str, expected: Collection[str]) -> BadFile:
+        ours = " or ".join(f'"{each}"' for each in sorted(expected))
+        problem = f'{file_name}: its header names the customer "{named}", but this account is {ours}.'
+        return BadFile(
+            f"{mask(problem, self._secrets)} If the file is this account's all the same, {self._hints.any_customer}."
+        )
+
+    def store(self, files: Sequence[ReportFile], *, replaces: bool) -> list[ImportResult]:
+        """Raises BadFile and StoreError."""
+        distinct = {file.delivery.digest: file for file in files}
+        files = sorted(distinct.values(), key=lambda file: (file.delivery.release, file.delivery.fetched_at))
+        with self._archive.database.reading() as connection:
+            before = [self._chosen(connection, file) for file in files]
+            arrivals = [
+                self._arrival(connection, file, chosen, distinct, replaces=replaces)
+                for file, chosen in zip(files, before, strict=True)
+            ]
+        import_platforms.check_together(files)
+        for file, chosen, arrival in zip(files, before, arrivals, strict=True):
+            rivals = import_platforms.rivals_of(file, chosen, arrival.verdicts)
+            import_platforms.check_against_held(self._archive, file, rivals, self._hints.replace, replaces=replaces)
+
+        new = [arrival for arrival in arrivals if arrival.verdicts]
+        for arrival in new:
+            self._archive.write_blocks(arrival, self._now)
+        with self._archive.database.writing() as connection:
+            for arrival in new:
+                recipes = self._recipes(arrival.delivery.query.source)
+                self._archive.make_current(connection, self._account, arrival, recipes, self._now)
+            return [
+                ImportResult(file, arrival.verdicts, chosen, self._chosen(connection, file))
+                for file, chosen, arrival in zip(files, before, arrivals, strict=True)
+            ]
+
+    def _chosen(self, connection: Connection, file: ReportFile) -> Chosen:
+        """For the file's reports and months."""
+        chosen = {}
+        for plan in file.plans:
+            holding = self._archive.look_up(connection, self._account, plan.recipe, file.delivery.months)
+            chosen[plan.recipe.name] = holding.chosen
+        return chosen
+
+    def _arrival(
+        self, connection: Connection, file: ReportFile, chosen: Chosen, digests: Collection[str], *, replaces: bool
+    ) -> NewDelivery:
+        """It leaves out the months that an earlier import of the same file has brought.
+
+        `digests` are those of all files of this import.
+        """
+        earlier = self._archive.imported_copies(connection, self._account, file.delivery.digest)
+        origin = CopyOrigin.IMPORT
+        if replaces:
+            origin = CopyOrigin.REPLACING
+            # The file must come again where another has replaced it since.
+            replaced_at = _last_replaced(chosen, digests)
+            earlier = [
+                copy for copy in earlier if copy.origin == origin and copy.checked_at > replaced_at.get(copy.month, 0)
+            ]
+        done = {Month.stored(copy.month) for copy in earlier}
+        verdicts = {month: verdict for month, verdict in file.known.items() if month not in done}
+        return NewDelivery(file.delivery, [file.blocks], verdicts, origin=origin)
+
+
+def _last_replaced(chosen: Chosen, own_digests: Collection[str]) -> dict[str, float]:
+    """For each month, when a file other than these last replaced any of its reports."""
+    last: dict[str, float] = {}
+    for by_month in chosen.values():
+        for held in by_month.values():
+            copy = held.copy
+            is_own = any(each.id == copy.delivery and each.digest in own_digests for each in held.plan.deliveries)
+            if copy.origin == CopyOrigin.REPLACING and not is_own:
+                last[copy.month] = max(copy.checked_at, last.get(copy.month, 0))
+    return last
+
+
+def _months_of(header: Header) -> MonthRange:
+    if not header.first_month or not header.last_month or header.last_month < header.first_month:
+        raise Refusal(3020, "Its header has no Begin_Date and End_Date in the form yyyy-mm-dd.")
+    months = MonthRange(header.first_month, header.last_month)
+    if len(months) > limits.MONTHS:
+        raise Refusal(3020, f"Its dates span {len(months)} months; the limit is {limits.MONTHS}.")
+    return months
+
+
+def _made_at(header: Header, months: MonthRange) -> float:
+    """A file without a date counts as made on the earliest day possible, so that it does not pass for the newest."""
+    day = header.created or months.last.last_day
+    return moment_of(datetime.combine(day, time()))
+
+
+def _digest(extract: KeptReply, months: MonthRange) -> str:
+    """Of the content, so it is the same for a TSV and for the workbook that was made of it."""
+    digest = hashlib.sha256(msgspec.json.encode([extract.summary, months, extract.header.created], order="sorted"))
+    for block in extract.blocks:
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _applicable(assumed: Filters, source: str, recipes: Sequence[Recipe]) -> Filters:
+    """Data_Type=Journal is meant for a title report, and must not make zeros of a database report that came with it."""
+    counted = frozenset[str]().union(*(recipe.needs.get("Data_Type", ()) for recipe in recipes))
+    if source == "TR" or folded(assumed.get("Data_Type", frozenset())) <= folded(counted):
+        return assumed
+    return {name: values for name, values in assumed.items() if name != "Data_Type"}
+
+
+def _limited_to(assumed: Filters, summary: Summary) -> Summary:
+    """A file whose rows are all taken for journals says nothing of books."""
+    shows_types = summary.kinds and all(kind.data_type for kind in summary.kinds)
+    if "Data_Type" not in assumed or shows_types:
+        return summary
+    filters = {"Data_Type": assumed["Data_Type"], **summary.scope.filters}
+    return replace(summary, scope=replace(summary.scope, filters=filters))
+
+
+def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> tuple[list[Plan], Mapping[str, Untold]]:
+    """Those of the reports that the file gives, and why its rows do not tell what belongs in others.
+
+    The file is refused where all its usage is of that second sort.
+    """
+    plans = [Plan(recipe, delivery) for recipe in recipes]
+    answers = [plan for plan in plans if plan.is_answer]
+    untold = {plan.recipe.name: plan.refusal for plan in plans if isinstance(plan.refusal, Untold)}
+    months = list(delivery.months)
+    if untold and not any(plan.has_usage(months) for plan in answers):
+        raise next(iter(untold.values()))
+    if not answers:
+        raise Refusal(3000, "It holds none of the metrics that a legacy report is made from.")
+    return answers, untold
+
+
+def _share_one(some: Collection[str], others: Collection[str]) -> bool:
+    return not set(map(key_of, some)).isdisjoint(map(key_of, filter(None, others)))

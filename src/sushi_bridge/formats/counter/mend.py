@@ -1,0 +1,195 @@
+"""Reading an untidy item of either release. What cannot be read is recorded as lost, never as zero."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+from sushi_bridge.formats.counter import loose
+from sushi_bridge.model import limits
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import TotalsOnly
+from sushi_bridge.model.text import clean, fold
+from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
+from sushi_bridge.standard.vocabulary import ATTRIBUTES
+
+_ID_FIELDS = {
+    "printissn": "print_issn",
+    "onlineissn": "online_issn",
+    "isbn": "isbn",
+    "onlineisbn": "isbn",
+    "doi": "doi",
+    "proprietary": "proprietary",
+    "proprietaryid": "proprietary",
+}
+_ATTRIBUTE_KEYS = tuple(map(fold, ATTRIBUTES))
+_ALL_TIME = "0001-01 to 9999-12"
+_NO_COUNTS = {"itemid", "publisherid", "performance", "attributeperformance"}
+
+# A metric, and its months and counts as sent. The first two are "" where they cannot be read.
+Series = tuple[str, Iterable[str], Iterable[object]]
+_UNREADABLE: Series = ("", [""], [None])
+
+
+class _CleanText(dict[str, str]):
+    def __missing__(self, text: str) -> str:
+        return self.setdefault(text, clean(text))
+
+
+class Names:
+    """One spelling, and one copy, of the text that recurs in a report."""
+
+    def __init__(self, platform: str, only_month: str = "") -> None:
+        self.platform = platform  # for items that name none
+        self.only_month = only_month  # A report of one month may file its counts under "Total".
+        self.repeated = _CleanText()
+
+
+@lru_cache(maxsize=64)
+def id_field(kind: str) -> str | None:
+    return _ID_FIELDS.get(fold(kind))
+
+
+def identified(name: str, publisher: str, platform: str, ids: Iterable[tuple[str, str]], names: Names) -> Item:
+    """An item from identifiers that come as (type, clean value)."""
+    known = []
+    for kind, value in ids:
+        name = name or value
+        if value and (field := id_field(kind)):
+            known.append((field, value.upper() if field.endswith("issn") else value))
+    return Item.identified(name, names.repeated[publisher], names.repeated[platform] or names.platform, known)
+
+
+@lru_cache(maxsize=1024)
+def month_of_period(begin: str, end: str) -> str:
+    """The month as "2025-03", several months as "2025-01 to 2025-03", or "" if the dates cannot be read."""
+    first, last = Month.read(begin), Month.read(end or begin)
+    if first and last and first <= last:
+        return str(MonthRange(first, last))
+    return ""
+
+
+def mend(value: object, names: Names) -> Entry:
+    found = loose.fields(value)
+    name = loose.text(found.get("title")) or loose.text(found.get("database"))
+    publisher, platform = loose.text(found.get("publisher")), loose.text(found.get("platform"))
+    item = identified(name, publisher, platform, loose.pairs(found.get("itemid"), "type"), names)
+    parts = loose.listed(found.get("attributeperformance"))
+    rows = [_row(loose.fields(part), found, names) for part in parts]
+    return item, rows or [_row(found, found, names)]
+
+
+def mend_by_platform(value: object, names: Names) -> Iterator[Entry]:
+    """An entry of an Item Report, in which each item stands for its platform. Release 5.1 lists them by parent."""
+    for each in loose.listed(loose.fields(value).get("items", [value])):
+        item, rows = mend(each, names)
+        yield Item(item.platform, platform=item.platform), rows
+
+
+def _row(found: Mapping[str, object], item: Mapping[str, object], names: Names) -> Row:
+    counts: dict[str, dict[str, int]] = {}
+    lost = []
+    for metric, months, sent in _series(found, names.only_month):
+        by_month = counts.get(metric) or {}
+        for month, each in zip(months, sent, strict=True):
+            count = _count_in_text(each) if type(each) is str else _count(each)
+            if metric and month and count is not None:
+                by_month[month] = by_month.get(month, 0) + count
+            elif count != 0:
+                lost.append((metric, month))
+        if by_month:
+            counts[metric] = by_month
+    if not all(map(_are_months, map(tuple, counts.values()))):
+        lost += _remove_totals(counts)
+    lost = [(metric, month if is_month(month) else "") for metric, month in lost]
+    data_type, section, year, access, method = [loose.text(found.get(key) or item.get(key)) for key in _ATTRIBUTE_KEYS]
+    if lost:
+        return DamagedRow(counts, data_type, section, year, access, method, lost)
+    return Row(counts, data_type, section, year, access, method)
+
+
+def is_month(period: str) -> bool:
+    return len(period) == len("2025-03")
+
+
+@lru_cache(maxsize=1024)
+def _are_months(periods: tuple[str, ...]) -> bool:
+    return all(map(is_month, periods))
+
+
+def _remove_totals(counts: dict[str, dict[str, int]]) -> list[tuple[str, str]]:
+    """A period that spans months which are also listed is their total. Gives the metrics where the two disagree."""
+    if not any(is_month(period) for by_period in counts.values() for period in by_period):
+        raise TotalsOnly
+    lost = []
+    for metric, by_period in counts.items():
+        totals = {period: by_period.pop(period) for period in list(by_period) if not is_month(period)}
+        for period, total in totals.items():
+            first, _, last = period.split()
+            if total != sum(count for month, count in by_period.items() if first <= month <= last):
+                lost.append((metric, ""))
+    return lost
+
+
+def _series(row: Mapping[str, object], only_month: str) -> Iterator[Series]:
+    performance = loose.listed(row.get("performance"))
+    if not performance and _hides_counts(row):
+        yield _UNREADABLE
+    for part in performance:
+        found = loose.fields(part)
+        if "period" in found or "instance" in found:
+            yield from _series_of_period(found)
+        elif found:
+            for metric, by_month in found.items():
+                yield from _series_of_metric(metric, by_month, only_month)
+        elif part not in ({}, []):
+            yield _UNREADABLE
+
+
+def _series_of_metric(metric: str, by_month: object, only_month: str) -> Iterator[Series]:
+    if by_month is None:
+        yield metric, [""], [None]
+    for each in loose.listed(by_month):
+        if isinstance(each, dict):
+            yield metric, _periods(tuple(each), only_month), each.values()
+        else:
+            yield metric, [""], [None]
+
+
+def _hides_counts(row: Mapping[str, object]) -> bool:
+    """No Performance means no usage, unless the counts may be under another name or this is no item."""
+    if not row or "code" in row:
+        return True
+    return any(value and loose.is_container(value) for key, value in row.items() if key not in _NO_COUNTS)
+
+
+def _series_of_period(found: Mapping[str, object]) -> Iterator[Series]:
+    period = loose.fields(found.get("period"))
+    months = [month_of_period(loose.text(period.get("begindate")), loose.text(period.get("enddate")))]
+    if found.get("instance") is None:
+        yield "", months, [None]
+    for instance in map(loose.fields, loose.listed(found.get("instance"))):
+        metric = instance.get("metrictype")
+        yield metric if isinstance(metric, str) else "", months, [instance.get("count")]
+
+
+@lru_cache(maxsize=1024)
+def _periods(keys: tuple[str, ...], only_month: str) -> list[str]:
+    periods = [_ALL_TIME if key.lower().startswith("total") else month_of_period(key, key) for key in keys]
+    if only_month and periods == [_ALL_TIME]:
+        return [only_month]
+    return periods
+
+
+@lru_cache(maxsize=4096)
+def _count_in_text(sent: str) -> int | None:
+    # "12.000" is refused, because to some it is twelve thousand.
+    digits = re.fullmatch(r"\s*([0-9]{1,16})(\.0{1,2})?\s*", sent)
+    return _count(int(digits[1])) if digits else None
+
+
+def _count(sent: object) -> int | None:
+    if type(sent) is float and sent.is_integer():
+        sent = int(sent)
+    if type(sent) is int and 0 <= sent <= limits.COUNT:
+        return sent
+    return None

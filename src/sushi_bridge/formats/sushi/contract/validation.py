@@ -1,0 +1,172 @@
+"""Validating a SUSHI message of any size.
+
+Items are validated and dropped as they are read, all but the last of each run. What remains is validated at the end.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, cast
+
+from lxml import etree
+
+from sushi_bridge.formats.sushi import namespaces as ns
+from sushi_bridge.formats.sushi.contract.models import Edition
+from sushi_bridge.formats.sushi.contract.schemas import Schema, schema_for
+from sushi_bridge.formats.sushi.parsing import (
+    Element,
+    Malformed,
+    Unreadable,
+    attribute,
+    feed,
+    find,
+    local_name,
+    namespace,
+    pull_parser,
+    refuse_doctype,
+)
+from sushi_bridge.formats.sushi.requests import plain_release
+
+PROBLEMS = 50
+PART_BYTES = 8 * 2**20  # One item, or what stands between two, may be this large.
+
+# Each kind of item stands under this parent.
+_ITEMS = {"ReportItems": "Customer", "journal": "journal_data", "database": "database_data", "totals": "database_data"}
+_PARENTS = _ITEMS | {"Customer": "Report"}
+_MESSAGES = ("ReportRequest", "ReportResponse", "Reports")
+_RPC = {"GetReport": "ReportRequest", "GetReportResponse": "ReportResponse"}
+
+
+class TooLarge(Exception):
+    """The message is past a limit, and so neither valid nor invalid."""
+
+
+class Problem(NamedTuple):
+    line: int | None
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        if self.line:
+            return f"line {self.line}, {self.path}: {self.reason}"
+        return f"{self.path}: {self.reason}"
+
+
+class Validated(NamedTuple):
+    message: Element  # It lacks most of its items. A Fault is not validated.
+    schema: Schema
+    problems: list[Problem]  # These are only the first few.
+
+
+def validate(chunks: Iterable[bytes], on_item: Callable[[Element], None] = lambda _: None) -> Validated:
+    """Raises Unreadable for what is not XML, or holds no SUSHI message."""
+    parser = pull_parser(_PARENTS)
+    validator = _Validator()
+    held = 0
+    try:
+        for chunk in chunks:
+            feed(parser, chunk)
+            held += len(chunk)
+            for _, element in parser.read_events():
+                if local_name(element) in _ITEMS:
+                    on_item(element)
+                if validator.drop_previous(element):
+                    held = 0
+            if held > PART_BYTES:
+                raise TooLarge(f"One item, or what stands outside the items, is over {PART_BYTES // 2**20} MiB.")
+        return validator.finish(parser.close())
+    except etree.XMLSyntaxError as error:
+        malformed = Malformed(error, parser.feed_error_log)
+        if malformed.cause == "ERR_RESOURCE_LIMIT":
+            raise TooLarge(
+                f"The message is nested too deeply, or a text is too long, at line {malformed.line}."
+            ) from None
+        raise malformed from None
+
+
+class _Validator:
+    def __init__(self) -> None:
+        self._problems: list[Problem] = []
+        self._dropped = Counter[Element]()  # This counts each parent's dropped children.
+        self._schema: Schema | None = None
+
+    def drop_previous(self, element: Element) -> bool:
+        previous, parent = element.getprevious(), element.getparent()
+        if previous is None or parent is None or previous.tag != element.tag:
+            return False
+        self._schema = self._schema or _choose_schema(_find_message(element.getroottree().getroot()))
+        # One that is out of place needs no look: the last of its run is refused at the end.
+        if element.tag in self._schema.roots and _PARENTS.get(local_name(element)) == local_name(parent):
+            self._check(self._schema, previous)
+            if (previous.tail or "").strip(" \t\r\n"):
+                self._note(previous, "text follows it, where only elements belong")
+        self._dropped.pop(previous, None)
+        self._dropped[parent] += 1
+        previous.clear()  # Otherwise lxml would copy its namespaces down the whole subtree.
+        parent.remove(previous)
+        return True
+
+    def finish(self, root: Element) -> Validated:
+        message = _find_message(root)
+        schema = self._schema or _choose_schema(message)
+        name = local_name(message)
+        if root is not message and namespace(root) not in (ns.SOAP_11, ns.SOAP_12):
+            self._note(root, "its namespace is not that of SOAP 1.1 or 1.2")
+        if message.getnext() is not None:
+            self._note(cast(Element, message.getnext()), f"nothing may follow the {name}")
+        if name != "Fault":
+            if message.tag in schema.roots:
+                self._check(schema, message)
+            else:
+                expected = ns.COUNTER if name == "Reports" else ns.SUSHI_COUNTER
+                self._note(message, f"it is in {namespace(message) or 'no namespace'}; expected {expected}")
+        return Validated(message, schema, sorted(self._problems, key=lambda problem: problem.line or 0))
+
+    def _check(self, schema: Schema, element: Element) -> None:
+        if len(self._problems) < PROBLEMS:
+            for wrong, reason in schema.errors(element):
+                self._note(wrong, reason)
+
+    def _note(self, element: Element, reason: str) -> None:
+        if len(self._problems) < PROBLEMS:
+            path = "".join(map(self._step, reversed([element, *element.iterancestors()])))
+            self._problems.append(Problem(element.sourceline, path, reason))
+
+    def _step(self, element: Element) -> str:
+        name, parent = local_name(element), element.getparent()
+        before = sum(each.tag == element.tag for each in element.itersiblings(preceding=True))
+        if parent is not None and name in _PARENTS:
+            before += self._dropped[parent]
+        if before:
+            return f"/{name}[{before + 1}]"
+        return f"/{name}"
+
+
+def _find_message(root: Element) -> Element:
+    refuse_doctype(root)
+    message: Element | None = root
+    if local_name(root) == "Envelope":
+        message = find(root, "Body", "*")
+    if message is not None and (meant := _RPC.get(local_name(message))):
+        message = find(message, "*")
+        if message is not None and local_name(message) == "messagePart":  # NISO's 3.0 WSDL names it so.
+            message.tag = f"{{{ns.SUSHI_COUNTER}}}{meant}"
+    found = "nothing"
+    if message is not None:
+        found = local_name(message)
+    if message is None or found not in (*_MESSAGES, "Fault"):
+        raise Unreadable(f"The message holds {found} where a ReportRequest or ReportResponse belongs.")
+    return message
+
+
+def _choose_schema(message: Element) -> Schema:
+    definition = find(message, "ReportDefinition")
+    release = attribute(definition, "Release") or attribute(find(message, "Report"), "Version")
+    payload = Edition.COUNTER_4
+    if plain_release(release) in ("1", "2", "3"):
+        payload = Edition.COUNTER_3
+    sushi = namespace(message if definition is None else definition)
+    if sushi not in ns.VERSIONED_SUSHI:
+        return schema_for(payload, ns.SUSHI)
+    # The namespace that SUSHI 1.3 and 1.5 gave to the message itself is not known, so any is taken.
+    message.tag = f"{{{sushi}}}{local_name(message)}"
+    return schema_for(payload, sushi)

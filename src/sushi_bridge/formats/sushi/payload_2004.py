@@ -1,0 +1,60 @@
+"""Writing Release 1 and 2 journal and database reports for SUSHI 1.0 to 1.5.
+
+No schema of this vocabulary is known to survive. docs/clients.md says what it is reconstructed from.
+"""
+
+from collections.abc import Iterator
+
+from sushi_bridge.formats.sushi.escaping import element, escape, escape_clean
+from sushi_bridge.formats.sushi.payload import Piece
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Customer, Line, Report
+from sushi_bridge.standard.vocabulary import CATEGORIES
+
+_KINDS = {"JR": "journal", "DB": "database"}
+
+
+def applies_to(request: ReportRequest) -> bool:
+    return request.before_sushi_16 and request.release in ("1", "2") and request.report[:2] in _KINDS
+
+
+def write_report(report: Report, request: ReportRequest, report_id: str, created: str) -> Iterator[Piece]:
+    kind = _KINDS[request.report[:2]]
+    (customer,) = report.customers
+    yield (
+        f'<reports><{kind}_report id="{escape(report_id)}" cop_version="{request.release}"'
+        f' cop_report="{escape(request.report[2:])}">'
+        f"<header>{element('title', report.title)}<timestamp>{created}</timestamp>"
+        f"<vendor>{element('vend_name', report.vendor)}</vendor>"
+        f"<customer>{element('cust_name', customer.name)}{element('cust_ref', customer.id)}</customer></header>"
+        f"<{kind}_data>\n"
+    ).encode()
+    yield _items(customer)
+    yield f"</{kind}_data></{kind}_report></reports>".encode()
+
+
+def _items(customer: Customer) -> Iterator[tuple[bytes, int]]:
+    cells = [
+        f'<{name} start="{month.first_day}" end="{month.last_day}" type="{metric}">%d</{name}>'.encode()
+        for month in customer.months
+        for metric in customer.metrics
+        for name in [CATEGORIES[metric].lower()]
+    ]
+    for page in customer.pages:
+        written = []
+        for line in page:
+            counts = b"".join([cell % n for cell, n in zip(cells, line.counts, strict=True) if n is not None])
+            name, attributes = _item(line)
+            written.append(b"<%b%b>%b</%b>\n" % (name, attributes, counts, name))
+        yield b"".join(written), len(written)
+
+
+def _item(line: Line) -> tuple[bytes, bytes]:
+    item = line.item
+    name, attributes = b"totals", {"platform": item.platform}
+    if line.data_type != "Platform":
+        name = line.data_type.lower().encode()
+        attributes = {"name": item.name, "publisher": item.publisher, **attributes}
+    if line.data_type == "Journal":  # MISO crashes without these, so they are written even when empty.
+        attributes |= {"print_issn": item.print_issn, "online_issn": item.online_issn}
+    return name, "".join([f' {key}="{escape_clean(value)}"' for key, value in attributes.items()]).encode()

@@ -1,0 +1,275 @@
+"""Turning a reply's rows into one run of blocks, in bounded memory.
+
+The items are sorted in pieces that fit in memory, and the pieces are merged. Rows of one name then stand together, so
+the rules of translation/rows.py can be applied a block at a time.
+"""
+
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, starmap
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from sushi_bridge.model import blocks, limits
+from sushi_bridge.model.blocks import Block, CountKind, Numbers
+from sushi_bridge.model.delivery import Scope, Summary, months_with_usage
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Refusal, TotalsOnly
+from sushi_bridge.model.text import distinctive, mask, may_occur
+from sushi_bridge.model.usage import (
+    DamagedRow,
+    Entry,
+    Header,
+    Item,
+    ItemText,
+    MonthCounts,
+    Reply,
+    as_item,
+    as_texts,
+    names_in,
+)
+from sushi_bridge.reports import exceptions
+from sushi_bridge.reports.rows import TotalRows, add_repeated_rows, link_items
+from sushi_bridge.spool import Spool
+
+_SORTED_AT_ONCE_BYTES = 24 * 2**20
+_ITEM_BYTES = 250  # This is about what an item's text takes in memory.
+_LARGEST_SUM = 2**62
+_TOO_LARGE = "The reply's counts add up to more than can be held exactly."
+
+
+@dataclass(frozen=True)
+class KeptReply:
+    """What is kept of one reply."""
+
+    summary: Summary
+    blocks: Spool
+    header: Header
+    used: set[Month]
+
+
+@dataclass
+class Repairs:
+    """What the row rules did, for a reader who wants to account for every count."""
+
+    linked: dict[Item, Item] = field(default_factory=dict)
+    totals: set[tuple[Item, tuple[str, ...]]] = field(default_factory=set)  # each with its attributes and metric
+
+
+def take_in(
+    reply: Reply, months: MonthRange, scope: Scope, secrets: Sequence[str] = (), repairs: Repairs | None = None
+) -> KeptReply:
+    """Raises Refusal for a reply that is no report of these months. Nothing that is kept holds a secret."""
+    header = exceptions.usable_header(reply)
+    if header.totals_only and not (header.first_month and header.first_month == header.last_month):
+        raise TotalsOnly
+    in_text = distinctive(secrets)
+    reader = _BatchReader(months, in_text)
+    is_by_platform = header.report_id.startswith("IR")
+    read = reader.read_by_platform if is_by_platform else reader.read
+    runs = _sorted_runs(map(read, reply.batches))
+    writer = _RunWriter(reader.kinds(), len(months), repairs, is_by_platform=is_by_platform)
+    for step in blocks.side_by_side(runs):
+        if len(runs) == 1:
+            writer.add(step[0])
+        else:
+            writer.add(blocks.join(list(step.values())).in_order())
+    summary = Summary(
+        _without(scope, in_text),
+        writer.kinds,
+        writer.totals.tolist(),
+        writer.checksums.tolist(),
+        frozenset(writer.repeated_kinds),
+        len(writer.blocks),
+        [each.without(secrets) for each in reply.exceptions],
+        mask(header.institution, in_text),
+        mask(header.created_by, in_text),
+        frozenset(mask(each, secrets) for each in header.customer_ids),
+    )
+    used = months_with_usage([summary], months)
+    if not used and reader.has_other_months:
+        raise Refusal(1000, f"The provider sent usage only for other months than {months}.")
+    if not used:
+        exceptions.check_exceptions(reply)
+    return KeptReply(summary, writer.blocks, header, used)
+
+
+def _without(scope: Scope, secrets: Sequence[str]) -> Scope:
+    filters = {name: frozenset(mask(each, secrets) for each in values) for name, values in scope.filters.items()}
+    return msgspec.structs.replace(scope, filters=filters)
+
+
+class _BatchReader:
+    def __init__(self, months: MonthRange, secrets: Sequence[str]) -> None:
+        self._months = list(map(str, months))
+        self._secrets = secrets
+        self._columns = defaultdict(lambda: len(months), {month: n for n, month in enumerate(self._months)})
+        self._kinds: dict[tuple[str | bool, ...], int] = defaultdict(lambda: len(self._kinds))
+        self._sum = 0.0
+        self.has_other_months = False
+
+    def kinds(self) -> list[CountKind]:
+        masked = ([mask(each, self._secrets) if isinstance(each, str) else each for each in key] for key in self._kinds)
+        return [CountKind(*key) for key in masked]  # type: ignore[arg-type]
+
+    def read(self, entries: Sequence[Entry]) -> Block:
+        """This loop runs for every row of every report."""
+        item_numbers, kind_numbers, series, kinds = [], [], [], self._kinds
+        for number, (item, rows) in enumerate(entries):
+            for row in rows:
+                for metric, counts in row.Performance.items():
+                    item_numbers.append(number)
+                    kind_numbers.append(
+                        kinds[row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method, metric]
+                    )
+                    series.append(counts)
+                if type(row) is DamagedRow:
+                    attributes = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method)
+                    for metric, month in row.lost:
+                        item_numbers.append(number)
+                        kind_numbers.append(kinds[*attributes, metric, True, not item.name])
+                        series.append(dict.fromkeys([month] if month else self._months, 1))
+        if len(kinds) > limits.KINDS:
+            raise Refusal(1000, f"The reply has over {limits.KINDS:,} different sets of attributes and metrics.")
+        table = self._table(series)
+        items = self._masked(as_texts([item for item, _ in entries]))
+        block = Block(items, np.array(item_numbers, np.int64), np.array(kind_numbers, np.int64), table)
+        return block.with_series(table.sum(axis=1) > 0)
+
+    def read_by_platform(self, entries: Sequence[Entry]) -> Block:
+        """An Item Report's entries all bear their platform's name, so totals are found before they are summed."""
+        block = self.read(entries)
+        block = block.without_series(TotalRows(self.kinds()).find(block)).in_order()
+        return add_repeated_rows(block.with_items(*link_items(block.items, names_in(block.items))))[0]
+
+    def _table(self, series: Sequence[Any]) -> Numbers:
+        """A row for each series, and a column for each month. Other months go to one more column, which is cut off."""
+        if series and isinstance(series[0], MonthCounts):
+            rows, months, counts = _cells_of_structs(series)
+        else:
+            rows, months, counts = _cells_of_dicts(series)
+        self._sum += counts.sum(dtype=float)
+        if self._sum > _LARGEST_SUM:
+            raise Refusal(1000, _TOO_LARGE)
+        columns = np.frombuffer(bytes(map(self._columns.__getitem__, months)), np.uint8)
+        table = np.zeros((len(series), len(self._months) + 1), np.int64)
+        table[rows, columns] = counts
+        self.has_other_months |= bool(counts[..., columns == len(self._months)].any())
+        return table[:, :-1]
+
+    def _masked(self, items: list[ItemText]) -> list[ItemText]:
+        if not self._secrets:
+            return items
+        text = "".join(items)
+        echoed = [secret for secret in self._secrets if may_occur(secret, text)]
+        if not echoed:
+            return items
+        return ["\t".join(mask(each, echoed) for each in item.split("\t")) for item in items]
+
+
+def _cells_of_structs(series: Sequence[MonthCounts]) -> tuple[Numbers, Iterable[str], Numbers]:
+    """The series' numbers, the months, and a table of the counts."""
+    months = series[0].months
+    packed = b"".join(starmap(struct.Struct(f"{len(months)}q").pack, map(astuple, series)))
+    counts = np.frombuffer(packed, np.int64).reshape(len(series), len(months))
+    return np.arange(len(series))[:, np.newaxis], months, counts
+
+
+def _cells_of_dicts(series: Sequence[dict[str, int]]) -> tuple[Numbers, Iterable[str], Numbers]:
+    """For each count, the number of its series, its month and the count itself."""
+    counts = list(chain.from_iterable(map(dict.values, series)))
+    try:
+        packed = struct.pack(f"{len(counts)}q", *counts)
+    except struct.error:
+        raise Refusal(1000, _TOO_LARGE) from None
+    rows = np.repeat(np.arange(len(series)), np.fromiter(map(len, series), np.int64))
+    return rows, chain.from_iterable(series), np.frombuffer(packed, np.int64)
+
+
+def _sorted_runs(batches: Iterable[Block]) -> list[Iterable[Block]]:
+    """All but the last wait on disk."""
+    runs: list[Iterable[Block]] = []
+    waiting, size = list[Block](), 0
+    for batch in map(Block.narrowed, batches):
+        if size > _SORTED_AT_ONCE_BYTES:
+            runs.append(map(blocks.decode, Spool(map(blocks.encode, _as_run(waiting)))))
+            size = 0
+        waiting.append(batch)
+        size += len(batch.items) * _ITEM_BYTES + batch.counts.nbytes
+    if waiting:
+        runs.append(_as_run(waiting))
+    return runs
+
+
+def _as_run(waiting: list[Block]) -> Iterator[Block]:
+    """Empties the list, so that its blocks are freed before their copy is sorted."""
+    whole = blocks.join(waiting)
+    waiting.clear()
+    return map(_within_limit, whole.in_order().split())
+
+
+def _within_limit(block: Block) -> Block:
+    if len(block.items) > limits.NAMESAKES:
+        raise Refusal(1000, f"The reply has over {limits.NAMESAKES:,} items of one name.")
+    return block
+
+
+class _RunWriter:
+    """Applies the row rules, and keeps the figures for the summary."""
+
+    def __init__(self, kinds: list[CountKind], months: int, repairs: Repairs | None, *, is_by_platform: bool) -> None:
+        self.kinds = kinds
+        self.blocks = Spool()
+        self.totals = np.zeros((len(kinds), months), np.int64)
+        self.checksums = np.zeros((len(kinds), months), np.uint64)
+        self.repeated_kinds: set[int] = set()
+        self._total_rows = TotalRows(kinds)
+        self._repairs = repairs
+        self._is_by_platform = is_by_platform  # Rows of one name are then of different items.
+
+    def add(self, ordered: Block) -> None:
+        for block in map(Block.widened, ordered.split()):
+            names = names_in(_within_limit(block).items)
+            block = self._without_totals(self._linked(block, names))
+            if len(names) != len(block.items):
+                names = names_in(block.items)
+            weights = np.fromiter(map(zlib.crc32, map(str.encode, names)), np.uint64)
+            weighted = block.counts.astype(np.uint64) * weights[block.item_numbers, np.newaxis]
+            for kind in np.flatnonzero(np.bincount(block.kind_numbers)).tolist():
+                its_own = block.kind_numbers == kind
+                self.totals[kind] += block.counts[its_own].sum(axis=0)
+                self.checksums[kind] += weighted[its_own].sum(axis=0)
+            self.blocks.append(blocks.encode(block))
+
+    def _linked(self, block: Block, names: list[str]) -> Block:
+        items, places = link_items(block.items, names)
+        if items is not block.items:
+            if self._repairs:
+                pairs = zip(block.items, map(items.__getitem__, places.tolist()), strict=True)
+                self._repairs.linked.update(
+                    (as_item(given), as_item(linked)) for given, linked in pairs if given != linked
+                )
+            block = block.with_items(items, places)
+        block, repeated = add_repeated_rows(block)
+        if not self._is_by_platform:
+            self.repeated_kinds |= repeated
+        return block
+
+    def _without_totals(self, block: Block) -> Block:
+        if self._is_by_platform:
+            return block
+        totals = self._total_rows.find(block)
+        if not totals:
+            return block
+        if self._repairs:
+            items, kinds = block.item_numbers[totals].tolist(), block.kind_numbers[totals].tolist()
+            self._repairs.totals.update(
+                (as_item(block.items[i]), self.kinds[k][:6]) for i, k in zip(items, kinds, strict=True)
+            )
+        return block.without_series(totals)

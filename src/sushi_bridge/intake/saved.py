@@ -1,0 +1,136 @@
+"""Reading and translating a report that was saved, and so cannot be asked for again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
+from typing import IO, NamedTuple
+
+from sushi_bridge.formats.counter.body import WINDOW_BYTES
+from sushi_bridge.formats.counter.reply import stream_reply
+from sushi_bridge.formats.sheets.cells import Format, SheetError, format_of
+from sushi_bridge.formats.sheets.release5 import read_release_5
+from sushi_bridge.formats.sheets.table import Table, find_table
+from sushi_bridge.intake.replies import KeptReply, Repairs, take_in
+from sushi_bridge.model import blocks
+from sushi_bridge.model.delivery import Delivery, Scope
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Answer, Reply
+from sushi_bridge.months.rules import Evidence, judge_months
+from sushi_bridge.reports import exceptions
+from sushi_bridge.reports.answers import JudgedMonth, make_answer
+from sushi_bridge.reports.catalogue import find_recipe
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.reports.selection import Untold
+from sushi_bridge.reports.tally import ReadBlocks
+
+_COMMON_VALUES = {"Data_Type": "Journal", "Access_Type": "Controlled", "Access_Method": "Regular"}
+
+
+def read_saved(file: IO[bytes], table: Table | None = None) -> Reply:
+    """A Release 5 or 5.1 report as JSON, TSV, CSV or XLSX. For any other file, the reply has a `problem`.
+
+    The file must be seekable, and is not needed afterwards. `table` is its table, if that has been found already.
+    """
+    try:
+        reply = read_release_5(table) if table else _read(file)
+    except SheetError as error:
+        return Reply(problem=f"{error}.")
+    if reply.header and not reply.header.created:
+        return replace(reply, header=replace(reply.header, is_undated_file=True))
+    return reply
+
+
+def _read(file: IO[bytes]) -> Reply:
+    found = format_of(file)
+    if found is Format.JSON:
+        return stream_reply(iter(partial(file.read, WINDOW_BYTES), b""))[0]
+    if found is Format.XML:
+        raise SheetError("expected a Release 5 or 5.1 report as JSON, TSV, CSV or XLSX, but this is XML or a web page")
+    table = find_table(file)
+    if not table.is_release_5:
+        raise SheetError("expected a Release 5 or 5.1 report, but this has no column Metric_Type. It may be Release 4")
+    return read_release_5(table)
+
+
+def advice_on(untold: Untold, how_to_assume: str) -> str:
+    """What the owner of a file can do where its rows do not tell what to count."""
+    advice = f"Download the report again with {' and '.join(untold.attributes)} shown"
+    if untold.views:
+        advice += f", or download {' and '.join(untold.views)}"
+    if not _COMMON_VALUES.keys() >= set(untold.attributes):
+        return f"{advice}."
+    assumptions = " and ".join(f"{name}={_COMMON_VALUES[name]}" for name in untold.attributes)
+    return f"{advice}. If all its rows are alike, you can assume a value, such as {assumptions}{how_to_assume}."
+
+
+def take_in_saved(
+    reply: Reply,
+    scope: Scope,
+    months: MonthRange,
+    today: date,
+    window: MonthRange | None = None,
+    *,
+    asked_plainly: bool = False,
+    repairs: Repairs | None = None,
+    secrets: Sequence[str] = (),
+) -> tuple[KeptReply, Evidence]:
+    """Each month is to be judged as it stood when the report was made. Raises Refusal."""
+    header = exceptions.usable_header(reply)
+    extract = take_in(reply, months, scope, secrets, repairs)
+    if not extract.used and not (asked_plainly and reply.header):
+        exceptions.check_emptiness(reply)
+    day = min(today, header.created or today)
+    missing = "the file does not say when it was made" if header.is_undated_file else ""
+    return extract, Evidence(
+        months, day, extract.used, reply.codes, header.first_month, header.last_day, window, missing=missing
+    )
+
+
+def saved_recipe(request: ReportRequest, archive_until: int, own: Sequence[Recipe] = ()) -> Recipe:
+    return find_recipe(request, own, archive_until, archive_hint="give --archive-until")
+
+
+class JudgedReply(NamedTuple):
+    plan: Plan
+    months: dict[Month, JudgedMonth]
+    read_blocks: ReadBlocks
+
+
+def translate_saved(request: ReportRequest, recipe: Recipe, reply: Reply, scope: Scope, today: date) -> Answer:
+    """Raises Refusal, which is Untold where the rows do not tell what to count."""
+    judged = judge_saved(request, recipe, reply, scope, today)
+    return make_answer(request, recipe, judged.months, judged.read_blocks, today)
+
+
+def judge_saved(
+    request: ReportRequest,
+    recipe: Recipe,
+    reply: Reply,
+    scope: Scope,
+    today: date,
+    window: MonthRange | None = None,
+    *,
+    asked_plainly: bool = False,
+    repairs: Repairs | None = None,
+) -> JudgedReply:
+    """All that an answer is made from. Raises Refusal."""
+    header = exceptions.usable_header(reply)
+    stand_ins = {view for part in recipe.parts for view in part.views}
+    if header.report_id[:2] not in ("", recipe.source) and header.report_id not in stand_ins:
+        raise Refusal(1000, f"{recipe.name} is made from {recipe.source}, but this report is {header.report_id}.")
+    months = request.months().ended_before(today)
+    extract, evidence = take_in_saved(reply, scope, months, today, window, asked_plainly=asked_plainly, repairs=repairs)
+    delivery = Delivery("", recipe.query(months), reply.release, 0, [extract.summary], said_of_all=evidence.unexplained)
+    plan = Plan(recipe, delivery)
+    if plan.refusal:
+        raise plan.refusal
+
+    def read_blocks(delivery: Delivery, number: int) -> Iterable[blocks.Block]:
+        return map(blocks.decode, extract.blocks)
+
+    judged = {month: JudgedMonth(plan, verdict) for month, verdict in judge_months(evidence).items()}
+    return JudgedReply(plan, judged, read_blocks)

@@ -1,0 +1,1 @@
+"""Calling a provider. It needs no store."""

@@ -1,0 +1,61 @@
+"""The URL and parameters of a call to a COUNTER API."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from sushi_bridge.model.request import Query
+from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.vocabulary import Release
+
+# What people paste after the base. /r5 and /v5 are not here: they are real Release 5 bases.
+_PASTED_TAIL = re.compile(r"(/r51)?(/status|/members|/reports(/[tdpi]r(_\w\d)?)?)?$", re.IGNORECASE)
+_BESIDE_R51 = ("/r5", "/R5", "/v5")
+
+SEPARATORS = ("%7C", ",", "|")  # between a parameter's values, as written in the URL; the Code has the first
+
+
+def base_url(configured_url: str) -> str:
+    return _PASTED_TAIL.sub("", configured_url.rstrip("/"), count=1)
+
+
+def endpoint(configured_url: str, release: Release, path: str) -> str:
+    return f"{roots(configured_url, release)[0]}/{path}"
+
+
+def roots(configured_url: str, release: Release) -> list[str]:
+    """Where a release's paths may begin, the likeliest first. All are on the configured host."""
+    base, typed = base_url(configured_url), configured_url.rstrip("/")
+    parent = next((base.removesuffix(tail) for tail in _BESIDE_R51 if base.endswith(tail)), base)
+    bases = [base, typed] if typed.lower().endswith("/reports") else [base]
+    if release == "5.1":
+        found = [f"{each}/r51" for each in (*bases, parent)]
+    else:
+        found = [*bases, *(parent + tail for tail in _BESIDE_R51 if parent == base)]
+    return [each for each in dict.fromkeys(found) if "/r51/reports" not in each.lower()]
+
+
+def with_query(url: str, parameters: Mapping[str, str | list[str]], separator: str = SEPARATORS[0]) -> str:
+    parts = []
+    for name, value in parameters.items():
+        if isinstance(value, str):
+            parts.append(urlencode({name: value}, safe="*"))
+        else:  # A list holds only the Code's own words, which need no escaping.
+            parts.append(f"{name}={separator.join(value)}")
+    return f"{url}?{'&'.join(parts)}".rstrip("?")
+
+
+def report_parameters(query: Query, release: Release, *, full_dates: bool) -> dict[str, str | list[str]]:
+    """Only words that this release knows are sent: anything else earns a 3060 or 3062."""
+    first, last = query.months.first, query.months.last
+    parameters: dict[str, str | list[str]] = {
+        "begin_date": str(first.first_day if full_dates else first),
+        "end_date": str(last.last_day if full_dates else last),
+    }
+    source = query.source[:2]
+    known = standard.attributes(release, source) | {"Metric_Type": standard.METRICS[source]}
+    for name, values in query.filters.items():
+        parameters[name.lower()] = sorted(values & known.get(name, frozenset()))
+    always_shown = "Data_Type" if release == "5.1" else ""
+    parameters["attributes_to_show"] = [name for name in query.attributes if name in known and name != always_shown]
+    return {name: value for name, value in parameters.items() if value}

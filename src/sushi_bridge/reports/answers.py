@@ -1,0 +1,107 @@
+"""From the chosen copy of each month to the answer."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+from sushi_bridge.model.months import Month, MonthState, Verdict
+from sushi_bridge.model.notices import Notice, ProviderException, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.usage import Answer, Customer, Report
+from sushi_bridge.reports import exceptions
+from sushi_bridge.reports.options import Options, read_options
+from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.reports.tally import Portion, ReadBlocks, Tally
+
+_REPEATED_ROWS = Notice(
+    1,
+    "The provider lists some rows twice with the same counts. They were added, since they may be for different years.",
+)
+
+
+class JudgedMonth(NamedTuple):
+    plan: Plan
+    verdict: Verdict
+
+
+def make_answer(
+    request: ReportRequest,
+    recipe: Recipe,
+    judged: Mapping[Month, JudgedMonth],
+    read_blocks: ReadBlocks,
+    today: date,
+    why_missing: str = "not in the archive",
+) -> Answer:
+    """A month of the request that is not in `judged` is not ready. Raises Refusal."""
+    verdicts = {month: each.verdict for month, each in judged.items()}
+    for month in request.months():
+        if month not in verdicts:
+            reason = why_missing if month < Month.of(today) else f"not over on {today}"
+            verdicts[month] = Verdict(MonthState.NOT_READY, reason)
+    portions = _portions(judged)
+    if refusal := next((each.plan.refusal for each in portions if each.plan.refusal), None):
+        raise Refusal.of(refusal.notice)
+    said = _exceptions(judged)
+    gaps = list(dict.fromkeys(gap for each in portions for gap in each.plan.gaps(each.months)))
+    metrics = [metric for metric in recipe.metrics if any(metric in each.plan.metrics for each in portions)]
+    if portions and not metrics and not gaps:
+        release = portions[0].plan.delivery.summaries[0].scope.release
+        raise Refusal(3000, f"Release {release} has no word for the usage that {recipe.name} counts.")
+
+    tally = _tally(portions, metrics, read_blocks, read_options(request.options, recipe))
+    if tally is None:
+        return Answer(request, [exceptions.why_empty(said, verdicts, gaps)])
+    notices = exceptions.warnings(said, verdicts, gaps)
+    if any(each.plan.has_repeated_rows(each.months) for each in portions):
+        notices.append(_REPEATED_ROWS)
+    return Answer(request, notices, _report(request, portions, metrics, tally))
+
+
+def _portions(judged: Mapping[Month, JudgedMonth]) -> list[Portion]:
+    known = defaultdict[Plan, list[Month]](list)
+    for month, (plan, verdict) in sorted(judged.items()):
+        if verdict.state.is_known:
+            known[plan].append(month)
+    return [Portion(plan, months) for plan, months in known.items()]
+
+
+def _exceptions(judged: Mapping[Month, JudgedMonth]) -> list[ProviderException]:
+    """What the provider said with these months, without any 3031 or 3032 that was about other months."""
+    states = defaultdict[Plan, set[MonthState]](set)
+    for plan, verdict in judged.values():
+        states[plan].add(verdict.state)
+    said = []
+    for plan, own in states.items():
+        for delivery in plan.deliveries:
+            relevant = {*delivery.said_of_all, *(exceptions.NUMBERS[state] for state in own)}
+            said += [each for each in delivery.exceptions if each.code not in {3031, 3032} - relevant]
+    return list(dict.fromkeys(said))
+
+
+def _tally(portions: Sequence[Portion], metrics: list[str], read_blocks: ReadBlocks, options: Options) -> Tally | None:
+    """None where the report would have no lines."""
+    if not any(each.plan.has_usage(each.months) for each in portions):
+        return None
+    if not options.chooses_items:
+        return Tally(portions, metrics, read_blocks, without_zeros=options.without_zeros)
+    tally = Tally(portions, metrics, read_blocks, options.keeps, without_zeros=options.without_zeros)
+    if any(tally):
+        return tally
+    if options.platforms:
+        options.check_platforms({line.item.platform for page in Tally(portions, metrics, read_blocks) for line in page})
+    return None
+
+
+def _report(request: ReportRequest, portions: Sequence[Portion], metrics: list[str], tally: Tally) -> Report:
+    deliveries = sorted((own for each in portions for own in each.plan.deliveries), key=lambda own: own.fetched_at)
+    summaries = [summary for delivery in reversed(deliveries) for summary in delivery.summaries]
+    institution = next((each.institution for each in summaries if each.institution), request.customer_name)
+    vendor = next((each.created_by for each in summaries if each.created_by), "")
+    months = sorted(month for each in portions for month in each.months)
+    customer = Customer(request.customer_id, institution, months, metrics, tally)
+    if any(each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions):
+        customer = replace(customer, lacks_counts=True)
+    return Report(portions[0].plan.recipe.title, vendor, [customer], fetched_at=deliveries[0].fetched_at)

@@ -1,0 +1,73 @@
+"""The form of a recipe: which Release 5 counts make a legacy report.
+
+A recipe names a COUNTER Report and has one or more parts. A part takes the rows that pass its filters,
+and sums the Release 5 metrics of each of its measures. Filters hold the words of both releases; ""
+allows a row that lacks the attribute.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.request import Filters, Query
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, CATEGORIES
+
+Measures = Mapping[str, frozenset[str]]
+"""The Release 5 metrics that are summed for each legacy metric."""
+
+
+@dataclass(frozen=True)
+class Part:
+    data_type: str  # of the legacy items
+    filters: Filters
+    measures: Measures
+    views: tuple[str, ...] = ()  # Where the full report fails, the first of these that is offered stands in.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    title: str
+    source: str
+    parts: tuple[Part, ...]
+    by_year: bool = False
+    by_member: bool = False
+    archive_only: bool = False
+
+    @property
+    def by_platform(self) -> bool:
+        return self.parts[0].data_type == "Platform"
+
+    @property
+    def needs_years(self) -> bool:
+        return self.by_year or any("YOP" in part.filters for part in self.parts)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """In the order in which they are written."""
+        return [metric for metric in CATEGORIES if any(metric in part.measures for part in self.parts)]
+
+    @cached_property
+    def needs(self) -> Filters:
+        """The narrowest filters that keep every row of every part."""
+        needs = {"Metric_Type": [sources for part in self.parts for sources in part.measures.values()]}
+        for name in ATTRIBUTES:
+            if all(name in part.filters for part in self.parts):
+                needs[name] = [part.filters[name] for part in self.parts]
+        return {name: frozenset[str]().union(*values) for name, values in needs.items()}
+
+    def query(self, months: MonthRange) -> Query:
+        """The least that a reply must hold for this report."""
+        # A provider's filter would drop the rows that lack the attribute, so "" is left to the bridge.
+        filters = {name: values for name, values in self.needs.items() if "" not in values}
+        tested = {name for part in self.parts for name in part.filters} | ({"YOP"} if self.by_year else set())
+        return Query(self.source, months, filters, tuple(name for name in ATTRIBUTES if name in tested))
+
+
+def shared_query(recipes: Iterable[Recipe], months: MonthRange) -> Query:
+    """One query for several recipes of a source: all rows, with the attributes and metrics that any of them uses."""
+    queries = [recipe.query(months) for recipe in recipes]
+    metrics = frozenset[str]().union(*(query.filters["Metric_Type"] for query in queries))
+    attributes = tuple(name for name in ATTRIBUTES if any(name in query.attributes for query in queries))
+    return Query(queries[0].source, months, {"Metric_Type": metrics}, attributes)

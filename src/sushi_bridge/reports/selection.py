@@ -1,0 +1,208 @@
+"""Which rows belong in a report. Every filter is applied here, whatever the provider did with it."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from enum import Enum, auto
+from functools import lru_cache
+from operator import attrgetter
+
+from sushi_bridge.model.delivery import Scope
+from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import Filters, Query
+from sushi_bridge.model.text import fold
+from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.reports.recipes import Part, Recipe
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS, UNKNOWN_YEAR, attribute_values
+
+_IGNORED_A_FILTER = (3050, 3060, 3061)
+_REFUSED_AN_ATTRIBUTE = (3050, 3062)
+_PARAMETERS = (*ATTRIBUTES, "Metric_Type", "Platform", "Attributes_To_Show", "Requestor_ID", "API_Key")
+
+attributes_of = attrgetter(*ATTRIBUTES)
+
+
+@lru_cache(maxsize=64)
+def folded(values: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(fold, values))
+
+
+def scope_of_saved(reply: Reply, assumed: Filters) -> Scope:
+    """Of a reply whose query is not known. `assumed` are the filters that it is taken to have."""
+    header = reply.header or Header()
+    implied = {name: _implied_values(name, assumed, reply, header) for name in ATTRIBUTES}
+    # Release 5 rows may lack Section_Type by right, but a Standard View or a refusal hides it from all.
+    hides = bool(reply.codes.intersection(_REFUSED_AN_ATTRIBUTE)) or header.report_id.startswith("TR_")
+    hides |= header.lacks_sections
+    return Scope(header.report_id, reply.release, header.filters, implied, reply.release == "5" and hides)
+
+
+def scope_of(reply: Reply, query: Query) -> Scope:
+    """Asking for a filter does not show that it was applied. Access_Method is believed: its one value is no list."""
+    believed = {name: values for name, values in query.filters.items() if name == "Access_Method"}
+    scope = scope_of_saved(reply, believed)
+    filters = dict(scope.filters)
+    if "Data_Type" not in query.filters and "_" not in scope.report_id:
+        filters.pop("Data_Type", None)  # These are just the types that the platform has.
+    hides = scope.may_hide_sections or (reply.release == "5" and "Section_Type" not in query.attributes)
+    return Scope(scope.report_id, scope.release, filters, scope.implied, hides)
+
+
+def _implied_values(name: str, assumed: Filters, reply: Reply, header: Header) -> frozenset[str]:
+    """The values that a row without this attribute can have. Empty where nothing says."""
+    asked = folded(assumed.get(name, frozenset())) & folded(KNOWN_WORDS[name])
+    stated = folded(header.filters.get(name, frozenset()))
+    for exception in reply.exceptions:
+        if exception.code not in _IGNORED_A_FILTER:
+            continue
+        said = fold(re.sub(r"(?i)(attributes_to_show)=\S*", r"\1", f"{exception.message} {exception.data}"))
+        if any(word in said for word in (fold(name), *asked)):
+            # A header that only repeats the request proves nothing about a filter that was ignored.
+            return frozenset() if stated & folded(KNOWN_WORDS[name]) == asked else stated
+        if not stated and not any(fold(parameter) in said for parameter in _PARAMETERS):
+            return frozenset()
+    return stated or asked
+
+
+class Untold(Refusal):
+    """The rows do not tell what to count."""
+
+    def __init__(self, recipe: Recipe, report_id: str, attributes: Collection[str]) -> None:
+        super().__init__(
+            3000,
+            f"{recipe.name} depends on {' and '.join(attributes)}. The rows of this {report_id or 'report'} "
+            f"do not show it, and no filter that the provider applied settles it.",
+        )
+        self.attributes = attributes
+        self.views = list(dict.fromkeys(part.views[0] for part in recipe.parts if part.views))
+
+
+class Test(Enum):
+    """How a row fares against one filter."""
+
+    PASSES = auto()
+    FAILS = auto()
+    UNTOLD = auto()  # The row lacks the attribute.
+    UNKNOWN = auto()  # Its value is no word of the Code.
+
+
+class Selection:
+    def __init__(self, recipe: Recipe, scope: Scope) -> None:
+        self._recipe = recipe
+        self._scope = scope
+        self._vocabulary = attribute_values(scope.release, recipe.source)
+        self._shown: set[str] = set()
+        self._wanted: set[str] = set()
+
+    def targets(self, attributes: Iterable[str], source: str) -> list[tuple[str, str]]:
+        """The legacy data types and metrics that take this Release 5 metric from such a row. Raises Untold."""
+        row = _folded_row(attributes)
+        self._shown.update(name for name, value in row.items() if value)
+        taken = []
+        for part, metrics, tests in self._trials(row, source):
+            if _having(tests, Test.FAILS, Test.UNKNOWN):
+                continue
+            if untold := _having(tests, Test.UNTOLD):
+                raise Untold(self._recipe, self._scope.report_id, untold)
+            if "Section_Type" in tests and self._scope.may_hide_sections and not self._scope.implied["Section_Type"]:
+                self._wanted.add("Section_Type")
+            taken += [(part.data_type, metric) for metric in metrics]
+        return taken
+
+    def doubts(self, attributes: Iterable[str], source: str, *, is_lost: bool = False) -> set[str]:
+        """The legacy metrics that such a count may belong to, though it cannot be read or classified."""
+        row = _folded_row(attributes)
+        may_be_any = not source or _is_unknown("Metric_Type", fold(source))
+        sources = self._recipe.needs["Metric_Type"] if may_be_any else [source]
+        doubted = set()
+        for each in sources:
+            for _, metrics, tests in self._trials(row, each):
+                if not _having(tests, Test.FAILS) and (is_lost or may_be_any or _having(tests, Test.UNKNOWN)):
+                    doubted.update(metrics)
+        return doubted
+
+    def obstacle(self, attributes: Iterable[str], source: str) -> str:
+        """Why such a row has no targets: Metric_Type, or the attribute that fails the part nearest to it."""
+        trials = self._trials(_folded_row(attributes), source)
+        failures = [_having(tests, Test.FAILS, Test.UNKNOWN) for _, _, tests in trials]
+        nearest = min(failures, key=lambda failed: ("Data_Type" in failed, len(failed)), default=["Metric_Type"])
+        return nearest[0]
+
+    def _trials(self, row: Mapping[str, str], source: str) -> Iterator[tuple[Part, list[str], dict[str, Test]]]:
+        for part in self._recipe.parts:
+            if metrics := [metric for metric, sources in part.measures.items() if fold(source) in folded(sources)]:
+                yield part, metrics, {name: self._test(name, row[name], each) for name, each in part.filters.items()}
+
+    def _test(self, name: str, value: str, allowed: frozenset[str]) -> Test:
+        if value and _is_unknown(name, value):
+            return Test.UNKNOWN
+        possible = {value} if value else self._scope.implied[name]
+        if not possible:
+            return Test.PASSES if "" in allowed else Test.UNTOLD
+        if possible <= folded(allowed):
+            return Test.PASSES
+        if possible.isdisjoint(folded(allowed)):
+            return Test.FAILS
+        return Test.UNTOLD
+
+    def year(self, stated: str) -> str:
+        if stated.strip():
+            return _year(stated.strip())
+        if len(self._scope.implied["YOP"]) == 1:
+            return _year(min(self._scope.implied["YOP"]))
+        self._wanted.add("YOP")
+        return UNKNOWN_YEAR
+
+    def finish(self) -> None:
+        """Some rows may lack these attributes, but where all do, the provider did not show them."""
+        if missing := self._wanted - self._shown:
+            raise Untold(self._recipe, self._scope.report_id, sorted(missing))
+
+    def narrower_filters(self) -> Iterator[str]:
+        """Each filter in the header that keeps out usage which the report needs."""
+        needs = self._recipe.needs
+        for name, applied in self._scope.filters.items():
+            if name == "Platform" or (name in ATTRIBUTES and name not in self._vocabulary):
+                continue
+            needed = self._vocabulary.get(name)
+            if name in needs:
+                needed = needs[name] & (needed or needs[name])
+            if needed is None or not folded(needed) <= folded(applied):
+                values = sorted(applied)
+                shown = "|".join(values) if len(values) < 10 else f"{values[0]}|...|{values[-1]}"
+                yield f"{name}={shown}"
+
+    def can_hold(self, metric: str) -> bool:
+        """False where the provider filtered the metric out, or its release has no word for the rows it counts."""
+        return any(
+            all(self._can_have(name, values) for name, values in {**part.filters, "Metric_Type": sources}.items())
+            for part in self._recipe.parts
+            if (sources := part.measures.get(metric))
+        )
+
+    def _can_have(self, name: str, values: frozenset[str]) -> bool:
+        bounds = (self._scope.filters.get(name), self._vocabulary.get(name))
+        return all(bound is None or not folded(bound).isdisjoint(folded(values)) for bound in bounds)
+
+
+def unknown_words(attributes: Iterable[str], metric: str) -> list[str]:
+    """Of a row, for people."""
+    named = [*zip(ATTRIBUTES, attributes, strict=True), ("Metric_Type", metric)]
+    return [f'{name} "{value}"' for name, value in named if name != "YOP" and _is_unknown(name, fold(value.strip()))]
+
+
+def _is_unknown(name: str, folded_value: str) -> bool:
+    """A provider's own extension has a namespace, and is none of a legacy report's business."""
+    return bool(folded_value) and ":" not in folded_value and folded_value not in folded(KNOWN_WORDS[name])
+
+
+def _folded_row(attributes: Iterable[str]) -> dict[str, str]:
+    row = {name: fold(value.strip()) for name, value in zip(ATTRIBUTES, attributes, strict=True)}
+    return row | {"YOP": row["YOP"] and _year(row["YOP"])}
+
+
+def _having(tests: Mapping[str, Test], *results: Test) -> list[str]:
+    return [name for name in ATTRIBUTES if tests.get(name) in results]
+
+
+def _year(text: str) -> str:
+    return text if re.fullmatch(r"(?!0000)[0-9]{4}", text) else UNKNOWN_YEAR

@@ -1,0 +1,189 @@
+"""Summing blocks into the lines of a report, a step at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from sushi_bridge.model.blocks import Block, Numbers, side_by_side
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month
+from sushi_bridge.model.usage import BLANK, Item, ItemText, Lines, as_item, as_texts, names_in
+from sushi_bridge.reports.plans import Plan, Route
+from sushi_bridge.reports.rows import link_items
+
+ReadBlocks = Callable[[Delivery, int], Iterable[Block]]
+"""Gives the run of one of a delivery's replies."""
+
+_LINES_ON_PAGE = 500
+
+
+def platform_of(item: Item) -> Item:
+    return Item(item.platform, platform=item.platform)
+
+
+@dataclass(frozen=True)
+class Portion:
+    """The months of a report that come from one delivery."""
+
+    plan: Plan
+    months: Sequence[Month]
+
+
+@dataclass(frozen=True)
+class _Input:
+    """One reply's share in a report."""
+
+    delivery: Delivery
+    number: int
+    columns: list[int]  # of its months, in its blocks
+    places: list[int]  # of the same months, in the report
+    routes: list[Route]
+    doubts: list[Route]
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The cells have a row for each line, and in it one for each month, with a count for each metric."""
+
+    items: list[ItemText]
+    item_numbers: Numbers  # of each line
+    line_kinds: Numbers  # of each line
+    cells: Numbers
+    doubted: Numbers  # likewise, but with a row for each item; anything but 0 forbids a zero there
+
+
+class Tally:
+    """Each iteration reads the blocks anew."""
+
+    def __init__(
+        self,
+        portions: Sequence[Portion],
+        metrics: Sequence[str],
+        read_blocks: ReadBlocks,
+        keeps: Callable[[Item], bool] | None = None,
+        *,
+        without_zeros: bool = False,
+    ) -> None:
+        self._recipe = portions[0].plan.recipe
+        self._metrics = list(metrics)
+        self._read_blocks = read_blocks
+        self._keeps = keeps
+        self._without_zeros = without_zeros or self._recipe.by_year
+        self._months = sorted(month for portion in portions for month in portion.months)
+        self._inputs = [each for portion in portions for each in self._inputs_of(portion)]
+        kinds = dict.fromkeys((route.data_type, route.year) for each in self._inputs for route in each.routes)
+        self._line_kinds = sorted(kinds, key=lambda kind: kind[1], reverse=True)
+        self._routes = [self._route_table(each) for each in self._inputs]
+        self._never_zero = self._cells_never_zero(portions)
+
+    def _inputs_of(self, portion: Portion) -> Iterator[_Input]:
+        places = [self._months.index(month) for month in portion.months]
+        inputs: dict[tuple[str, int], _Input] = {}
+        for reading in portion.plan.readings:
+            delivery, number = reading.delivery, reading.number
+            columns = [delivery.months.index(month) for month in portion.months]
+            found = inputs.setdefault((delivery.id, number), _Input(delivery, number, columns, places, [], []))
+            found.routes.extend(reading.routes)
+            found.doubts.extend(route for route in reading.doubts if route.metric in self._metrics)
+        return (each for each in inputs.values() if each.routes or each.doubts)
+
+    def _route_table(self, source: _Input) -> dict[int, Numbers]:
+        """For the number of each metric, the kind of line that each kind of count goes to, or -1."""
+        size = len(source.delivery.summaries[source.number].kinds)
+        line_numbers = {kind: number for number, kind in enumerate(self._line_kinds)}
+        table = defaultdict[int, Numbers](lambda: np.full(size, -1))
+        for route in source.routes:
+            table[self._metrics.index(route.metric)][route.kind] = line_numbers[route.data_type, route.year]
+        return table
+
+    def _cells_never_zero(self, portions: Sequence[Portion]) -> Numbers:
+        """A delivery may lack a metric that others have, and a lost count without a name may be any item's."""
+        cells = np.zeros((len(self._months), len(self._metrics)), np.int64)
+        for portion in portions:
+            for month in portion.months:
+                lacking = set(self._metrics) - portion.plan.metrics
+                for reading, route in portion.plan.doubted([month]):
+                    if reading.summary.kinds[route.kind].is_nameless:
+                        lacking.add(route.metric)
+                cells[self._months.index(month)] = [metric in lacking for metric in self._metrics]
+        return cells
+
+    def __iter__(self) -> Iterator[Lines]:
+        runs = [self._read_blocks(each.delivery, each.number) for each in self._inputs]
+        steps = (self._sum(blocks, *_items_of(blocks)) for blocks in side_by_side(runs))
+        if self._recipe.by_platform:
+            steps = (each for each in [self._sum_by_platform(steps)])
+        for sums in steps:
+            yield from self._pages(sums)
+
+    def _sum(self, blocks: dict[int, Block], items: list[ItemText], places: dict[int, Numbers]) -> _Sums:
+        """`places` has, for each block, the place in `items` of each of its own items."""
+        shape, kinds = self._never_zero.shape, max(1, len(self._line_kinds))
+        additions = []
+        doubted = np.zeros((len(items), *shape), np.int64)
+        for number, block in blocks.items():
+            source, item_numbers = self._inputs[number], places[number][block.item_numbers]
+            counts = block.counts[:, source.columns]
+            for metric, line_kind_of in self._routes[number].items():
+                line_kinds = line_kind_of[block.kind_numbers]
+                taken = line_kinds >= 0
+                additions.append((item_numbers[taken] * kinds + line_kinds[taken], source, metric, counts[taken]))
+            for route in source.doubts:
+                taken = block.kind_numbers == route.kind
+                _add(doubted, item_numbers[taken], source.places, self._metrics.index(route.metric), counts[taken])
+        added_to = np.concatenate([np.zeros(0, np.int64), *(addition[0] for addition in additions)])
+        lines = np.flatnonzero(np.bincount(added_to))
+        cells = np.zeros((len(lines), *shape), np.int64)
+        for keys, source, metric, counts in additions:
+            _add(cells, np.searchsorted(lines, keys), source.places, metric, counts)
+        return _Sums(items, lines // kinds, lines % kinds, cells, doubted)
+
+    def _sum_by_platform(self, steps: Iterable[_Sums]) -> _Sums:
+        totals = defaultdict[ItemText, Numbers](lambda: np.zeros((2, *self._never_zero.shape), np.int64))
+        for sums in steps:
+            platforms = as_texts(platform_of(as_item(item)) for item in sums.items)
+            for item in dict.fromkeys(platforms):
+                is_its = np.array(platforms, object) == item
+                totals[item] += [sums.cells[is_its[sums.item_numbers]].sum(axis=0), sums.doubted[is_its].sum(axis=0)]
+        items = sorted(totals)
+        both = np.array([totals[item] for item in items], np.int64).reshape(len(items), 2, *self._never_zero.shape)
+        return _Sums(items, np.arange(len(items)), np.zeros(len(items), np.int64), both[:, 0], both[:, 1])
+
+    def _pages(self, sums: _Sums) -> Iterator[Lines]:
+        is_written = sums.cells.any(axis=(1, 2))
+        if self._keeps:
+            is_written &= np.array(list(map(self._keeps, map(as_item, sums.items))), bool)[sums.item_numbers]
+        item_numbers, line_kinds, cells = (
+            each[is_written] for each in (sums.item_numbers, sums.line_kinds, sums.cells)
+        )
+        forbids_zero = (sums.doubted[item_numbers] + self._never_zero + self._without_zeros) > 0
+        cells[forbids_zero & (cells == 0)] = BLANK
+        start = 0
+        while start < len(cells):
+            last_item = item_numbers[min(start + _LINES_ON_PAGE, len(cells)) - 1]
+            page = slice(start, int(np.searchsorted(item_numbers, last_item, "right")))
+            items = list(map(sums.items.__getitem__, item_numbers[page].tolist()))
+            data_types, years = zip(*map(self._line_kinds.__getitem__, line_kinds[page].tolist()), strict=True)
+            yield Lines(items, data_types, years, cells[page].reshape(len(items), -1).T)
+            start = page.stop
+
+
+def _items_of(blocks: dict[int, Block]) -> tuple[list[ItemText], dict[int, Numbers]]:
+    """The different items of the blocks, and for each block the place among these of each of its own."""
+    first = next(iter(blocks.values())).items
+    if all(block.items is first or block.items == first for block in blocks.values()):
+        return first, dict.fromkeys(blocks, np.arange(len(first)))
+    ordered = sorted(dict.fromkeys(chain.from_iterable(block.items for block in blocks.values())))
+    items, places = link_items(ordered, names_in(ordered))
+    place_of = dict(zip(ordered, places.tolist(), strict=True)).__getitem__
+    return items, {number: np.array(list(map(place_of, block.items))) for number, block in blocks.items()}
+
+
+def _add(cells: Numbers, rows: Numbers, places: Sequence[int], metric: int, counts: Numbers) -> None:
+    """Unlike `+=`, this adds every row of counts where several go to one row of cells."""
+    _, months, metrics = cells.shape
+    flat = (rows[:, np.newaxis] * months + np.array(places)) * metrics + metric
+    np.add.at(cells.reshape(-1), flat.ravel(), counts.ravel())

@@ -1,0 +1,1 @@
+"""The tools for vendors and developers. None needs a store."""

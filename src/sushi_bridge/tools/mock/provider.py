@@ -1,0 +1,224 @@
+"""The provider behind both protocols: its customers, its months, and which scenario answers a request."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Notice, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import utc_today
+from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.tools.mock import legacy, shapes
+from sushi_bridge.tools.mock.admission import Pacing, check_credentials
+from sushi_bridge.tools.mock.journal import Journal, MockRequest
+from sushi_bridge.tools.mock.scenarios import Scenario, find_scenario, load
+from sushi_bridge.tools.mock.usage import FIRST_MONTH, MOST_TITLES, Library, UsageSource, together
+
+MOST_MEMBERS = 1000
+
+_MEMBER = re.compile(r"member-([1-9][0-9]{0,3})")
+
+
+class ScriptedRefusal(Refusal):
+    """The scenario calls for it: nothing is wrong with the request."""
+
+
+class MockAccount(NamedTuple):
+    id: str
+    name: str
+    records: UsageSource
+    members: Sequence["MockAccount"] = ()
+
+    def customers(self, report: str) -> Sequence["MockAccount"]:
+        """Those that a legacy report lists."""
+        if self.members and report.startswith("CR"):
+            return self.members
+        return [self]
+
+
+class MonthPlan(NamedTuple):
+    months: Sequence[Month]  # The usage of these is given.
+    notices: Sequence[Notice]
+    if_empty: Sequence[Notice] = ()  # These are sent too, if those months have no usage.
+
+
+@dataclass(frozen=True)
+class MockProvider:
+    titles: int = 20
+    members: int = 3
+    seed: int = 1
+    scenarios: Path | None = None
+    today: Callable[[], date] = utc_today
+    records: UsageSource | None = None  # These take the place of the generated usage.
+    journal: Journal = field(default_factory=Journal, init=False)
+    _pacing: Pacing = field(default_factory=Pacing, init=False)
+
+    def __post_init__(self) -> None:
+        for name, value, most in (("titles", self.titles, MOST_TITLES), ("members", self.members, MOST_MEMBERS)):
+            if not 1 <= value <= most:
+                raise ConfigError(f"{name}: expected a number from 1 to {most}")
+        self.own_scenarios()
+
+    def own_scenarios(self) -> dict[str, Scenario]:
+        if self.scenarios is None:
+            return {}
+        return load(self.scenarios)
+
+    def reset(self) -> None:
+        """Empties the journal, and starts every sequence, queue and rate limit again."""
+        self.journal.clear()
+        self._pacing.clear()
+
+    def window(self) -> MonthRange:
+        return MonthRange(FIRST_MONTH, Month.of(self.today()).plus(-1))
+
+    def held_months(self, scenario: Scenario, incoming: MockRequest) -> MonthRange:
+        """The months that the release which is asked has loaded and still keeps."""
+        release: Literal["r5", "r51"] = "r5"
+        if incoming.protocol == "5.1":
+            release = "r51"
+        window = self.window()
+        first = window.first
+        if kept := scenario.kept_months.get(release):
+            first = max(first, window.last.plus(1 - kept))
+        unloaded = scenario.unloaded_months.get(release, 0)
+        if scenario.loads_after_reports and self._pacing.calls(incoming, "report") >= scenario.loads_after_reports:
+            unloaded = 0
+        return MonthRange(first, window.last.plus(-unloaded))
+
+    def count_report(self, scenario: Scenario, incoming: MockRequest) -> None:
+        if scenario.loads_after_reports:
+            self._pacing.count_call(incoming, "report")
+
+    def is_not_found(self, scenario: Scenario, incoming: MockRequest) -> bool:
+        """Whether this request for a report is one of those that get a 404."""
+        if incoming.protocol != "5.1" or not scenario.not_found_times:
+            return False
+        return self._pacing.count_call(incoming, "5.1 report") <= scenario.not_found_times
+
+    def next_list_answer(self, scenario: Scenario, incoming: MockRequest) -> str:
+        """How this call to /reports is answered."""
+        answers = scenario.report_list
+        if not answers:
+            return "right"
+        calls = self._pacing.count_call(incoming, f"{incoming.protocol} list")
+        return answers[min(calls, len(answers)) - 1]
+
+    def scenario(self, customer: str) -> Scenario:
+        if not customer:
+            raise Refusal(1030, "The customer ID is missing.")
+        try:
+            found = find_scenario(customer, self.own_scenarios())
+        except ConfigError as error:
+            raise ScriptedRefusal(1000, f"The mock's scenarios cannot be read. {error}") from None
+        if not found and not self._member_number(customer):
+            raise Refusal(2010, "The mock has no such customer. Its home page lists them; demo has ordinary usage.")
+        return found or Scenario()
+
+    def admit(self, incoming: MockRequest) -> Scenario:
+        """The customer's scenario, or for a report the step of it that is due."""
+        is_global = incoming.protocol == "5.1" and incoming.customer == standard.THE_WORLD
+        if is_global and incoming.customer not in self.own_scenarios():
+            raise ScriptedRefusal(2011, "The mock has no global reports.")
+        scenario = self.scenario(incoming.customer)
+        self._enforce(scenario, incoming)
+        if scenario.sequence and incoming.report:
+            steps = scenario.sequence
+            scenario = self.scenario(steps[min(self._pacing.times_asked_before(incoming), len(steps) - 1)])
+            self._enforce(scenario, incoming)
+        return scenario
+
+    def _enforce(self, scenario: Scenario, incoming: MockRequest) -> None:
+        if incoming.protocol == "SOAP" and not scenario.has_soap:
+            raise Refusal(2010, "This scenario is only for the COUNTER API.")
+        if incoming.protocol != "SOAP" and not scenario.has_json:
+            raise Refusal(2010, "This scenario is only for SOAP.")
+        if scenario.release not in ("", incoming.protocol):
+            raise Refusal(3010, f"This customer has only Release {scenario.release}.")
+        check_credentials(scenario, incoming)
+        interval = scenario.min_interval_seconds
+        if interval and self._pacing.is_too_soon(incoming, interval):
+            raise Refusal(1020, f"This customer and requestor may ask once in {interval:g} seconds.")
+        if not incoming.report:
+            return
+        if scenario.queue_seconds:
+            left = scenario.queue_seconds - self._pacing.seconds_since_first(incoming)
+            if left > 0:
+                raise ScriptedRefusal(1011, f"Ready in {math.ceil(left)} seconds.")
+        time.sleep(scenario.delay_seconds)
+
+    def plan(self, scenario: Scenario, asked: MonthRange, window: MonthRange) -> MonthPlan:
+        code = scenario.exception
+        scripted = []
+        if code is not None:
+            scripted.append(Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, "")))
+        if scenario.empty:
+            return MonthPlan([], scripted)
+        held = list(MonthRange(max(asked.first, window.first), min(asked.last, window.last)))
+        notices = {}
+        if asked.last > window.last:
+            notices[3031] = Notice(3031, f"Not processed from {window.last.plus(1)} on")
+        if asked.first < window.first:
+            notices[3032] = Notice(3032, f"Available: {window}")
+        if code is not None:
+            notices.setdefault(code, scripted[0])
+        if code in standard.NO_USAGE:
+            held = []
+        if not held:
+            return MonthPlan([], list(notices.values()))
+        return MonthPlan(held, list(notices.values()), [Notice(3030)])
+
+    def account(self, customer: str, scenario: Scenario) -> MockAccount:
+        titles = scenario.titles or self.titles
+        if scenario.shape or scenario.json_edits or scenario.soap_edits:
+            titles = min(titles, shapes.MOST_TITLES)
+
+        def library(member: int) -> Library:
+            return Library.of_size(titles, self.seed, member)
+
+        def account(customer: str, member: int) -> MockAccount:
+            name = "Demo University"
+            if member:
+                name = f"Member College {member}"
+            return MockAccount(customer, name, self.records or library(member).records)
+
+        if customer != "consortium":
+            return account(customer, self._member_number(customer))
+        numbers = range(1, self.members + 1)
+        members = [account(f"member-{number}", number) for number in numbers]
+        return MockAccount(customer, "Demo Consortium", self.records or together(list(map(library, numbers))), members)
+
+    def _member_number(self, customer: str) -> int:
+        match = _MEMBER.fullmatch(customer)
+        if match and int(match[1]) <= self.members:
+            return int(match[1])
+        return 0
+
+    def counts(
+        self, customer: str, report: str, begin: str, end: str, release: str = "4"
+    ) -> dict[tuple[str, str, str], int]:
+        """A legacy report's true counts above 0, by item name, month and metric, whatever the scenario does to them."""
+        request = ReportRequest(report, release, begin, end, customer)
+        name, definition = legacy.find_definition(request)
+        account = self.account(customer, self.scenario(customer))
+        months = self.plan(Scenario(), request.months(), self.window()).months
+        records = (record for each in account.customers(name) for record in each.records(definition.source, months))
+        cells = Counter[tuple[str, str, str]]()
+        for line in legacy.count_lines(name, definition, records):
+            for by_metric in line.counts.values():
+                for metric, by_month in by_metric.items():
+                    cells.update({(line.name, month, metric): count for month, count in by_month.items()})
+        return dict(+cells)
+
+
+def refuse_if_scripted(scenario: Scenario) -> None:
+    if scenario.exception is not None and scenario.exception in standard.STATUSES:
+        raise ScriptedRefusal(scenario.exception, scenario.data)

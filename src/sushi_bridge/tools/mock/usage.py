@@ -1,0 +1,264 @@
+"""A seeded body of usage. Items add up to titles, and titles and media add up to databases and to the platform."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import NamedTuple, Self
+from zlib import crc32
+
+from sushi_bridge.model.months import Month
+from sushi_bridge.tools.mock import names
+
+MOST_TITLES = 1_000_000
+FIRST_MONTH = Month(2015, 1)
+CLOSED = Month(2020, 4)  # Nobody used anything in this month.
+
+_QUIET_MONTHS = {8: 4}  # August is a quarter as busy as the others.
+
+Metrics = Mapping[str, Callable[[int], int]]
+"""How each metric follows from a drawn number."""
+
+_ITEM_USE: Metrics = {
+    "Total_Item_Investigations": lambda count: count * 5 // 3,
+    "Total_Item_Requests": int,
+    "Unique_Item_Investigations": lambda count: count * 4 // 3,
+    "Unique_Item_Requests": lambda count: (count * 3 + 3) // 4,
+}
+_TITLE_USE: Metrics = dict.fromkeys(("Unique_Title_Investigations", "Unique_Title_Requests"), lambda n: (n + 2) // 3)
+# A title's two kinds come in the same months: COUNTER's 5.1 schema wants two metrics in each row.
+_DENIALS: Metrics = {"Limit_Exceeded": int, "No_License": lambda count: count * 2 % 5}
+_OF_DATABASES = {
+    **{"Searches_Regular": 900, "Searches_Automated": 2000, "Searches_Federated": 150},
+    **{"Limit_Exceeded": 3, "No_License": 3},
+}
+_OF_PLATFORM = {"Searches_Platform": 4000, "Searches_Federated": 600}  # Release 5 does not report the second.
+_YEARS = [f"{year:04}" for year in (1, 1988, 1996, *range(2012, 2020))]
+_MEDIA = ("Audiovisual", "Image", "Sound", "Interactive_Resource")
+_PARTS = {"Journal": "Article", "Book": "Book_Segment", "Reference_Work": "Reference_Item"}
+
+
+class Calendar:
+    """Draws counts that depend on a key and a month, and on nothing else."""
+
+    def __init__(self, months: Sequence[Month]) -> None:
+        self._months = []
+        for month in months:
+            if month != CLOSED:
+                self._months.append((str(month), str(month).encode(), _QUIET_MONTHS.get(month.number, 1)))
+
+    def draw(self, key: str, scale: int) -> dict[str, int]:
+        """Up to `scale` a month. Months without usage are left out, as the Code demands."""
+        start = crc32(key.encode())
+        # CRC is linear, so neighbouring months would differ by the same bits without the multiplication.
+        return {
+            month: count
+            for month, text, quiet in self._months
+            if (count := (crc32(text, start) * 2654435761 >> 24) % (scale + 1) // quiet)
+        }
+
+
+class Counts(Mapping[str, Mapping[str, int]]):
+    """By metric and month. Drawn only when asked for, since most reports want one metric of a few rows."""
+
+    def __init__(self, metrics: Metrics, calendar: Calendar, key: str, scale: int) -> None:
+        self._metrics, self._calendar, self._key, self._scale = metrics, calendar, key, scale
+        self._drawn: dict[str, int] | None = None
+
+    def __getitem__(self, metric: str) -> dict[str, int]:
+        follow = self._metrics[metric]
+        if self._drawn is None:
+            self._drawn = self._calendar.draw(self._key, self._scale)
+        return {month: follow(count) for month, count in self._drawn.items()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._metrics)
+
+    def __len__(self) -> int:
+        return len(self._metrics)
+
+
+def add(sums: dict[str, dict[str, int]], name: str, counts: Mapping[str, int]) -> None:
+    """Adds counts by month to those under this name."""
+    if total := sums.get(name):
+        for month, count in counts.items():
+            total[month] = total.get(month, 0) + count
+    elif counts:
+        sums[name] = dict(counts)
+
+
+def add_all(sums: dict[str, dict[str, int]], counts: Mapping[str, Mapping[str, int]], wanted: Container[str]) -> None:
+    for metric in counts:
+        if metric in wanted:
+            add(sums, metric, counts[metric])
+
+
+class Usage(NamedTuple):
+    """Counts by metric and month, for one set of attributes. Attributes are in Release 5.1's words."""
+
+    attributes: Mapping[str, str]
+    counts: Mapping[str, Mapping[str, int]]
+
+
+class UsedItem(NamedTuple):
+    """A title, database, platform or item with its usage."""
+
+    fields: Mapping[str, str]
+    ids: Mapping[str, str]
+    usage: Sequence[Usage]
+    parent: "UsedItem | None" = None  # This is an item's title.
+    details: Mapping[str, str] = {}  # These are an item's Authors, Publication_Date and Article_Version.
+
+
+UsageSource = Callable[[str, Sequence[Month]], Iterable[UsedItem]]
+"""Given TR, DR, PR or IR, and the months."""
+
+
+@dataclass(frozen=True)
+class Library:
+    """What one customer used. Libraries that differ only in `member` have the same titles and other counts."""
+
+    journals: int = 12
+    books: int = 8
+    databases: int = 3
+    seed: int = 1
+    member: int = 0
+
+    @classmethod
+    def of_size(cls, titles: int, seed: int, member: int = 0) -> Self:
+        books = titles * 2 // 5
+        return cls(titles - books, books, seed=seed, member=member)
+
+    def records(self, source: str, months: Sequence[Month]) -> Iterator[UsedItem]:
+        calendar = Calendar(months)
+        if source == "TR":
+            return self._titles(calendar)
+        if source == "DR":
+            return (self._database(number, calendar) for number in range(self.databases))
+        media = (each for number in range(self.databases) for each in self._media(number, calendar))
+        if source == "IR":
+            return chain((item for title in self._titles(calendar) for item in _items(title)), media)
+        searches = self._own_counts("Platform", f"{self.seed}/PR/{self.member}", _OF_PLATFORM, calendar)
+        return iter([UsedItem({"Platform": names.PLATFORM}, {}, [*searches, *_sums(self._titles(calendar), media)])])
+
+    def _titles(self, calendar: Calendar, start: int = 0, step: int = 1) -> Iterator[UsedItem]:
+        yield from (self._journal(number, calendar) for number in range(start, self.journals, step))
+        yield from (self._book(number, calendar) for number in range(start, self.books, step))
+
+    def _journal(self, number: int, calendar: Calendar) -> UsedItem:
+        key, chance = self._chance("Journal", number)
+        scale = int(chance.paretovariate(1.5) * 12)
+        first, second = chance.sample(_YEARS, 2)
+        kinds = [(first, "Controlled", "Regular")]
+        if number % 5 == 1:
+            kinds.append((first, "Controlled", "TDM"))
+        if number % 3 == 0:
+            kinds.append((first, "Open", "Regular"))
+        kinds.append((second, "Controlled", "Regular"))
+        if number % 7 == 4:
+            kinds.append((second, "Free_To_Read", "Regular"))
+        usage = [each for kind in kinds for each in _title_usage(key, "Journal", "Article", *kind, scale, calendar)]
+        ids = {"Print_ISSN": names.issn(2 * number), "Online_ISSN": names.issn(2 * number + 1)}
+        return _record("Title", "Journal", number, chance, ids | {"DOI": f"10.5555/j{number}"}, usage)
+
+    def _book(self, number: int, calendar: Calendar) -> UsedItem:
+        key, chance = self._chance("Book", number)
+        data_type, section, access = "Book", "Chapter", "Controlled"
+        if number % 6 == 2:
+            data_type = "Reference_Work"
+        if number % 4 == 3:
+            section = "Book"
+        if number % 8 == 5:
+            access = "Open"
+        year = str(chance.randint(1995, 2019))
+        usage = _title_usage(key, data_type, section, year, access, "Regular", chance.randint(4, 40), calendar)
+        return _record("Title", "Book", number, chance, {"ISBN": names.isbn(number)}, usage)
+
+    def _database(self, number: int, calendar: Calendar) -> UsedItem:
+        key, chance = self._chance("Database", number)
+        content = _sums(self._titles(calendar, number, self.databases), self._media(number, calendar))
+        own = self._own_counts("Database_Aggregated", key, _OF_DATABASES, calendar)
+        return _record("Database", "Database", number, chance, {}, [*own, *content])
+
+    def _media(self, database: int, calendar: Calendar) -> Iterator[UsedItem]:
+        """Every second database has one item of each kind."""
+        if database % 2 == 0:
+            return
+        key, chance = self._chance("Media", database)
+        for number, kind in enumerate(_MEDIA):
+            attributes = {"Data_Type": kind, "YOP": "2014", "Access_Type": "Controlled", "Access_Method": "Regular"}
+            name = f"{names.name('Database', database)}: {kind.replace('_', ' ')}"
+            fields = {"Item": name, "Publisher": chance.choice(names.PUBLISHERS), "Platform": names.PLATFORM}
+            usage = Usage(attributes, Counts(_ITEM_USE, calendar, f"{key}{kind}", 300))
+            yield UsedItem(fields, {"Proprietary": f"mock:M{database}.{number}"}, [usage])
+
+    @staticmethod
+    def _own_counts(data_type: str, key: str, scales: Mapping[str, int], calendar: Calendar) -> list[Usage]:
+        counts = {metric: calendar.draw(f"{key}{metric}", scale) for metric, scale in scales.items()}
+        return [Usage({"Data_Type": data_type, "Access_Method": "Regular"}, counts)]
+
+    def _chance(self, kind: str, number: int) -> tuple[str, random.Random]:
+        """The key of this member's counts, and the chance behind what all members share."""
+        key = f"{self.seed}/{kind}/{number}/"
+        return f"{key}{self.member or ''}/", random.Random(crc32(key.encode()))
+
+
+def together(libraries: Sequence[Library]) -> UsageSource:
+    """A consortium's own usage: the sum of its members'."""
+
+    def records(source: str, months: Sequence[Month]) -> Iterator[UsedItem]:
+        for alike in zip(*(library.records(source, months) for library in libraries), strict=True):
+            yield alike[0]._replace(usage=[usage for record in alike for usage in record.usage])
+
+    return records
+
+
+def _record(
+    name_field: str, kind: str, number: int, chance: random.Random, ids: dict[str, str], usage: list[Usage]
+) -> UsedItem:
+    publisher = chance.choice(names.PUBLISHERS)
+    fields = {name_field: names.name(kind, number), "Publisher": publisher, "Platform": names.PLATFORM}
+    return UsedItem(fields, ids | {"Proprietary": f"mock:{kind[0]}{number}"}, usage)
+
+
+def _title_usage(
+    key: str, data_type: str, section: str, year: str, access: str, method: str, scale: int, calendar: Calendar
+) -> list[Usage]:
+    whole = {"Data_Type": data_type, "YOP": year, "Access_Type": access, "Access_Method": method}
+    attributes = {"Data_Type": data_type, "Section_Type": section} | whole
+    key = f"{key}{year}{access}{method}"
+    usage = [Usage(attributes, Counts(_ITEM_USE, calendar, key, scale))]
+    if (access, method) == ("Controlled", "Regular"):
+        usage.append(Usage(attributes, Counts(_DENIALS, calendar, f"{key}denied", 3)))
+    if data_type != "Journal":  # These metrics belong to no section.
+        usage.append(Usage(whole, Counts(_TITLE_USE, calendar, key, scale)))
+    return usage
+
+
+def _items(title: UsedItem) -> Iterator[UsedItem]:
+    """One article or chapter for each year and access type of a title."""
+    groups = groupby(title.usage, lambda usage: (usage.attributes["YOP"], usage.attributes["Access_Type"]))
+    part = _PARTS[title.usage[0].attributes["Data_Type"]]
+    word = "Chapter"
+    if part == "Article":
+        word = "Article"
+    for number, ((year, _), group) in enumerate(groups, 1):
+        name = f"{word} {number} of {title.fields['Title']}"
+        fields = {"Item": name, "Publisher": title.fields["Publisher"], "Platform": names.PLATFORM}
+        own_id = f"{title.ids['Proprietary']}.{number}"
+        ids = {"DOI": f"10.5555/{own_id.removeprefix('mock:').lower()}", "Proprietary": own_id}
+        details = {"Authors": f"{title.fields['Publisher']} Study Group", "Article_Version": "VoR"}
+        if year != "0001":
+            details["Publication_Date"] = f"{year}-01-01"
+        usage = [Usage({**each.attributes, "Data_Type": part}, each.counts) for each in group]
+        yield UsedItem(fields, ids, usage, title, details)
+
+
+def _sums(*content: Iterable[UsedItem]) -> list[Usage]:
+    sums = defaultdict[tuple[str, str], dict[str, dict[str, int]]](dict)
+    wanted = {*_ITEM_USE, *_TITLE_USE}
+    for record in chain(*content):
+        for attributes, counts in record.usage:
+            add_all(sums[attributes["Data_Type"], attributes["Access_Method"]], counts, wanted)
+    return [Usage({"Data_Type": kind, "Access_Method": method}, counts) for (kind, method), counts in sums.items()]
