@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Release = Literal["5", "5.1"]
 
@@ -14,6 +14,47 @@ UNKNOWN_YEAR = "0001"
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
+
+class Identifier(NamedTuple):
+    """A type of identifier that an item can have, under each of its names."""
+
+    field: str  # of an Item
+    type: str  # in the JSON of Releases 5 and 5.1
+    column: str  # in their spreadsheets
+    legacy_type: str  # in the XML of Releases 3 and 4
+    legacy_column: str  # in Release 4's spreadsheets, which put "Journal" or "Book" before "DOI"
+    is_number: bool  # It is an ISSN or an ISBN, so its hyphens mean nothing.
+
+
+# In the order of Item's fields. An Item does not keep the URI.
+# fmt: off
+IDENTIFIERS = (
+    Identifier("print_issn",  "Print_ISSN",  "Print_ISSN",     "Print_ISSN",  "Print ISSN",             True),
+    Identifier("online_issn", "Online_ISSN", "Online_ISSN",    "Online_ISSN", "Online ISSN",            True),
+    Identifier("isbn",        "ISBN",        "ISBN",           "Online_ISBN", "ISBN",                   True),
+    Identifier("doi",         "DOI",         "DOI",            "DOI",         "DOI",                    False),
+    Identifier("proprietary", "Proprietary", "Proprietary_ID", "Proprietary", "Proprietary Identifier", False),
+)
+# fmt: on
+
+BOOK_TYPES = words("Book Reference_Work")  # Release 5.1 divided Release 5's Book.
+OPEN_ACCESS_TYPES = words("OA_Gold Open")  # Release 5.1 renamed the first to the second.
+MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")  # in headings
+
+LEGACY_TITLES = {
+    "JR1": "Journal Report 1",
+    "JR1GOA": "Journal Report 1 GOA",
+    "JR1a": "Journal Report 1a",
+    "JR2": "Journal Report 2",
+    "JR5": "Journal Report 5",
+    **{f"BR{number}": f"Book Report {number}" for number in (1, 2, 3, 4, 7)},
+    **{f"TR{number}": f"Title Report {number}" for number in (1, 2)},
+    **{f"DB{number}": f"Database Report {number}" for number in (1, 2, 3)},
+    "PR1": "Platform Report 1",
+    **{f"MR{number}": f"Multimedia Report {number}" for number in (1, 2)},
+    **{f"CR{number}": f"Consortium Report {number}" for number in (1, 2, 3)},
+}
+"""The reports of Releases 1 to 4 that Release 5 has the counts for."""
 
 # The legacy metrics that Release 5 can fill, in the order in which they are written.
 CATEGORIES = {
