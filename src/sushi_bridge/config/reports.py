@@ -9,13 +9,7 @@ from sushi_bridge.config.tables import ConfigError, Flag, Text, read_settings
 from sushi_bridge.model.text import fold
 from sushi_bridge.reports.catalogue import REGULAR, report_key
 from sushi_bridge.reports.recipes import Part, Recipe
-from sushi_bridge.standard.vocabulary import (
-    ITEM_TYPES,
-    RELEASE_4_METRICS,
-    SOURCE_METRICS,
-    attribute_values,
-    expand_years,
-)
+from sushi_bridge.standard import vocabulary
 
 Words = Mapping[str, str | list[str]]
 _ITEM_TYPES = {"TR": "Journal", "DR": "Database", "PR": "Platform"}
@@ -43,19 +37,19 @@ def _recipe(name: str, table: object) -> Recipe:
     report = read_settings(_Report, table, where)
     if report.by_year and report.source != "TR":
         raise ConfigError(f'{where}.by_year: expected false, since only source "TR" has years')
-    old, new = attribute_values("5", report.source), attribute_values("5.1", report.source)
+    new, old = (vocabulary.attribute_values(release, report.source) for release in vocabulary.RELEASES)
     values = {attribute: known | new.get(attribute, frozenset()) for attribute, known in old.items()}
     if "Section_Type" in values:
         values["Section_Type"] |= {""}
     filters = _words(report.filters, values, f"{where}.filters")
-    sources = dict.fromkeys(RELEASE_4_METRICS, SOURCE_METRICS[report.source])
+    sources = dict.fromkeys(vocabulary.RELEASE_4_METRICS, vocabulary.SOURCE_METRICS[report.source])
     measures = _words(report.metrics, sources, f"{where}.metrics")
-    if filters.get("Access_Type", frozenset()) & {"Open", "OA_Gold"}:  # one thing, renamed in 5.1
-        filters["Access_Type"] |= {"Open", "OA_Gold"}
+    if filters.get("Access_Type", frozenset()) & vocabulary.OPEN_ACCESS_TYPES:
+        filters["Access_Type"] |= vocabulary.OPEN_ACCESS_TYPES
 
-    is_books = filters.get("Data_Type", {"Journal"}) <= {"Book", "Reference_Work"} and report.source == "TR"
+    is_books = filters.get("Data_Type", {"Journal"}) <= vocabulary.BOOK_TYPES and report.source == "TR"
     item_type = report.item_type or ("Book" if is_books else _ITEM_TYPES[report.source])
-    part = Part(_known(item_type, ITEM_TYPES, f"{where}.item_type"), REGULAR | filters, measures)
+    part = Part(_known(item_type, vocabulary.ITEM_TYPES, f"{where}.item_type"), REGULAR | filters, measures)
     return Recipe(name, report.title or name, report.source, (part,), report.by_year)
 
 
@@ -66,7 +60,7 @@ def _words(table: Words, allowed: Mapping[str, frozenset[str]], where: str) -> d
         key = _known(given, allowed, f"{where}.{given}")
         words = value.split("|") if isinstance(value, str) else value
         if key == "YOP":
-            found[key] = frozenset(expand_years(words))
+            found[key] = frozenset(vocabulary.expand_years(words))
             if not found[key] or not found[key] <= allowed[key]:
                 raise ConfigError(f'{where}.{given}: expected years or ranges, such as ["1990-1999", "2005"]')
         else:

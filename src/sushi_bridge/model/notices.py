@@ -5,32 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from sushi_bridge.model.text import mask
+from sushi_bridge.standard import exceptions
 
-# The Code of Practice fixes these texts: appendix F of Release 5, appendix D of Release 5.1.
-MESSAGES = {
-    1000: "Service Not Available",
-    1010: "Service Busy",
-    1011: "Report Queued for Processing",
-    1020: "Client has made too many requests",
-    1030: "Insufficient Information to Process Request",
-    2000: "Requestor Not Authorized to Access Service",
-    2010: "Requestor is Not Authorized to Access Usage for Institution",
-    2011: "Global Reports Not Supported",
-    2020: "APIKey Invalid",
-    2030: "IP Address Not Authorized to Access Service",
-    3000: "Report Not Supported",
-    3010: "Report Version Not Supported",
-    3020: "Invalid Date Arguments",
-    3030: "No Usage Available for Requested Dates",
-    3031: "Usage Not Ready for Requested Dates",
-    3032: "Usage No Longer Available for Requested Dates",
-    3040: "Partial Data Returned",
-    3050: "Parameter Not Recognized in this Context",
-    3060: "Invalid ReportFilter Value",
-    3061: "Incongruous ReportFilter Value",
-    3062: "Invalid ReportAttribute Value",
-    3063: "Components Not Supported",
-}
+MESSAGES = {code: text for code, text in exceptions.MESSAGES.items() if code != 3070}  # The bridge never sends 3070.
 INCOMPLETE = (3031, 3032, 3040)  # beside a report, these say that it lacks something
 BY_STATUS = {202: 1011, 400: 1030, 401: 2000, 403: 2010, 404: 3000, 429: 1020, 503: 1010}  # HTTP's
 BUSY = (1010, 1011, 1020)

@@ -29,7 +29,7 @@ def roots(configured_url: str, release: Release) -> list[str]:
     parent = next((base.removesuffix(tail) for tail in _BESIDE_R51 if base.endswith(tail)), base)
     bases = [base, typed] if typed.lower().endswith("/reports") else [base]
     if release == "5.1":
-        found = [f"{each}/r51" for each in (*bases, parent)]
+        found = [root + standard.PATHS[release] for root in (*bases, parent)]
     else:
         found = [*bases, *(parent + tail for tail in _BESIDE_R51 if parent == base)]
     return [each for each in dict.fromkeys(found) if "/r51/reports" not in each.lower()]
@@ -52,10 +52,9 @@ def report_parameters(query: Query, release: Release, *, full_dates: bool) -> di
         "begin_date": str(first.first_day if full_dates else first),
         "end_date": str(last.last_day if full_dates else last),
     }
-    source = query.source[:2]
-    known = standard.attributes(release, source) | {"Metric_Type": standard.METRICS[source]}
+    known = standard.filter_values(release, query.source[:2])
     for name, values in query.filters.items():
         parameters[name.lower()] = sorted(values & known.get(name, frozenset()))
-    always_shown = "Data_Type" if release == "5.1" else ""
-    parameters["attributes_to_show"] = [name for name in query.attributes if name in known and name != always_shown]
+    showable = standard.showable(release, query.source[:2])
+    parameters["attributes_to_show"] = [name for name in query.attributes if name in showable]
     return {name: value for name, value in parameters.items() if value}

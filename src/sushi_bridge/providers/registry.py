@@ -14,7 +14,7 @@ from msgspec import Struct
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.providers import transport
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.standard.vocabulary import RELEASES, Release
 
 T = TypeVar("T")
 
@@ -83,11 +83,8 @@ class RegistryService(Struct, frozen=True):
         """None for a release that the gateway does not speak."""
         major, _, rest = self.counter_release.partition(".")
         minor = rest.partition(".")[0]
-        if major == "5" and minor == "1":
-            return "5.1"
-        if major == "5" and minor in ("", "0"):
-            return "5"
-        return None
+        stated = f"{major}.{minor or 0}".removesuffix(".0")
+        return next((release for release in RELEASES if release == stated), None)
 
     @property
     def credentials(self) -> list[Credential]:
@@ -127,7 +124,7 @@ class Registry:
         if len(platform.sushi_services) > _MOST_SERVICES:
             raise RegistryError(f"the Registry lists more than {_MOST_SERVICES} services for {platform.name}")
         found = [self._service(link) for link in platform.sushi_services if link.url]
-        return [each for release in ("5.1", "5") for each in found if each.release == release]
+        return [each for release in RELEASES for each in found if each.release == release]
 
     def _service(self, link: ServiceLink) -> RegistryService:
         """Only the ID is taken from the link, so that a record cannot send a call to another host."""

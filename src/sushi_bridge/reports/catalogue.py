@@ -9,7 +9,7 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.reports.recipes import Measures, Part, Recipe
-from sushi_bridge.standard.vocabulary import expand_years, words
+from sushi_bridge.standard.vocabulary import BOOK_TYPES, LEGACY_TITLES, OPEN_ACCESS_TYPES, expand_years, words
 
 REGULAR = {"Access_Method": words("Regular")}
 
@@ -26,9 +26,13 @@ def _one(data_type: str, filters: Filters, measures: Measures, views: str) -> tu
     return (Part(data_type, filters, measures, tuple(views.split())),)
 
 
+def _offer(releases: str, name: str, source: str, parts: tuple[Part, ...], **flags: bool) -> tuple[str, Recipe]:
+    return releases, Recipe(name, LEGACY_TITLES[name], source, parts, **flags)
+
+
 JOURNALS = _types("Journal")
-OPEN_JOURNALS = JOURNALS | {"Access_Type": words("OA_Gold Open")}
-BOOKS = _types("Book Reference_Work")
+OPEN_JOURNALS = JOURNALS | {"Access_Type": OPEN_ACCESS_TYPES}
+BOOKS = REGULAR | {"Data_Type": BOOK_TYPES}
 SECTIONS = BOOKS | {"Section_Type": words("Article Chapter Other Section") | {""}}
 MEDIA = {"audio": "Sound", "video": "Audiovisual", "image": "Image", "other": "Multimedia Interactive_Resource"}
 
@@ -59,34 +63,33 @@ MEDIA_BY_KIND = tuple(
 
 # fmt: off
 RECIPES = (
-    # Releases
-    ("4 3", Recipe("JR1",    "Journal Report 1",     "TR", JOURNAL_REQUESTS)),
-    ("4",   Recipe("JR1GOA", "Journal Report 1 GOA", "TR", OPEN_JOURNAL_REQUESTS)),
-    ("4 3", Recipe("JR1a",   "Journal Report 1a",    "TR", JOURNAL_REQUESTS_BY_YEAR, archive_only=True)),
-    ("4",   Recipe("JR2",    "Journal Report 2",     "TR", JOURNAL_DENIALS)),
-    ("3",   Recipe("JR2",    "Journal Report 2",     "TR", _one("Journal", JOURNALS, TURNAWAYS, "TR_J2"))),
-    ("4 3", Recipe("JR5",    "Journal Report 5",     "TR", JOURNAL_REQUESTS_BY_YEAR, by_year=True)),
-    ("4 3", Recipe("BR1",    "Book Report 1",        "TR", BOOK_REQUESTS)),
-    ("4 3", Recipe("BR2",    "Book Report 2",        "TR", SECTION_REQUESTS)),
-    ("4",   Recipe("BR3",    "Book Report 3",        "TR", BOOK_DENIALS)),
-    ("3",   Recipe("BR3",    "Book Report 3",        "TR", _one("Book", BOOKS, TURNAWAYS, "TR_B2"))),
-    ("4",   Recipe("BR4",    "Book Report 4",        "TR", _one("Platform", BOOKS, DENIALS, "TR_B2"))),
-    ("3",   Recipe("BR4",    "Book Report 4",        "TR", _one("Platform", BOOKS, TURNAWAYS, "TR_B2"))),
-    ("4",   Recipe("BR7",    "Book Report 7",        "TR", BOOK_REQUESTS)),
-    ("4",   Recipe("TR1",    "Title Report 1",       "TR", JOURNAL_REQUESTS + SECTION_REQUESTS)),
-    ("4",   Recipe("TR2",    "Title Report 2",       "TR", JOURNAL_DENIALS + BOOK_DENIALS)),
-    ("4",   Recipe("DB1",    "Database Report 1",    "DR", DATABASE_USE)),
-    ("3",   Recipe("DB1",    "Database Report 1",    "DR", DATABASE_SEARCHES)),
-    ("4",   Recipe("DB2",    "Database Report 2",    "DR", _one("Database", REGULAR, DENIALS, "DR_D2"))),
-    ("3",   Recipe("DB2",    "Database Report 2",    "DR", _one("Database", REGULAR, TURNAWAYS, "DR_D2"))),
-    ("3",   Recipe("DB3",    "Database Report 3",    "PR", _one("Platform", REGULAR, PLATFORM_SEARCHES, "PR_P1"))),
-    ("4",   Recipe("PR1",    "Platform Report 1",    "PR", PLATFORM_USE)),
-    ("4",   Recipe("MR1",    "Multimedia Report 1",  "DR", MEDIA_REQUESTS)),
-    ("4",   Recipe("MR2",    "Multimedia Report 2",  "DR", MEDIA_BY_KIND)),
-    ("4 3", Recipe("CR1",    "Consortium Report 1",  "TR", JOURNAL_REQUESTS + SECTION_REQUESTS, by_member=True)),
-    ("4",   Recipe("CR2",    "Consortium Report 2",  "DR", DATABASE_USE, by_member=True)),
-    ("3",   Recipe("CR2",    "Consortium Report 2",  "DR", DATABASE_SEARCHES, by_member=True)),
-    ("4",   Recipe("CR3",    "Consortium Report 3",  "DR", MEDIA_REQUESTS, by_member=True)),
+    _offer("4 3", "JR1",    "TR", JOURNAL_REQUESTS),
+    _offer("4",   "JR1GOA", "TR", OPEN_JOURNAL_REQUESTS),
+    _offer("4 3", "JR1a",   "TR", JOURNAL_REQUESTS_BY_YEAR, archive_only=True),
+    _offer("4",   "JR2",    "TR", JOURNAL_DENIALS),
+    _offer("3",   "JR2",    "TR", _one("Journal", JOURNALS, TURNAWAYS, "TR_J2")),
+    _offer("4 3", "JR5",    "TR", JOURNAL_REQUESTS_BY_YEAR, by_year=True),
+    _offer("4 3", "BR1",    "TR", BOOK_REQUESTS),
+    _offer("4 3", "BR2",    "TR", SECTION_REQUESTS),
+    _offer("4",   "BR3",    "TR", BOOK_DENIALS),
+    _offer("3",   "BR3",    "TR", _one("Book", BOOKS, TURNAWAYS, "TR_B2")),
+    _offer("4",   "BR4",    "TR", _one("Platform", BOOKS, DENIALS, "TR_B2")),
+    _offer("3",   "BR4",    "TR", _one("Platform", BOOKS, TURNAWAYS, "TR_B2")),
+    _offer("4",   "BR7",    "TR", BOOK_REQUESTS),
+    _offer("4",   "TR1",    "TR", JOURNAL_REQUESTS + SECTION_REQUESTS),
+    _offer("4",   "TR2",    "TR", JOURNAL_DENIALS + BOOK_DENIALS),
+    _offer("4",   "DB1",    "DR", DATABASE_USE),
+    _offer("3",   "DB1",    "DR", DATABASE_SEARCHES),
+    _offer("4",   "DB2",    "DR", _one("Database", REGULAR, DENIALS, "DR_D2")),
+    _offer("3",   "DB2",    "DR", _one("Database", REGULAR, TURNAWAYS, "DR_D2")),
+    _offer("3",   "DB3",    "PR", _one("Platform", REGULAR, PLATFORM_SEARCHES, "PR_P1")),
+    _offer("4",   "PR1",    "PR", PLATFORM_USE),
+    _offer("4",   "MR1",    "DR", MEDIA_REQUESTS),
+    _offer("4",   "MR2",    "DR", MEDIA_BY_KIND),
+    _offer("4 3", "CR1",    "TR", JOURNAL_REQUESTS + SECTION_REQUESTS, by_member=True),
+    _offer("4",   "CR2",    "DR", DATABASE_USE, by_member=True),
+    _offer("3",   "CR2",    "DR", DATABASE_SEARCHES, by_member=True),
+    _offer("4",   "CR3",    "DR", MEDIA_REQUESTS, by_member=True),
 )
 # fmt: on
 

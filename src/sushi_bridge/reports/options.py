@@ -10,11 +10,13 @@ from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Item
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.rows import comparable
+from sushi_bridge.standard.vocabulary import IDENTIFIERS
 
 _TRUE, _FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
+_OTHER_TYPES = "|".join(kind.legacy_type for kind in IDENTIFIERS if not kind.is_number)
 # As in journal:issn:1234-5678. Both prefixes are optional.
 _ID_PREFIX = re.compile(
-    r"((journal|book|title|database|collection):)?(((print|online)_?)?e?is[sb]n:|doi:|proprietary:)?", re.IGNORECASE
+    rf"((journal|book|title|database|collection):)?((((print|online)_?)?e?is[sb]n|{_OTHER_TYPES}):)?", re.IGNORECASE
 )
 
 

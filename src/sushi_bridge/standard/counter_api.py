@@ -1,33 +1,42 @@
-"""What the Code of Practice fixes for reports and for a COUNTER API. The mock follows it, and `check` demands it."""
+"""What the Code of Practice fixes for reports and for a COUNTER API."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from sushi_bridge.model import notices
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, SOURCE_METRICS, Release, attribute_values, words
+from sushi_bridge.standard import vocabulary
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, ID_COLUMNS, Release, attribute_values, words
 
-# Exceptions are in appendix F of Release 5, and in appendix D of Release 5.1.
-MESSAGES = notices.MESSAGES | {3070: "Required ReportFilter Missing"}
-CODES = {"5": MESSAGES.keys() - {2011, 3063}, "5.1": MESSAGES.keys() - {2030, 3000, 3010}}
-# These exceptions come alone, under these HTTP statuses. The others go in a report's header, under 200.
-STATUSES = {
-    **{1000: 503, 1010: 503, 1011: 202, 1020: 429, 1030: 400, 2000: 401, 2010: 403},
-    **{2011: 403, 2020: 401, 2030: 401, 3000: 404, 3010: 404, 3020: 400},
-}
-NO_USAGE = (3030, 3031, 3032)
-IGNORED_PARAMETER = (3050, 3060, 3061, 3062, 3063)
-EXPLAINED_IN_DATA = (1020, 2030, 3031, 3032, 3040, 3050, 3060, 3062, 3070)
-
+# Only these releases have each feature.
+WITH_SEVERITY = ("5",)  # Each exception states one.
+WITH_REPORT_SEARCH = ("5",)  # /reports takes the parameter `search`.
+WITH_LISTED_MONTHS = ("5.1",)  # /reports states each report's first and last month.
+WITH_PUBLIC_STATUS = ("5.1",)  # /status needs no credentials.
+WITH_GLOBAL_REPORTS = ("5.1",)  # They are asked for with the customer ID THE_WORLD.
 THE_WORLD = "0000000000000000"
-"""The customer ID of a global report in Release 5.1."""
+
+PATHS = {"5": "", "5.1": "/r51"}  # The API's paths begin here, after the base URL.
+MEMBER_NAME = {"5": "Name", "5.1": "Institution_Name"}  # in /members
+PARENT_NAME = {"5": "Item_Name", "5.1": "Title"}
+ALWAYS_SHOWN = {"5": [], "5.1": ["Data_Type"]}  # in a full report
+ARTICLE_VERSIONS = {"5": ("AM", "VoR", "CVoR", "EVoR"), "5.1": ("AO", "SMUR", "AM", "P", "VoR", "CVoR", "EVoR")}
+_LABELS = (
+    *("Report_Name", "Report_ID", "Release", "Institution_Name", "Institution_ID", "Metric_Types", "Report_Filters"),
+    *("Report_Attributes", "Exceptions", "Reporting_Period", "Created", "Created_By"),
+)
+HEADER_LABELS = {"5": _LABELS, "5.1": (*_LABELS, "Registry_Record")}  # in the order of a spreadsheet's rows
+# Each switch has one value beside its default, and only that value may be stated.
+SWITCHES = {
+    "Granularity": "Totals",
+    "Exclude_Monthly_Details": "True",
+    "Include_Parent_Details": "True",
+    "Include_Component_Details": "True",
+}
 
 SUBJECTS = {"TR": "Title", "DR": "Database", "PR": "Platform", "IR": "Item"}
-TITLE_METRICS = words("Unique_Title_Investigations Unique_Title_Requests")
-METRICS = SOURCE_METRICS | {"IR": SOURCE_METRICS["TR"] - TITLE_METRICS}
+METRICS = vocabulary.SOURCE_METRICS | {"IR": vocabulary.SOURCE_METRICS["TR"] - vocabulary.TITLE_METRICS}
+# Release 5.1's API allows the denials, though its tables do not.
+COMPONENT_METRICS = {"5": vocabulary.ITEM_TOTALS, "5.1": vocabulary.ITEM_TOTALS | vocabulary.DENIALS}
 
-BOOKS = words("Book Reference_Work")
-MEDIA = words("Audiovisual Image Interactive_Resource Multimedia Sound")
-DATABASES = {"5": words("Database"), "5.1": words("Database_Aggregated Database_AI Database_Full")}
 # Table 3.q of Release 5.1 gives the parents that each Data_Type may have. Any other has none.
 PARENT_TYPES = {
     "Article": ["Journal"],
@@ -36,70 +45,47 @@ PARENT_TYPES = {
     "Database_Full_Item": ["Database_Full"],
     "News_Item": ["Newspaper_or_Newsletter"],
     "Reference_Item": ["Reference_Work"],
-    **{name: ["Database_Aggregated", "Database_Full"] for name in MEDIA},
+    **{name: ["Database_Aggregated", "Database_Full"] for name in vocabulary.MEDIA_TYPES},
     # The table lacks these, but the text above it and COUNTER's own sample put a database's items under the database.
     **{name: ["Database_Full"] for name in words("Other Patent Report Standard Thesis_or_Dissertation Unspecified")},
 }
+PARENT_DATA_TYPES = {
+    "5": attribute_values("5", "IR")["Data_Type"] - {"Article", "Book_Segment"},
+    "5.1": frozenset[str]().union(*PARENT_TYPES.values()),
+}
+# Table 3.p of Release 5.1 says which hosts, and so which kinds of database, do not have these Data_Types.
+NOT_IN_DATABASE = {
+    "Database_Aggregated": words("Database_Full_Item"),
+    "Database_AI": words("Database_Full_Item"),
+    "Database_Full": vocabulary.SERIAL_TYPES | vocabulary.BOOK_TYPES | words("Conference"),
+}
 
 ITEM_DETAILS = ("Authors", "Publication_Date", "Article_Version")
-IDENTIFIERS = ("DOI", "Proprietary_ID", "ISBN", "Print_ISSN", "Online_ISSN", "URI")
 # Section 11.5 reserves these elements for providers who choose to offer them.
 EXTENSIONS = words(
     "Institution_Name Customer_ID Country_Name Country_Code Subdivision_Name Subdivision_Code Attributed"
 )
 TITLE_EXTENSIONS = {"5": "Format", "5.1": "Book_Segment_Count"}
 EXTENSION_FILTERS = ("Attributed", "Country_Code", "Subdivision_Code")
-
-_ITEM_TYPES = "Article Book_Segment Dataset Multimedia Other Report Thesis_or_Dissertation Unspecified"
-_ACCESS_TYPES_5 = words("Controlled OA_Gold Other_Free_To_Read")
-_ITEM_ATTRIBUTES = {
-    "5": {
-        "Data_Type": words(f"{_ITEM_TYPES} Book Journal Newspaper_or_Newsletter Repository_Item"),
-        "Access_Type": _ACCESS_TYPES_5,
-    },
-    "5.1": {
-        "Data_Type": words(
-            f"{_ITEM_TYPES} Audiovisual Conference_Item Database_Full_Item Image Interactive_Resource News_Item"
-            " Patent Reference_Item Software Sound Standard"
-        )
-    },
-}
+_ITEM_FILTERS = {"5": ["Item_ID", "Item_Contributor"], "5.1": ["Item_ID", "Author"]}
 
 
-def severities(code: int) -> tuple[str, ...]:
-    """What Release 5 allows as the Severity of this exception, the usual one first."""
-    if code == 0:
-        return ("Info", "Debug")
-    if code in (1000, 1010, 1020, 1030):
-        return ("Fatal",)
-    if 2000 <= code <= 3030:
-        return ("Error",)
-    if code in (3031, 3060, 3061, 3062, 3070):
-        return ("Warning", "Error")
-    return ("Warning",)
-
-
-def attributes(release: Release, source: str) -> dict[str, frozenset[str]]:
-    """As `attribute_values`, and for the Item Report too."""
-    if source != "IR":
-        return attribute_values(release, source)
-    titles = attribute_values(release, "TR")
-    return {name: values for name, values in titles.items() if name != "Section_Type"} | _ITEM_ATTRIBUTES[release]
+def filter_values(release: Release, source: str) -> dict[str, frozenset[str]]:
+    """The attributes and Metric_Type, each with the values that every provider can be asked for."""
+    return attribute_values(release, source) | {"Metric_Type": METRICS[source]}
 
 
 def allowed_values(release: Release, source: str) -> dict[str, frozenset[str]]:
-    """Every attribute and Metric_Type that a report may hold, which is more than every provider can be asked for."""
-    allowed = attributes(release, source) | {"Metric_Type": METRICS[source]}
+    """As `filter_values`, and with whatever else a report may hold."""
+    allowed = filter_values(release, source)
     if (release, source) == ("5", "TR"):
-        allowed["Access_Type"] = _ACCESS_TYPES_5  # A repository's Title Report may have Other_Free_To_Read.
+        allowed["Access_Type"] |= {"Other_Free_To_Read"}  # A repository's Title Report may have it.
     return allowed
 
 
 def showable(release: Release, source: str) -> list[str]:
     """What every provider must accept in Attributes_To_Show."""
-    names = list(attributes(release, source))
-    if release == "5.1":
-        names.remove("Data_Type")  # It is always shown.
+    names = [name for name in attribute_values(release, source) if name not in ALWAYS_SHOWN[release]]
     if source == "IR":
         names += ITEM_DETAILS
     return names
@@ -113,9 +99,7 @@ def extensions(release: Release, source: str) -> frozenset[str]:
 
 def text_filters(release: Release, source: str) -> list[str]:
     """The optional filters that name one database, item or author."""
-    if source == "IR" and release == "5.1":
-        return ["Item_ID", "Author"]
-    return {"DR": ["Database"], "TR": ["Item_ID"], "IR": ["Item_ID", "Item_Contributor"]}.get(source, [])
+    return {"DR": ["Database"], "TR": ["Item_ID"], "IR": _ITEM_FILTERS[release]}.get(source, [])
 
 
 def is_default_filter(name: str, values: Collection[str]) -> bool:
@@ -146,13 +130,13 @@ def _kinds(release: Release) -> dict[str, Kind]:
     titles = "Unique_Title_Investigations Unique_Title_Requests"
     denials = "Limit_Exceeded No_License"
     searches = "Searches_Automated Searches_Federated Searches_Regular"
-    books = either("Book", "Book Reference_Work")
-    media = either("Multimedia", "Audiovisual Image Interactive_Resource Multimedia Sound")
+    books = either("Book", " ".join(sorted(vocabulary.BOOK_TYPES)))
+    media = either("Multimedia", " ".join(sorted(vocabulary.MEDIA_TYPES)))
     paid = either("(Excluding OA_Gold)", "(Controlled)")
     typed = either("", "Data_Type")
     # fmt: off
     return {
-        **{source: Kind(f"{each} {either('Master Report', 'Report')}", {}, []) for source, each in SUBJECTS.items()},
+        **{source: Kind(f"{name} {either('Master Report', 'Report')}", {}, []) for source, name in SUBJECTS.items()},
         "TR_J1": _view(f"Journal Requests {paid}", requests, "Journal", "Controlled"),
         "TR_J2": _view("Journal Access Denied", denials, "Journal"),
         "TR_J3": _view("Journal Usage by Access Type", usage, "Journal", shown="Access_Type"),
@@ -183,8 +167,8 @@ def view_filters(release: Release, report_id: str) -> dict[str, list[str]]:
     return filters
 
 
-_PARENT_COLUMNS = [f"Parent_{name}" for name in ("Title", *ITEM_DETAILS, "Data_Type", *IDENTIFIERS)]
-_COMPONENT_COLUMNS = [f"Component_{name}" for name in ("Title", *ITEM_DETAILS[:2], "Data_Type", *IDENTIFIERS)]
+_PARENT_COLUMNS = [f"Parent_{name}" for name in ("Title", *ITEM_DETAILS, "Data_Type", *ID_COLUMNS)]
+_COMPONENT_COLUMNS = [f"Component_{name}" for name in ("Title", *ITEM_DETAILS[:2], "Data_Type", *ID_COLUMNS)]
 # The Standard Views whose IDs begin so lack these columns of their full report.
 _LEFT_OUT = {
     "TR_J": words("ISBN"),
@@ -200,8 +184,8 @@ def columns(
     source, kind = report_id[:2], KINDS[release][report_id]
     if kind.filters:
         shown, parents, components = kind.shown, report_id == "IR_A1", False
-    elif release == "5.1":
-        shown = [*shown, "Data_Type"]
+    else:
+        shown = [*shown, *ALWAYS_SHOWN[release]]
 
     names = ["Platform"]
     if source != "PR":
@@ -211,11 +195,11 @@ def columns(
     if source == "IR":
         names += [name for name in ITEM_DETAILS if name in shown]
     if source in ("TR", "IR"):
-        names += IDENTIFIERS
+        names += ID_COLUMNS
     if source == "IR" and parents:
         names += _PARENT_COLUMNS
     if source == "IR" and components:
         names += _COMPONENT_COLUMNS
-    known = attributes(release, source)
+    known = attribute_values(release, source)
     names += [name for name in ATTRIBUTES if name in shown and name in known]
     return [name for name in names if name not in _LEFT_OUT.get(report_id[:4], ())]

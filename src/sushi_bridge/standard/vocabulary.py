@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 Release = Literal["5", "5.1"]
+RELEASES: tuple[Release, ...] = ("5.1", "5")  # The newest is first.
 
 # In the order of Row's fields.
 ATTRIBUTES = ("Data_Type", "Section_Type", "YOP", "Access_Type", "Access_Method")
@@ -26,7 +27,7 @@ class Identifier(NamedTuple):
     is_number: bool  # It is an ISSN or an ISBN, so its hyphens mean nothing.
 
 
-# In the order of Item's fields. An Item does not keep the URI.
+# In the order of Item's fields.
 # fmt: off
 IDENTIFIERS = (
     Identifier("print_issn",  "Print_ISSN",  "Print_ISSN",     "Print_ISSN",  "Print ISSN",             True),
@@ -36,9 +37,10 @@ IDENTIFIERS = (
     Identifier("proprietary", "Proprietary", "Proprietary_ID", "Proprietary", "Proprietary Identifier", False),
 )
 # fmt: on
+# An Item does not keep the URI, but a report may have one.
+ID_TYPES = (*(identifier.type for identifier in IDENTIFIERS), "URI")
+ID_COLUMNS = ("DOI", "Proprietary_ID", "ISBN", "Print_ISSN", "Online_ISSN", "URI")  # in the order of a spreadsheet
 
-BOOK_TYPES = words("Book Reference_Work")  # Release 5.1 divided Release 5's Book.
-OPEN_ACCESS_TYPES = words("OA_Gold Open")  # Release 5.1 renamed the first to the second.
 MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")  # in headings
 
 LEGACY_TITLES = {
@@ -67,59 +69,72 @@ CATEGORIES = {
 RELEASE_4_METRICS = tuple(metric for metric in CATEGORIES if metric != "count")
 ITEM_TYPES = ("Journal", "Database", "Platform", "Book", "Collection", "Multimedia")  # Release 3 has the first four
 
-_USAGE = words(
-    "Total_Item_Investigations Total_Item_Requests Unique_Item_Investigations Unique_Item_Requests"
-    " Unique_Title_Investigations Unique_Title_Requests"
-)
+ITEM_TOTALS = words("Total_Item_Investigations Total_Item_Requests")
+TITLE_METRICS = words("Unique_Title_Investigations Unique_Title_Requests")
+DENIALS = words("Limit_Exceeded No_License")
+DATABASE_SEARCHES = words("Searches_Automated Searches_Federated Searches_Regular")
+_USAGE = ITEM_TOTALS | words("Unique_Item_Investigations Unique_Item_Requests") | TITLE_METRICS
 SOURCE_METRICS = {
-    "TR": _USAGE | words("Limit_Exceeded No_License"),
-    "DR": _USAGE | words("Limit_Exceeded No_License Searches_Automated Searches_Federated Searches_Regular"),
+    "TR": _USAGE | DENIALS,
+    "DR": _USAGE | DENIALS | DATABASE_SEARCHES,
     "PR": _USAGE | words("Searches_Platform"),
 }
 
-_SHARED_TYPES = "Book Journal Newspaper_or_Newsletter Other Report Thesis_or_Dissertation Unspecified"
-_TITLES_51 = f"{_SHARED_TYPES} Conference Patent Reference_Work Standard"
-_CONTENT_51 = f"{_TITLES_51} Audiovisual Database_Full_Item Image Interactive_Resource Multimedia Sound"
+BOOK_TYPES = words("Book Reference_Work")
+SERIAL_TYPES = words("Journal Newspaper_or_Newsletter")
+MEDIA_TYPES = words("Audiovisual Image Interactive_Resource Multimedia Sound")
+DATABASE_TYPES = {"5": words("Database"), "5.1": words("Database_Aggregated Database_AI Database_Full")}
+OPEN_ACCESS_TYPES = words("OA_Gold Open")
+# Release 5.1 has renamed or divided these values, so each has one counterpart in Release 5.
+IN_RELEASE_5 = {
+    **{"Open": "OA_Gold", "Free_To_Read": "Controlled", "Reference_Item": "Book_Segment"},
+    **dict.fromkeys(BOOK_TYPES, "Book"),
+    **dict.fromkeys(MEDIA_TYPES, "Multimedia"),
+    **dict.fromkeys(DATABASE_TYPES["5.1"], "Database"),
+}
 
+_IN_ALL_REPORTS = words("Other Report Thesis_or_Dissertation Unspecified")
+_TITLES_5 = _IN_ALL_REPORTS | SERIAL_TYPES | words("Book")
+_ITEMS_5 = _TITLES_5 | words("Article Book_Segment Dataset Multimedia Repository_Item")
+_TITLES_51 = _TITLES_5 | words("Conference Patent Reference_Work Standard")
+_ITEMS_51 = _IN_ALL_REPORTS | words(
+    "Article Book_Segment Conference_Item Database_Full_Item Dataset News_Item Patent Reference_Item Software Standard"
+)
 _DATA_TYPES = {
-    ("5", "TR"): words(f"{_SHARED_TYPES} Database"),
-    ("5", "DR"): words(f"{_SHARED_TYPES} Database Multimedia"),
-    ("5", "PR"): words(f"{_SHARED_TYPES} Article Book_Segment Database Dataset Multimedia Platform Repository_Item"),
-    ("5.1", "TR"): words(_TITLES_51),
-    ("5.1", "DR"): words(f"{_CONTENT_51} Database_Aggregated Database_AI Database_Full"),
-    ("5.1", "PR"): words(
-        f"{_CONTENT_51} Article Book_Segment Conference_Item Dataset News_Item Platform Reference_Item Software"
-    ),
+    ("5", "TR"): _TITLES_5 | words("Database"),
+    ("5", "DR"): _TITLES_5 | words("Database Multimedia"),
+    ("5", "PR"): _ITEMS_5 | words("Database Platform"),
+    ("5", "IR"): _ITEMS_5,
+    ("5.1", "TR"): _TITLES_51,
+    ("5.1", "DR"): _TITLES_51 | MEDIA_TYPES | DATABASE_TYPES["5.1"] | words("Database_Full_Item"),
+    ("5.1", "PR"): _TITLES_51 | MEDIA_TYPES | _ITEMS_51 | words("Platform"),
+    ("5.1", "IR"): _ITEMS_51 | MEDIA_TYPES,
 }
 _YEARS = frozenset(f"{year:04}" for year in range(1, 10_000))
-_TITLE_ATTRIBUTES = {
-    "5": {
-        "Section_Type": words("Article Book Chapter Other Section"),
-        "YOP": _YEARS,
-        "Access_Type": words("Controlled OA_Gold"),  # Other_Free_To_Read is for the Item Report alone
-    },
-    "5.1": {"YOP": _YEARS, "Access_Type": words("Controlled Open Free_To_Read")},
+_SECTION_TYPES = words("Article Book Chapter Other Section")
+_ACCESS_METHODS = words("Regular TDM")
+_FURTHER_ATTRIBUTES = {
+    ("5", "TR"): {"Section_Type": _SECTION_TYPES, "YOP": _YEARS, "Access_Type": words("Controlled OA_Gold")},
+    ("5", "IR"): {"YOP": _YEARS, "Access_Type": words("Controlled OA_Gold Other_Free_To_Read")},
+    ("5.1", "TR"): {"YOP": _YEARS, "Access_Type": words("Controlled Open Free_To_Read")},
+    ("5.1", "IR"): {"YOP": _YEARS, "Access_Type": words("Controlled Open Free_To_Read")},
 }
-
 
 # Every word of either Code. Any other, unless it has a namespace, may be a misspelling of one of these.
 KNOWN_WORDS = {
     "Metric_Type": frozenset[str]().union(*SOURCE_METRICS.values()),
     "Data_Type": frozenset[str]().union(*_DATA_TYPES.values()),
-    "Section_Type": _TITLE_ATTRIBUTES["5"]["Section_Type"],
+    "Section_Type": _SECTION_TYPES,
     "YOP": _YEARS,
     "Access_Type": words("Controlled OA_Gold OA_Delayed Other_Free_To_Read Open Free_To_Read"),
-    "Access_Method": words("Regular TDM"),
+    "Access_Method": _ACCESS_METHODS,
 }
 
 
 def attribute_values(release: Release, source: str) -> dict[str, frozenset[str]]:
     """The attributes that a COUNTER Report has, each with all its values."""
-    return {
-        "Data_Type": _DATA_TYPES[release, source],
-        **(_TITLE_ATTRIBUTES[release] if source == "TR" else {}),
-        "Access_Method": words("Regular TDM"),
-    }
+    further = _FURTHER_ATTRIBUTES.get((release, source), {})
+    return {"Data_Type": _DATA_TYPES[release, source], **further, "Access_Method": _ACCESS_METHODS}
 
 
 def expand_years(values: Collection[str]) -> Iterator[str]:

@@ -19,7 +19,7 @@ _FILTER_NAMES = {
         *ATTRIBUTES,
         *words("Begin_Date End_Date Metric_Type Platform Database Item_ID"),
         *words("Title Item Author Item_Contributor Publisher Format"),
-        *words("Attributed Country_Code Subdivision_Code"),
+        *standard.EXTENSION_FILTERS,
     )
 }
 _PUBLIC_NAMESPACES = words("isni isil oclc ror ringgold")

@@ -25,8 +25,8 @@ from sushi_bridge.model import limits, usage
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import UnreadableItem
 from sushi_bridge.model.text import clean_all, fold
-from sushi_bridge.model.usage import ID_FIELDS, Entry, Header, Item, MonthCounts, Row, with_dicts
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.model.usage import Entry, Header, Item, MonthCounts, Row, with_dicts
+from sushi_bridge.standard.vocabulary import ID_TYPES, IDENTIFIERS, Release
 
 T = TypeVar("T")
 
@@ -66,13 +66,7 @@ def _entries(
     return [(item, own) if item.name and own is not None else None for item, own in zip(items, rows, strict=True)]
 
 
-class _Ids51(_Tidy):
-    Print_ISSN: str = ""
-    Online_ISSN: str = ""
-    ISBN: str = ""
-    DOI: str = ""
-    Proprietary: str = ""
-    URI: str = ""
+_Ids51: Any = msgspec.defstruct("_Ids51", [(name, str, "") for name in ID_TYPES], bases=(_Tidy,))
 
 
 class _Row51(Row, Generic[T]):
@@ -85,8 +79,7 @@ class _Item51(_Named, Generic[T]):
 
 
 def _entries_51(tidy: Sequence[_Item51[MonthCounts]], names: Names) -> list[Entry | None]:
-    kinds = ("Print_ISSN", "Online_ISSN", "ISBN", "DOI", "Proprietary")
-    ids = [list(map(attrgetter(f"Item_ID.{kind}"), tidy)) for kind in kinds]
+    ids = [list(map(attrgetter(f"Item_ID.{kind.type}"), tidy)) for kind in IDENTIFIERS]
     return _entries(tidy, ids, [each.Attribute_Performance for each in tidy], names)
 
 
@@ -145,7 +138,7 @@ class _Item5(_Named):
 
 def _entries_5(tidy: Sequence[_Item5], names: Names) -> list[Entry | None]:
     by_item = [{id_field(each.Type) or each.Type.upper(): each.Value for each in item.Item_ID} for item in tidy]
-    ids = [[own.get(field, "") for own in by_item] for field in ID_FIELDS]
+    ids = [[own.get(kind.field, "") for own in by_item] for kind in IDENTIFIERS]
     return _entries(tidy, ids, map(_Item5.rows, tidy, by_item), names)
 
 

@@ -10,17 +10,9 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import TotalsOnly
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
-from sushi_bridge.standard.vocabulary import ATTRIBUTES
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, IDENTIFIERS
 
-_ID_FIELDS = {
-    "printissn": "print_issn",
-    "onlineissn": "online_issn",
-    "isbn": "isbn",
-    "onlineisbn": "isbn",
-    "doi": "doi",
-    "proprietary": "proprietary",
-    "proprietaryid": "proprietary",
-}
+_ID_FIELDS = {fold(name): kind.field for kind in IDENTIFIERS for name in (kind.type, kind.column, kind.legacy_type)}
 _ATTRIBUTE_KEYS = tuple(map(fold, ATTRIBUTES))
 _ALL_TIME = "0001-01 to 9999-12"
 _NO_COUNTS = {"itemid", "publisherid", "performance", "attributeperformance"}

@@ -7,22 +7,22 @@ from datetime import date
 
 from sushi_bridge.formats.sheets.cells import DateCell
 from sushi_bridge.model.months import Month, MonthRange, read_day
+from sushi_bridge.standard.vocabulary import MONTH_NAMES
 
-# Each month's name starts so in English, German, French, Spanish, Italian, Portuguese, Dutch or a Nordic language.
-_MONTH_NAMES = (
-    "jan ene gen",
-    "feb fev",
-    "mar mrz mrt maa",
-    "apr avr abr",
-    "may mai mei mag maj",
-    "jun juin giu",
-    "jul juil lug",
-    "aug aou ago",
-    "sep set",
-    "oct okt ott out",
-    "nov",
-    "dec dez dic des",
-)
+# A month's name may also start so, in German, French, Spanish, Italian, Portuguese, Dutch or a Nordic language.
+_OTHER_STARTS = {
+    "Jan": "ene gen",
+    "Feb": "fev",
+    "Mar": "mrz mrt maa",
+    "Apr": "avr abr",
+    "May": "mai mei mag maj",
+    "Jun": "juin giu",
+    "Jul": "juil lug",
+    "Aug": "aou ago",
+    "Sep": "set",
+    "Oct": "okt ott out",
+    "Dec": "dez dic des",
+}
 _TIME = re.compile(r"[t ]\d\d?:\d\d.*")
 
 
@@ -87,8 +87,8 @@ def _parts(text: str) -> tuple[list[int], list[str]]:
 
 
 def _month_named(word: str) -> int:
-    for number, starts in enumerate(_MONTH_NAMES, 1):
-        if word.startswith(tuple(starts.split())):
+    for number, name in enumerate(MONTH_NAMES, 1):
+        if word.startswith((name.lower(), *_OTHER_STARTS.get(name, "").split())):
             return number
     return 0
 

@@ -27,19 +27,19 @@ from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release, words
+from sushi_bridge.standard.vocabulary import (
+    ATTRIBUTES,
+    BOOK_TYPES,
+    IDENTIFIERS,
+    UNKNOWN_YEAR,
+    Release,
+    attribute_values,
+    words,
+)
 
 _SOURCES = {"item": "IR", "title": "TR", "database": "DR", "platform": "PR"}  # by the column that names an item
-_IDENTIFIERS = {
-    "printissn": "Print_ISSN",
-    "onlineissn": "Online_ISSN",
-    "isbn": "ISBN",
-    "doi": "DOI",
-    "proprietaryid": "Proprietary",
-}
 _SINGLE_VALUES = words("reportname reportid release institutionname customerid created createdby registryrecord")
 _LISTS = words("institutionid metrictypes reportfilters exceptions reportingperiod")
-_BOOKS = words("Book Reference_Work")
 _ITEMS_IN_WINDOW = 500
 _NOTHING = ("", "none", "na", "all")
 # A colon may also stand within a value, so it ends only the name of a filter that the Code has.
@@ -121,7 +121,7 @@ def _release(labels: Mapping[str, str], reader: "_ItemReader") -> Release:
         return "5"
     if re.match(r"5[.,]1", stated) or "registryrecord" in labels:
         return "5.1"
-    old, new = (standard.attributes(release, reader.source) for release in ("5", "5.1"))
+    old, new = (attribute_values(release, reader.source) for release in ("5", "5.1"))
     has_new_words = any(reader.seen[name] & (new[name] - old[name]) for name in new)
     if has_new_words:
         return "5.1"
@@ -167,8 +167,8 @@ def _filters_of_rows(reader: "_ItemReader", labels: Mapping[str, str]) -> Filter
     if "reportfilters" in labels or reader.source != "TR":
         return filters
     data_types, access_types = reader.seen["Data_Type"], reader.seen["Access_Type"]
-    if any(fold(each) in map(fold, _BOOKS) for each in data_types):
-        data_types = data_types | _BOOKS
+    if any(fold(each) in map(fold, BOOK_TYPES) for each in data_types):
+        data_types = data_types | BOOK_TYPES
     if data_types:
         filters["Data_Type"] = frozenset(data_types)
     if len(access_types) == 1:
@@ -180,7 +180,7 @@ def _year_meant(text: str) -> str:
     """A spreadsheet takes a year for a number, so it may write 2016 as 2,016 or 2016.0, and the unknown year as 1."""
     year = whole_number(normalize("NFKC", text))
     if year == 1:
-        return "0001"
+        return UNKNOWN_YEAR
     if year is None or year < 1000:
         return text
     return str(year)
@@ -199,7 +199,7 @@ class _ItemReader:
         self._platform = table.column("platform")
         self._publisher = table.column("publisher")
         self._attributes = self._columns({key_of(name): name for name in ATTRIBUTES})
-        self._identifiers = self._columns(_IDENTIFIERS)
+        self._identifiers = self._columns({key_of(kind.column): kind.type for kind in IDENTIFIERS})
         self._customer = self._columns({"institutionname": "name", "customerid": "id"})
         of_counts = {self._metric, self._total, *self._attributes.values(), *self._month_columns.values()}
         self._of_item = [column for column, key in enumerate(table.keys) if key and column not in of_counts]

@@ -14,13 +14,15 @@ from sushi_bridge.formats.sheets.cells import NotUtf8, SheetError
 from sushi_bridge.formats.sheets.dates import months_meant
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, name_months
-from sushi_bridge.model.text import clean
+from sushi_bridge.model.text import clean, fold
+from sushi_bridge.standard.vocabulary import IDENTIFIERS
 
 TOTAL = "reportingperiodtotal"
 METRIC = "metrictype"
-IDENTIFIERS = ("printissn", "onlineissn", "issn", "isbn", "doi", "proprietaryid")
+_ID_KEYS = ("issn", *(fold(kind.column) for kind in IDENTIFIERS))
 
 _OTHER_SPELLINGS = {
+    **{fold(name): fold(kind.column) for kind in IDENTIFIERS for name in (kind.type, kind.legacy_column)},
     "printedissn": "printissn",
     "pissn": "printissn",
     "issnprint": "printissn",
@@ -29,9 +31,7 @@ _OTHER_SPELLINGS = {
     "issnonline": "onlineissn",
     "journaldoi": "doi",
     "bookdoi": "doi",
-    "proprietaryidentifier": "proprietaryid",
     "propriataryidentifier": "proprietaryid",
-    "proprietary": "proprietaryid",
     "total": TOTAL,
     "periodtotal": TOTAL,
     "reportingperiodtotals": TOTAL,
@@ -200,7 +200,7 @@ class Table:
             return False
         if not all(row[column].strip() for column in needed):
             return True
-        if not any(cell.strip() for key, cell in zip(self.keys, row, strict=False) if key in IDENTIFIERS):
+        if not any(cell.strip() for key, cell in zip(self.keys, row, strict=False) if key in _ID_KEYS):
             problem = "this row may be a sum of the others. Delete it, or give it an identifier if it is a title"
             raise self.error(name_column, problem)
         return False

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.standard.exceptions import IGNORED_PARAMETER
+from sushi_bridge.standard.vocabulary import ID_COLUMNS, Release
 from sushi_bridge.tools.check.calls import API_RELEASES, Parameters, ServiceClient, ServiceReply
 from sushi_bridge.tools.check.findings import Check, RuleFinding
 from sushi_bridge.tools.check.messages import ParsedMessage, quote
@@ -28,7 +29,7 @@ _WRONG_PARAMETERS = (
     (3062, "Attributes_To_Show", "No_Such_Attribute"),
 )
 # One item is asked for by the first of these that it has. An article's ISSN would not single it out.
-_NAMED_BY = {"DR": ("Database",), "TR": standard.IDENTIFIERS, "IR": ("DOI", "Proprietary_ID")}
+_NAMED_BY = {"DR": ("Database",), "TR": ID_COLUMNS, "IR": ("DOI", "Proprietary_ID")}
 # A service may decline these, if it says so.
 _OPTIONAL = {
     "TR": ["Item_ID"],
@@ -54,7 +55,7 @@ def most_calls(release: str) -> int:
         return 2
     calls = 2 + len(_WRONG_PARAMETERS) + len(standard.KINDS[api])
     for source in standard.SUBJECTS:
-        calls += 1 + len(standard.attributes(api, source)) + 1 + len(_OPTIONAL[source])
+        calls += 1 + len(standard.filter_values(api, source)) + len(_OPTIONAL[source])
     return calls
 
 
@@ -126,8 +127,7 @@ class Comparer:
 
     def _ask_filters(self, release: Release, request: ReportRequest, totals: ReportTotals) -> Iterator[Check]:
         used = totals.values()
-        allowed = standard.attributes(release, request.report) | {"Metric_Type": standard.METRICS[request.report]}
-        for name, values in allowed.items():
+        for name, values in standard.filter_values(release, request.report).items():
             parameters = {name: _telling_values(name, values, used[name])}
             expected = Expectation("filter-ignored", totals.select(parameters), _BREAKDOWN)
             if name == "Section_Type":  # The Code does not say what this filter does to metrics that have no section.
@@ -137,8 +137,8 @@ class Comparer:
     def _ask_optional(self, request: ReportRequest, name: str, breakdown: ParsedMessage) -> Iterator[Check]:
         totals, item = totals_of(breakdown), dict(breakdown.first_item)
         expected = None
-        if name in ("Granularity", "Include_Component_Details"):
-            value = {"Granularity": "Totals"}.get(name, "True")
+        if name in standard.SWITCHES:
+            value = standard.SWITCHES[name]
             expected = Expectation("attribute-ignored", totals, _BREAKDOWN)
         else:
             value = next((item[key] for key in _NAMED_BY[request.report] if key in item), "")
@@ -147,7 +147,7 @@ class Comparer:
         parameters = {name: [value]}
         reply = self._client.ask_report(request, parameters)
         title = _describe(request, parameters)
-        if not reply.message.codes.isdisjoint(standard.IGNORED_PARAMETER):
+        if not reply.message.codes.isdisjoint(IGNORED_PARAMETER):
             yield replace(judge_report(reply, request), name=f"{title}, which the service declines")
             return
         check = self._judge(title, reply, request, parameters, expected)

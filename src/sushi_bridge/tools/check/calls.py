@@ -13,9 +13,10 @@ from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.model.notices import BUSY, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.providers import transport
-from sushi_bridge.providers.query import roots, with_query
+from sushi_bridge.providers.query import endpoint, roots, with_query
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.standard.exceptions import STATUSES
+from sushi_bridge.standard.vocabulary import RELEASES, Release
 from sushi_bridge.tools.check.findings import FindingLog
 from sushi_bridge.tools.check.json_messages import read_json
 from sushi_bridge.tools.check.messages import ParsedMessage
@@ -27,7 +28,7 @@ Parameters = Mapping[str, Sequence[str]]
 """The filters and attributes of a request, under the names that they have in a report's header."""
 
 REPLY_BYTES = 2**30
-API_RELEASES: dict[str, Release] = {"5.1": "5.1", "5": "5"}
+API_RELEASES: dict[str, Release] = {release: release for release in RELEASES}
 """In the order in which they are looked for. Any other release is one of SOAP."""
 
 _BUSY_STATUSES = (202, 429)
@@ -82,7 +83,7 @@ class ServiceReply(NamedTuple):
     @property
     def refusal(self) -> str:
         """Why the service would not do what it was asked, if it said so."""
-        if refusals := [each for each in self.message.exceptions if each.code in standard.STATUSES]:
+        if refusals := [each for each in self.message.exceptions if each.code in STATUSES]:
             return " ".join(map(str, refusals))
         if self.is_busy:
             return f"The service is busy: HTTP {self.status}."
@@ -105,9 +106,9 @@ class ServiceClient:
 
     def ask_list(self, release: Release, path: str) -> ServiceReply:
         parameters = self._credentials(self.target.customer_id)
-        if (release, path) == ("5.1", "status"):  # It must be public.
+        if path == "status" and release in standard.WITH_PUBLIC_STATUS:
             parameters = {"platform": self.target.platform}
-        return self._ask_json(release, f"{roots(self.target.base, release)[0]}/{path}", parameters)
+        return self._ask_json(release, endpoint(self.target.base, release, path), parameters)
 
     def ask_report(self, request: ReportRequest, parameters: Parameters | None = None, root: str = "") -> ServiceReply:
         """`root` is where the API's paths begin, if that is not the likeliest place."""

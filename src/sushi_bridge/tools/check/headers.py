@@ -18,13 +18,6 @@ Settings = Sequence[tuple[str, list[str]]]
 DATES = ("Begin_Date", "End_Date")
 
 _YEARS = re.compile(r"(?!0000)([0-9]{4})(?:-([0-9]{4}))?")
-# Each switch has one value beside its default, and only that value may be stated.
-_SWITCHES = {
-    "Granularity": "Totals",
-    "Exclude_Monthly_Details": "True",
-    "Include_Parent_Details": "True",
-    "Include_Component_Details": "True",
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class ReportHeader:
         return dict(self.stated_attributes)
 
     def is_on(self, switch: str) -> bool:
-        return self.attributes.get(switch) == [_SWITCHES[switch]]
+        return self.attributes.get(switch) == [standard.SWITCHES[switch]]
 
     @property
     def in_totals(self) -> bool:
@@ -124,7 +117,7 @@ def judge_header(header: ReportHeader) -> Iterator[Fault]:
     yield from judge_values(header.elements, header.release)
     for name in header.values("Report_Name"):
         yield from judge_report_name(header.release, header.report_id, name)
-    if header.release == "5.1":
+    if header.release in standard.WITH_GLOBAL_REPORTS:
         yield from _judge_institution(header)
     yield from _judge_for_validator(header)
     if not header.has_settings:
@@ -247,4 +240,7 @@ def _judge_attributes(header: ReportHeader) -> Iterator[Fault]:
         elif name not in switches:
             yield "header-setting", f'{header.source} has no attribute "{name}" in this format'
         elif not header.is_on(name):
-            yield "header-setting", f"{_state(name, values)}; expected {_SWITCHES[name]}, or nothing for the default"
+            yield (
+                "header-setting",
+                f"{_state(name, values)}; expected {standard.SWITCHES[name]}, or nothing for the default",
+            )

@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 from sushi_bridge.model.months import Month
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, words
+from sushi_bridge.standard import vocabulary
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, ID_COLUMNS, TITLE_METRICS, words
 from sushi_bridge.tools.check.findings import Fault
 from sushi_bridge.tools.check.headers import ReportHeader, admits
 from sushi_bridge.tools.check.messages import ParsedMessage
@@ -31,20 +32,10 @@ _MONTH = re.compile(r"(?!0000)[0-9]{4}-(0[1-9]|1[0-2])")
 _MOST_AUTHORS = 3
 _attributes_of = attrgetter("attributes")
 _TEXT_FILTERS = ("Platform", "Database", "Item_ID")
-_IDENTIFIERS = (*standard.IDENTIFIERS, "Linking_ISSN")
+_IDENTIFIERS = (*ID_COLUMNS, "Linking_ISSN")
 _OWN_IDENTIFIERS = words("DOI Proprietary_ID URI")  # An item's ISSN or ISBN may be its parent's.
 # These elements have no column of their own, and are allowed wherever the other one is.
 _BESIDE = {"Authors": "Author_ID", "Print_ISSN": "Linking_ISSN"}
-_DENIALS = words("Limit_Exceeded No_License")
-_OF_DATABASES = _DENIALS | words("Searches_Automated Searches_Federated Searches_Regular")
-_ITEM_TOTALS = words("Total_Item_Investigations Total_Item_Requests")
-_SERIALS = words("Journal Newspaper_or_Newsletter")
-# Table 3.p of Release 5.1 says which hosts, and so which kinds of database, do not have these Data_Types.
-_NOT_IN_DATABASE = {
-    "Database_Aggregated": words("Database_Full_Item"),
-    "Database_AI": words("Database_Full_Item"),
-    "Database_Full": _SERIALS | standard.BOOKS | words("Conference"),
-}
 
 
 class ItemRow(NamedTuple):
@@ -214,7 +205,7 @@ class ItemJudge:
             yield from self._judge_components(known, is_component)
         if row.get("Data_Type") in self.data_types:
             yield from self._judge_data_type(row["Data_Type"], known)
-        if row.get("Section_Type") in ("Book", "Chapter") and row.get("Data_Type") in _SERIALS:
+        if row.get("Section_Type") in ("Book", "Chapter") and row.get("Data_Type") in vocabulary.SERIAL_TYPES:
             yield "section-type", f"A {row['Data_Type']} has the Section_Type {row['Section_Type']}"
 
     def _judge_attribute(self, name: str, value: str) -> Iterator[Fault]:
@@ -243,7 +234,7 @@ class ItemJudge:
             if name in standard.EXTENSIONS and name not in row:
                 yield "validator-differs", f"{name} is asked for, but has no value"
         for metric in metrics:
-            if "Section_Type" in self._elements and ("Section_Type" in row) == (metric in standard.TITLE_METRICS):
+            if "Section_Type" in self._elements and ("Section_Type" in row) == (metric in TITLE_METRICS):
                 yield "section-type", f"{metric} has {_with('Section_Type', row)}"
                 break
             if "Format" in self._elements and ("Format" in row) != (metric == "Total_Item_Requests"):
@@ -251,9 +242,7 @@ class ItemJudge:
                 break
 
     def _judge_components(self, metrics: Sequence[str], is_component: bool) -> Iterator[Fault]:
-        of_components = _ITEM_TOTALS
-        if self._header.release == "5.1":
-            of_components |= _DENIALS  # Its API allows these too.
+        of_components = standard.COMPONENT_METRICS[self._header.release]
         for metric in metrics:
             if is_component and metric not in of_components:
                 yield "component-metric", f"A component has {metric}"
@@ -262,13 +251,13 @@ class ItemJudge:
 
     def _judge_data_type(self, data_type: str, metrics: Sequence[str]) -> Iterator[Fault]:
         release, source = self._header.release, self._header.source
-        is_database = data_type in standard.DATABASES[release]
+        is_database = data_type in vocabulary.DATABASE_TYPES[release]
         for metric in metrics:
-            if metric in standard.TITLE_METRICS:
-                fits = data_type in standard.BOOKS
+            if metric in TITLE_METRICS:
+                fits = data_type in vocabulary.BOOK_TYPES
             elif metric == "Searches_Platform" or data_type == "Platform":
                 fits = (metric, data_type) == ("Searches_Platform", "Platform")
-            elif source == "DR" and metric in _OF_DATABASES:
+            elif source == "DR" and metric in vocabulary.DENIALS | vocabulary.DATABASE_SEARCHES:
                 fits = is_database
             else:
                 fits = release == "5" or not is_database  # Release 5 has no other Data_Type for some databases' items.
@@ -280,12 +269,12 @@ class ItemJudge:
         self._message.months.update(map(Month.stored, self._months))
         metrics = set(header.filters.get("Metric_Type") or standard.METRICS[header.source])
         if "Section_Type" in header.filters:  # A title has no section, so this filter may drop its metrics.
-            metrics -= standard.TITLE_METRICS
+            metrics -= TITLE_METRICS
         # Counts that could not be read, or that a filter has dropped, would look like missing partners.
         if not self._message.is_well_formed or "Format" in header.filters:
             metrics.clear()
         self._pairs = metric_pairs(metrics)
-        self._section_pairs = metric_pairs(metrics - standard.TITLE_METRICS)
+        self._section_pairs = metric_pairs(metrics - TITLE_METRICS)
         for _, rows in groupby(self._sorter.merged(self._log, may_split=self._may_split), attrgetter("item")):
             self._judge_item(rows)
 
@@ -314,9 +303,9 @@ class ItemJudge:
     def _judge_sums(self, rows: Sequence[KeptRow]) -> None:
         """Of the rows that differ only in their section, format or component."""
         first = rows[0]
-        is_book = first.data_type in standard.BOOKS
+        is_book = first.data_type in vocabulary.BOOK_TYPES
         if not first.data_type and "Data_Type" in self._header.filters:
-            is_book = standard.BOOKS.issuperset(self._header.filters["Data_Type"])
+            is_book = vocabulary.BOOK_TYPES.issuperset(self._header.filters["Data_Type"])
         fault = judge_pairs(add_up(rows), self._pairs, is_book=is_book)
         sections = [row for row in rows if row.section]
         if sections and sections[0].section != sections[-1].section:
@@ -330,7 +319,7 @@ def _allowed_elements(header: ReportHeader) -> set[str]:
     names = {*header.columns, *header.extensions}
     for prefix in ("", "Parent_", "Component_"):
         if f"{prefix}Proprietary_ID" in names and not header.is_tabular:  # The API allows every kind in any Item_ID.
-            names.update(prefix + name for name in standard.IDENTIFIERS)
+            names.update(prefix + name for name in ID_COLUMNS)
         names.update(prefix + beside for name, beside in _BESIDE.items() if prefix + name in names)
     if "Component_Title" in names:
         names.add("Component_Article_Version")  # The API has it, though the tables do not.
@@ -358,12 +347,12 @@ def _with(name: str, row: dict[str, str]) -> str:
 
 def _judge_mix(source: str, data_types: set[str], has_requests: bool) -> str:
     """What is wrong with these Data_Types for one item of Release 5.1."""
-    kinds = sorted(data_types & standard.DATABASES["5.1"])
+    kinds = sorted(data_types & vocabulary.DATABASE_TYPES["5.1"])
     if source in ("TR", "IR") or len(kinds) > 1:
         return f"has the Data_Types {' and '.join(kinds or sorted(data_types))}"
     if not kinds:
         return ""
-    if foreign := data_types & _NOT_IN_DATABASE[kinds[0]]:
+    if foreign := data_types & standard.NOT_IN_DATABASE[kinds[0]]:
         return f"is a {kinds[0]}, but has content of the Data_Type {min(foreign)}"
     if kinds == ["Database_AI"] and has_requests:
         return "is a Database_AI, which holds no full text, but has requests"

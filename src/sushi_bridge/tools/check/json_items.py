@@ -6,7 +6,7 @@ from typing import Any
 
 from sushi_bridge.model.months import Month
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, IDENTIFIERS
 from sushi_bridge.tools.check.findings import FindingLog
 from sushi_bridge.tools.check.headers import ReportHeader
 from sushi_bridge.tools.check.items import Attributes, ItemRow
@@ -17,7 +17,7 @@ JsonObject = dict[str, Any]
 
 _ATTRIBUTES = frozenset([*ATTRIBUTES, *standard.EXTENSIONS, "Format"])
 _TEXTS = frozenset(["Title", "Database", "Publisher", "Platform"])
-_ID_NAMES = {"Proprietary": "Proprietary_ID"}
+_ID_NAMES = {identifier.type: identifier.column for identifier in IDENTIFIERS}
 _NESTED = frozenset(["Performance", "Attribute_Performance", "Item_Parent", "Item_Component", "Components", "Items"])
 
 

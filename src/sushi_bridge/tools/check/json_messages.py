@@ -10,6 +10,7 @@ from sushi_bridge.formats.counter.header import find_exceptions
 from sushi_bridge.formats.sushi.contract.validation import TooLarge
 from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import CODES, severities
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release
 from sushi_bridge.tools.check import json_types
 from sushi_bridge.tools.check.headers import ReportHeader, Settings, judge_header
@@ -136,9 +137,9 @@ class _JsonReader:
         code, place = exception["Code"], self._place(path)
         texts = [(name, exception[name]) for name in ("Message", "Data", "Help_URL") if name in exception]
         self._log.add_all(judge_values(texts, release), place)
-        allowed = standard.severities(code)
-        is_known = 0 <= code < 1000 or code in standard.CODES["5"]
-        if release == "5" and is_known and exception["Severity"] not in allowed:
+        allowed = severities(code)
+        is_known = 0 <= code < 1000 or code in CODES[release]
+        if release in standard.WITH_SEVERITY and is_known and exception["Severity"] not in allowed:
             reason = f"{code} has the Severity {exception['Severity']}; expected {' or '.join(allowed)}"
             self._log.add("exception-severity", reason, place)
 

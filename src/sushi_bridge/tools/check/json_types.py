@@ -8,7 +8,7 @@ from msgspec import Meta, defstruct
 
 from sushi_bridge.model import limits
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, ID_TYPES, Release
 
 JsonType = Any
 """A type for `msgspec.convert`, which is made at run time."""
@@ -63,7 +63,7 @@ def _organisation_ids(release: Release, namespaces: str) -> JsonType:
 _COUNT = Annotated[int, Meta(ge=0, le=limits.COUNT)]
 _MONTH = Annotated[str, Meta(pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])\Z")]
 _OF_INSTITUTIONS = "ISNI ISIL OCLC ROR Proprietary"
-_OF_ITEMS = "DOI Proprietary ISBN Print_ISSN Online_ISSN URI"
+_OF_ITEMS = " ".join(ID_TYPES)
 _INSTANCE = _object({"Metric_Type": str, "Count": _COUNT})
 _PERIOD = _object({"Period": _object(_texts(["Begin_Date", "End_Date"])), "Instance": _list(_INSTANCE)})
 _PERFORMANCE = {"5": _list(_PERIOD), "5.1": _mapping(str, _mapping(str, _COUNT))}
@@ -84,14 +84,14 @@ _DETAILS: dict[str, Members] = {
     },
 }
 
-PARENT = _object({"Items": int}, _DETAILS["5.1"] | _texts(["Title", "Data_Type"]))
+PARENT = _object({"Items": int}, _DETAILS["5.1"] | _texts([standard.PARENT_NAME["5.1"], "Data_Type"]))
 """A parent of Release 5.1, with the number of its Items in their place."""
 
 
 @cache
 def exception(release: Release) -> JsonType:
     required: Members = {"Code": int, "Message": str}
-    if release == "5":
+    if release in standard.WITH_SEVERITY:
         required["Severity"] = _one_of("Warning Error Fatal Debug Info")
     return _object(required, _texts(["Data", "Help_URL"]))
 
@@ -127,7 +127,7 @@ def item(release: Release, source: str, custom: tuple[str, ...]) -> JsonType:
     performance = {"Performance": _PERFORMANCE[release]}
 
     if release == "5":
-        related = _DETAILS["5"] | _texts(["Item_Name", "Data_Type"])
+        related = _DETAILS["5"] | _texts([standard.PARENT_NAME["5"], "Data_Type"])
         optional |= attributes | {"Format": str, "Item_Parent": _object({}, related)}
         optional["Item_Component"] = _filled(_list(_object(performance, related)))
         return _object(required | performance, optional)
@@ -145,10 +145,9 @@ def lists(release: Release) -> Members:
     alerts = _list(_object({}, _texts(["Date_Time", "Alert"]), is_open=True))
     status = _texts(["Description", "Note", "Registry_URL", "Registry_Record"]) | {"Alerts": alerts}
     report = _texts(["Report_ID", "Report_Name", "Release", "Report_Description"])
-    member = _texts(["Customer_ID", "Name"])
-    if release == "5.1":
+    member = _texts(["Customer_ID", standard.MEMBER_NAME[release]])
+    if release in standard.WITH_LISTED_MONTHS:
         report |= dict.fromkeys(["First_Month_Available", "Last_Month_Available"], _MONTH)
-        member = _texts(["Customer_ID", "Institution_Name"])
     of_member = _texts(["Requestor_ID", "Notes"]) | {"Institution_ID": _organisation_ids(release, _OF_INSTITUTIONS)}
     return {
         "Service_Active": _object({"Service_Active": bool}, status, is_open=True),

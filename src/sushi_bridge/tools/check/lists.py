@@ -39,7 +39,7 @@ def _judge_reports(entries: Sequence[JsonObject], release: Release) -> Iterator[
         if report_id.upper() not in standard.KINDS[release] and not is_custom(report_id):
             yield "report-name", f'"{report_id}" is no report of Release {release}, and has no namespace'
         yield from judge_report_name(release, report_id.upper(), entry["Report_Name"])
-        if release == "5.1" and entry["Last_Month_Available"] < entry["First_Month_Available"]:
+        if release in standard.WITH_LISTED_MONTHS and entry["Last_Month_Available"] < entry["First_Month_Available"]:
             yield "window", f"The last month of {report_id} is before its first"
     yield from _judge_offer(listed, release)
 

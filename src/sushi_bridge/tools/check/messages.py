@@ -8,7 +8,7 @@ from typing import Any, Literal
 from sushi_bridge.formats.sushi.contract.validation import PROBLEMS
 from sushi_bridge.model.months import Month, MonthRange, name_months
 from sushi_bridge.model.notices import ProviderException
-from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import CODES, EXPLAINED_IN_DATA, MESSAGES, NO_USAGE, STATUSES
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.check.findings import Fault, FindingLog, RuleFinding
 from sushi_bridge.tools.check.headers import ReportHeader
@@ -16,8 +16,8 @@ from sushi_bridge.tools.check.rules import OF_FORM
 from sushi_bridge.tools.check.sums import ReportTotals
 from sushi_bridge.tools.check.values import Elements
 
-_ABOUT_MONTHS = {*standard.NO_USAGE, 3040}
-_WHY_EMPTY = {*standard.STATUSES, *_ABOUT_MONTHS}
+_ABOUT_MONTHS = {*NO_USAGE, 3040}
+_WHY_EMPTY = {*STATUSES, *_ABOUT_MONTHS}
 # In SOAP a wrong filter may end the request, and there are two more codes for it.
 _OF_SOAP_FILTERS = {3060, 3061, 3062, 3070, 3071, 3080}
 
@@ -85,21 +85,21 @@ def _judge_exception(exception: ProviderException, message: ParsedMessage) -> It
     code, quoted = exception.code or 0, quote([exception])
     is_own = 0 <= code <= 999
     if message.release is None:
-        if not is_own and code not in {*standard.MESSAGES, *_OF_SOAP_FILTERS}:
+        if not is_own and code not in {*MESSAGES, *_OF_SOAP_FILTERS}:
             yield "invented-code", quoted
-    elif code in standard.CODES[message.release]:
-        if exception.message != standard.MESSAGES[code]:
-            yield "exception-message", f'{quoted}; expected "{standard.MESSAGES[code]}"'
-        if code in standard.EXPLAINED_IN_DATA and not (exception.data or (code == 2030 and exception.help_url)):
+    elif code in CODES[message.release]:
+        if exception.message != MESSAGES[code]:
+            yield "exception-message", f'{quoted}; expected "{MESSAGES[code]}"'
+        if code in EXPLAINED_IN_DATA and not (exception.data or (code == 2030 and exception.help_url)):
             yield "exception-data", f"{quoted} has no Data"
     elif not is_own:
         yield "invented-code", f"{quoted} is not in Release {message.release}"
 
     # A SOAP refusal is a ReportResponse without items, while a COUNTER API's has no report around it.
     has_report = message.items or (message.release and message.kind == "report")
-    if code in standard.STATUSES and has_report:
+    if code in STATUSES and has_report:
         yield "misplaced-exception", f"{quoted} comes with a report"
-    if code not in standard.STATUSES and message.kind == "exception":
+    if code not in STATUSES and message.kind == "exception":
         yield "misplaced-exception", f"{quoted} comes without a report"
 
 
@@ -111,7 +111,7 @@ def _judge_emptiness(message: ParsedMessage) -> Iterator[Fault]:
     if message.codes & _WHY_EMPTY or (message.release is None and message.codes & _OF_SOAP_FILTERS):
         return
     reason = f"No items, and {quote(message.exceptions)}"
-    if any(code and code not in standard.MESSAGES for code in message.codes):
+    if any(code and code not in MESSAGES for code in message.codes):
         yield "custom-exception", reason
     else:
         yield "empty-no-exception", reason

@@ -11,6 +11,7 @@ from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import IGNORED_PARAMETER, STATUSES
 from sushi_bridge.tools.check.calls import API_RELEASES, Parameters, ServiceReply, Target
 from sushi_bridge.tools.check.findings import Check, RuleFinding
 from sushi_bridge.tools.check.headers import DATES, ReportHeader
@@ -66,7 +67,7 @@ def judge_reply(reply: ServiceReply, asked: MonthRange | None = None) -> list[Ru
         findings.append(RuleFinding("slow", f"The reply took {reply.seconds:.0f} seconds."))
     expected = 200
     if message.kind == "exception":
-        expected = standard.STATUSES.get(min(message.codes, default=0), 200)
+        expected = STATUSES.get(min(message.codes, default=0), 200)
     if message.kind in ("report", "exception", "list") and reply.status != expected:
         evidence = f"HTTP {reply.status} with {quote(message.exceptions)}; expected {expected}"
         if message.release:
@@ -83,7 +84,8 @@ def judge_list(path: str, reply: ServiceReply, today: date) -> Check:
     findings = judge_reply(reply)
     if not (findings or reply.refusal or any(_LIST_KEYS[path] in entry for entry in message.listed)):
         findings.append(RuleFinding("schema", f"The reply is {message.description}."))
-    if (path, message.release) == ("status", "5.1") and message.codes & {1030, 2000, 2010, 2020}:
+    is_public = path == "status" and message.release in standard.WITH_PUBLIC_STATUS
+    if is_public and message.codes & {1030, 2000, 2010, 2020}:
         findings.append(RuleFinding("status-not-public", f"Asked without credentials: {quote(message.exceptions)}"))
     due = Month.of(today - _DUE_AFTER).plus(-1)
     if (window := listed_window(reply, "PR")) and window.last < due:
@@ -134,7 +136,7 @@ def judge_echo(
         yield RuleFinding("echo", "The requestor ID does not come back as it was sent.")
 
     # A service may say that it ignores the platform, or whatever else the user has put in the URL.
-    complaints = [each for each in message.exceptions if each.code in (*standard.IGNORED_PARAMETER, 3070)]
+    complaints = [each for each in message.exceptions if each.code in (*IGNORED_PARAMETER, 3070)]
     if complaints and not (parameters or target.platform or target.query):
         yield RuleFinding("wrong-exception", f"{quote(complaints)}, though no filter or attribute was asked for")
     if message.header:
@@ -158,7 +160,7 @@ def _judge_header_echo(header: ReportHeader, request: ReportRequest, parameters:
 
 
 def _rule_if_ignored(parameter: str) -> str:
-    if parameter in ("Attributes_To_Show", "Granularity") or parameter.startswith("Include_"):
+    if parameter in ("Attributes_To_Show", *standard.SWITCHES):
         return "attribute-ignored"
     return "filter-ignored"
 

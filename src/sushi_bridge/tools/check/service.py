@@ -43,7 +43,7 @@ class ServiceCheck:
         self._month = month or Month.of(today).plus(-2)
         self._client = ServiceClient(target)
         self._release = release
-        if not release and "/r51/" in f"{target.base}/":
+        if not release and f"{standard.PATHS['5.1']}/" in f"{target.base}/":
             self._release = "5.1"
         self._is_chosen = bool(self._release)
 
@@ -171,7 +171,7 @@ class ServiceCheck:
         if "PR" in offered:
             smallest = replace(request, report="PR")
         checker = window.WindowChecker(self._client, smallest, self._today)
-        if release == "5":
+        if release not in standard.WITH_LISTED_MONTHS:
             yield from checker.check_unlisted()
         elif months := listed_window(listing, smallest.report):
             yield from checker.check_listed(months)

@@ -17,21 +17,15 @@ from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, MONTH_NAMES, Release
 from sushi_bridge.tools.check.findings import FindingLog
 from sushi_bridge.tools.check.headers import DATES, ReportHeader, Settings, judge_header
 from sushi_bridge.tools.check.items import ItemJudge, ItemRow
 from sushi_bridge.tools.check.messages import ParsedMessage
 from sushi_bridge.tools.check.values import Elements, is_custom
 
-_LABELS_5 = (
-    *("Report_Name", "Report_ID", "Release", "Institution_Name", "Institution_ID", "Metric_Types", "Report_Filters"),
-    *("Report_Attributes", "Exceptions", "Reporting_Period", "Created", "Created_By"),
-)
-_LABELS = {"5": _LABELS_5, "5.1": (*_LABELS_5, "Registry_Record")}
 _SINGLE_VALUES = ("Report_Name", "Institution_Name", "Created", "Created_By", "Registry_Record")
 _METRIC, _TOTAL = "Metric_Type", "Reporting_Period_Total"
-_MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _ALWAYS_STATED = ("Title", "Item", "Database", "Publisher", "Platform")  # A blank in any other column means "none".
 _IN_HEADER = "the header"
 _NO_REPORT = (
@@ -134,7 +128,7 @@ class _SheetReader:
         if not headings:
             self._log.add("sheet-columns", f"None of the first {limits.TITLE_ROWS} rows has the headings")
             return
-        expected = len(_LABELS[header.release]) + 2
+        expected = len(standard.HEADER_LABELS[header.release]) + 2
         if self._number != expected:
             self._log.add("sheet-header", f"The headings are in row {self._number}; expected row {expected}")
         while not headings[-1].strip():
@@ -166,12 +160,12 @@ class _SheetReader:
     def _take_header(self, above: list[list[str]]) -> ReportHeader:
         labelled = {key_of(row[0]): row for row in above if row}
         message = self._message
-        values = {label: "".join(labelled.get(key_of(label), [])[1:2]) for label in _LABELS["5.1"]}
+        values = {label: "".join(labelled.get(key_of(label), [])[1:2]) for label in standard.HEADER_LABELS["5.1"]}
         release: Release = "5"
         if values["Release"].strip() == "5.1" or (values["Release"].strip() != "5" and "registryrecord" in labelled):
             release = "5.1"
-        self._judge_labels(above, _LABELS[release])
-        present = {label: values[label] for label in _LABELS[release] if key_of(label) in labelled}
+        self._judge_labels(above, standard.HEADER_LABELS[release])
+        present = {label: values[label] for label in standard.HEADER_LABELS[release] if key_of(label) in labelled}
         header = self._read_header(present, release)
         message.kind = "report"
         message.take_header(header)
@@ -347,7 +341,7 @@ class _SheetReader:
 
 
 def _month_heading(month: Month) -> str:
-    return f"{_MONTH_NAMES[month.number - 1]}-{month.year}"
+    return f"{MONTH_NAMES[month.number - 1]}-{month.year}"
 
 
 def _expected_columns(header: ReportHeader) -> list[str]:

@@ -16,7 +16,7 @@ from zlib import crc32
 import msgspec
 
 from sushi_bridge.formats.sushi.contract.validation import TooLarge
-from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.vocabulary import TITLE_METRICS
 from sushi_bridge.tools.check.findings import Fault, FindingLog
 from sushi_bridge.tools.check.headers import admits
 from sushi_bridge.tools.check.values import Elements
@@ -162,7 +162,7 @@ def judge_pairs(counts: MetricCounts, pairs: Iterable[MetricPair], *, is_book: b
             if count > many[month]:
                 return rule, f"{count} {smaller} for {month}, but only {many[month]} {larger}"
         # Any total has a unique part, though only books have unique titles.
-        if len(many) > len(few) and rule == _UNIQUE and (is_book or smaller not in standard.TITLE_METRICS):
+        if len(many) > len(few) and rule == _UNIQUE and (is_book or smaller not in TITLE_METRICS):
             return "missing-partner", f"{larger} for {min(many.keys() - few.keys())}, but no {smaller}"
     return None
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import Release, words
+from sushi_bridge.standard.vocabulary import Release, attribute_values, words
 from sushi_bridge.tools.check.findings import Fault
 
 Elements = Sequence[tuple[str, str]]
@@ -33,7 +33,6 @@ _PLACEHOLDERS = words("unknown n/a -")
 _NAMES = words("Title Item Parent_Title Component_Title")  # A work can really be called "Unknown".
 _ORGANISATION_IDS = words("Institution_ID Publisher_ID")
 _URIS = words("URI Parent_URI Component_URI")
-_VERSIONS = {"5": "AM VoR CVoR EVoR", "5.1": "AO SMUR AM P VoR CVoR EVoR"}
 
 is_custom = re.compile(_CUSTOM).fullmatch
 """Whether a value or a name is in a provider's own namespace."""
@@ -91,12 +90,8 @@ def _formats(release: Release) -> dict[str, ValueFormat]:
         "URI": uri,
         "Author_ID": _like("identifier", f"{_ISNI}|{_ORCID}", "an ISNI or an ORCID, with its namespace"),
         "Publication_Date": ValueFormat("unknown-value", read_full_date, "a day as yyyy-mm-dd"),
-        "Article_Version": _one_of(_VERSIONS[release].split()),
+        "Article_Version": _one_of(standard.ARTICLE_VERSIONS[release]),
     }
-    item_types = standard.attributes(release, "IR")["Data_Type"]
-    parent_types = item_types - {"Article", "Book_Segment"}
-    if release == "5.1":
-        parent_types = frozenset().union(*standard.PARENT_TYPES.values())
     formats = {
         "Publisher_ID": _like("identifier", f"{_ISNI}|{_ROR}|{_OWN_ID}", f"an ISNI, a ROR ID, {own}"),
         "Institution_ID": _like(
@@ -105,8 +100,8 @@ def _formats(release: Release) -> dict[str, ValueFormat]:
         "Registry_Record": _like("identifier", _REGISTRY, "the link to a record in the COUNTER Registry, or nothing"),
         "Help_URL": uri,
         "Created": ValueFormat("created", read_time, "a date and time with its zone"),
-        "Parent_Data_Type": _one_of(sorted(parent_types)),
-        "Component_Data_Type": _one_of(sorted(item_types)),
+        "Parent_Data_Type": _one_of(sorted(standard.PARENT_DATA_TYPES[release])),
+        "Component_Data_Type": _one_of(sorted(attribute_values(release, "IR")["Data_Type"])),
         "Format": _one_of(["HTML", "PDF", "Other"]),
         "Attributed": _one_of(["Yes", "No"]),
         "Country_Code": _like("unknown-value", "[A-Z]{2}", "a code of ISO 3166-1, such as CA"),

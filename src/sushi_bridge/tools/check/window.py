@@ -8,6 +8,7 @@ from datetime import date
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.providers.query import roots
+from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.tools.check.calls import ServiceClient, ServiceReply
 from sushi_bridge.tools.check.findings import Check, RuleFinding
 from sushi_bridge.tools.check.messages import quote
@@ -17,7 +18,7 @@ _RELEASE_5_PLACES = 4  # It is looked for at the base, and under three names bes
 
 
 def most_calls(release: str, month: Month, today: date) -> int:
-    if release == "5.1":
+    if release in standard.WITH_LISTED_MONTHS:
         return 4 + _RELEASE_5_PLACES
     return 2 + sum(len(months).bit_length() for months in _unknown_months(month, today))
 

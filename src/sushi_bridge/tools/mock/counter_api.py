@@ -10,6 +10,7 @@ from msgspec.json import encode
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import CODES, STATUSES
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock import exchange, shapes
 from sushi_bridge.tools.mock.journal import MockRequest
@@ -43,7 +44,7 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
     @api.get("/status", strict_slashes=False)
     def status() -> Response:
         response = _json([{"Description": "The sushi-bridge mock", "Service_Active": True}])
-        if release == "5" or base == PRIVATE_BASE:  # Only Release 5.1 makes its status public.
+        if release not in standard.WITH_PUBLIC_STATUS or base == PRIVATE_BASE:
             shapes.edit(admit().json_edits, response)
         return response
 
@@ -53,7 +54,7 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
         if scenario.lacks_members:
             return _page(404)
         account = provider.account(g.incoming.customer, scenario)
-        name = {"5": "Name", "5.1": "Institution_Name"}[release]
+        name = standard.MEMBER_NAME[release]
         return _json([{"Customer_ID": each.id, name: each.name} for each in account.members or [account]])
 
     @api.get("/reports", strict_slashes=False)
@@ -79,14 +80,13 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
     def refuse(refusal: Refusal) -> Response:
         notice = refusal.notice
         # Release 5.1 has dropped three codes, and only a scenario that asks for one of them still gets it.
-        if release == "5.1" and not isinstance(refusal, ScriptedRefusal):
-            if notice.number in (3000, 3010):
+        if notice.number not in CODES[release] and not isinstance(refusal, ScriptedRefusal):
+            if notice.number != 2030:
                 g.incoming.problems.append(notice.data)
                 return _page(404)
-            if notice.number == 2030:
-                refusal = Refusal(2000, notice.data)
-                notice = refusal.notice
-        response = _json(exception(release, notice.number, notice.data), standard.STATUSES[notice.number])
+            refusal = Refusal(2000, notice.data)
+            notice = refusal.notice
+        response = _json(exception(release, notice.number, notice.data), STATUSES[notice.number])
         return exchange.note_refusal(g.incoming, refusal, response)
 
     return api
@@ -132,7 +132,7 @@ def _list_entries(
     release: Release, scenario: Scenario, incoming: MockRequest, window: MonthRange
 ) -> list[dict[str, str]]:
     search = ""
-    if release == "5":
+    if release in standard.WITH_REPORT_SEARCH:
         search = request.args.get("search", "").lower()
     entries = []
     for report_id, kind in standard.KINDS[release].items():
@@ -142,7 +142,7 @@ def _list_entries(
             continue
         entry = {"Report_ID": report_id, "Report_Name": kind.name, "Report_Description": kind.name, "Release": release}
         entry["Path"] = f"{request.path.rstrip('/')}/{report_id.lower()}"
-        if release == "5.1":
+        if release in standard.WITH_LISTED_MONTHS:
             entry |= {"First_Month_Available": str(window.first), "Last_Month_Available": str(window.last)}
         entries.append(entry)
     return entries

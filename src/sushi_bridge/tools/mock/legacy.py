@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
+from sushi_bridge.standard.vocabulary import BOOK_TYPES, LEGACY_TITLES
 from sushi_bridge.tools.mock.names import PLATFORM
 from sushi_bridge.tools.mock.usage import Usage, UsedItem, add
 
@@ -27,7 +28,6 @@ class Measure(NamedTuple):
 
 
 class Definition(NamedTuple):
-    title: str
     source: str
     item_type: str  # If it is empty, each title has its own.
     takes: Callable[[Attributes], bool]
@@ -60,7 +60,7 @@ def _archive(row: Attributes) -> bool:
 
 
 def _book(row: Attributes) -> bool:
-    return row["Data_Type"] in ("Book", "Reference_Work")
+    return row["Data_Type"] in BOOK_TYPES
 
 
 def _chapter(row: Attributes) -> bool:
@@ -116,43 +116,43 @@ _PLAYS_BY_KIND = [Measure("Requests", metric, _REQUESTS, data_type=kind) for met
 
 # fmt: off
 _IN_BOTH = {
-    "JR1":    Definition("Journal Report 1",     "TR", "",           _journal, _FORMATS),
-    "JR1a":   Definition("Journal Report 1a",    "TR", "",           _archive, _FORMATS),
-    "JR5":    Definition("Journal Report 5",     "TR", "",           _journal, _TOTAL),
-    "BR1":    Definition("Book Report 1",        "TR", "",           _book,    _TITLES),
-    "BR2":    Definition("Book Report 2",        "TR", "",           _chapter, _TOTAL),
-    "CR1":    Definition("Consortium Report 1",  "TR", "",           _section, _FORMATS),
+    "JR1":    Definition("TR", "",           _journal, _FORMATS),
+    "JR1a":   Definition("TR", "",           _archive, _FORMATS),
+    "JR5":    Definition("TR", "",           _journal, _TOTAL),
+    "BR1":    Definition("TR", "",           _book,    _TITLES),
+    "BR2":    Definition("TR", "",           _chapter, _TOTAL),
+    "CR1":    Definition("TR", "",           _section, _FORMATS),
 }
 RELEASE_4 = _IN_BOTH | {
-    "JR1GOA": Definition("Journal Report 1 GOA", "TR", "",           _gold,    _FORMATS),
-    "JR2":    Definition("Journal Report 2",     "TR", "",           _journal, _DENIALS),
-    "BR3":    Definition("Book Report 3",        "TR", "",           _book,    _DENIALS),
-    "BR4":    Definition("Book Report 4",        "TR", "Platform",   _book,    _DENIALS),
-    "BR7":    Definition("Book Report 7",        "TR", "",           _book,    _TITLES),
-    "TR1":    Definition("Title Report 1",       "TR", "",           _section, _FORMATS),
-    "TR2":    Definition("Title Report 2",       "TR", "",           _any,     _DENIALS),
-    "DB1":    Definition("Database Report 1",    "DR", "Database",   _any,     _USE),
-    "DB2":    Definition("Database Report 2",    "DR", "Database",   _any,     _DENIALS),
-    "PR1":    Definition("Platform Report 1",    "PR", "Platform",   _any,     _USE),
-    "MR1":    Definition("Multimedia Report 1",  "DR", "Collection", _media,   _PLAYS),
-    "MR2":    Definition("Multimedia Report 2",  "DR", "Collection", _media,   _PLAYS_BY_KIND),
-    "CR2":    Definition("Consortium Report 2",  "DR", "Database",   _any,     _USE),
-    "CR3":    Definition("Consortium Report 3",  "DR", "Collection", _media,   _PLAYS),
+    "JR1GOA": Definition("TR", "",           _gold,    _FORMATS),
+    "JR2":    Definition("TR", "",           _journal, _DENIALS),
+    "BR3":    Definition("TR", "",           _book,    _DENIALS),
+    "BR4":    Definition("TR", "Platform",   _book,    _DENIALS),
+    "BR7":    Definition("TR", "",           _book,    _TITLES),
+    "TR1":    Definition("TR", "",           _section, _FORMATS),
+    "TR2":    Definition("TR", "",           _any,     _DENIALS),
+    "DB1":    Definition("DR", "Database",   _any,     _USE),
+    "DB2":    Definition("DR", "Database",   _any,     _DENIALS),
+    "PR1":    Definition("PR", "Platform",   _any,     _USE),
+    "MR1":    Definition("DR", "Collection", _media,   _PLAYS),
+    "MR2":    Definition("DR", "Collection", _media,   _PLAYS_BY_KIND),
+    "CR2":    Definition("DR", "Database",   _any,     _USE),
+    "CR3":    Definition("DR", "Collection", _media,   _PLAYS),
 }
 RELEASE_3 = _IN_BOTH | {
-    "JR2":    Definition("Journal Report 2",     "TR", "",           _journal, _TURNAWAYS),
-    "BR3":    Definition("Book Report 3",        "TR", "",           _book,    _TURNAWAYS),
-    "BR4":    Definition("Book Report 4",        "TR", "Platform",   _book,    _TURNAWAYS),
-    "DB1":    Definition("Database Report 1",    "DR", "Database",   _any,     _SEARCHES_AND_SESSIONS),
-    "DB2":    Definition("Database Report 2",    "DR", "Database",   _any,     _TURNAWAYS),
-    "DB3":    Definition("Database Report 3",    "PR", "Platform",   _any,     _SEARCHES_AND_SESSIONS),
-    "CR2":    Definition("Consortium Report 2",  "DR", "Database",   _any,     _SEARCHES_AND_SESSIONS),
+    "JR2":    Definition("TR", "",           _journal, _TURNAWAYS),
+    "BR3":    Definition("TR", "",           _book,    _TURNAWAYS),
+    "BR4":    Definition("TR", "Platform",   _book,    _TURNAWAYS),
+    "DB1":    Definition("DR", "Database",   _any,     _SEARCHES_AND_SESSIONS),
+    "DB2":    Definition("DR", "Database",   _any,     _TURNAWAYS),
+    "DB3":    Definition("PR", "Platform",   _any,     _SEARCHES_AND_SESSIONS),
+    "CR2":    Definition("DR", "Database",   _any,     _SEARCHES_AND_SESSIONS),
 }
 # fmt: on
 _SPELLINGS = {
     fold(spelling): name
-    for name, definition in (RELEASE_3 | RELEASE_4).items()
-    for spelling in (name, name.replace("MR", "MM"), definition.title)
+    for name in RELEASE_3 | RELEASE_4
+    for spelling in (name, name.replace("MR", "MM"), LEGACY_TITLES[name])
 }
 
 

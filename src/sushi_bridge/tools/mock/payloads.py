@@ -20,8 +20,11 @@ from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
+from sushi_bridge.standard.vocabulary import IDENTIFIERS, LEGACY_TITLES
 from sushi_bridge.tools.mock.legacy import Definition, LegacyLine
 from sushi_bridge.tools.mock.names import VENDOR
+
+_ID_TYPES = {identifier.type: identifier.legacy_type for identifier in IDENTIFIERS}
 
 Customer = tuple[str, str, Iterable[LegacyLine]]
 """ID, name and lines."""
@@ -55,7 +58,7 @@ class Payload:
         request = self.request
         yield (
             f'<Report xmlns="{COUNTER}" Created="{created}" ID="{request.report}" Version="{request.release}"'
-            f' Name="{request.report}" Title="{self.definition.title}">'
+            f' Name="{request.report}" Title="{LEGACY_TITLES[request.report]}">'
             f"<Vendor><Name>{VENDOR}</Name><ID>mock</ID>"
             "<Contact><Contact>Support</Contact><E-mail>usage@mock.example</E-mail></Contact></Vendor>"
         )
@@ -72,8 +75,7 @@ class Payload:
     def _item(self, line: LegacyLine) -> str:
         fields, ids = line.record.fields, line.record.ids or {"Proprietary": "mock:platform"}
         identifiers = "".join(
-            f"<ItemIdentifier><Type>{kind.replace('ISBN', 'Online_ISBN')}</Type>{element('Value', value)}"
-            "</ItemIdentifier>"
+            f"<ItemIdentifier><Type>{_ID_TYPES.get(kind, kind)}</Type>{element('Value', value)}</ItemIdentifier>"
             for kind, value in ids.items()
         )
         performance = "".join([self._performance(year, counts) for year, counts in line.counts.items()])
@@ -120,7 +122,7 @@ class Payload:
             kind = "journal"
         yield (
             f'<reports><{kind}_report id="{report}" cop_version="{self.request.release}" cop_report="{report[2:]}">'
-            f"<header><title>{self.definition.title}</title><timestamp>{created}</timestamp>"
+            f"<header><title>{LEGACY_TITLES[report]}</title><timestamp>{created}</timestamp>"
             f"<vendor><vend_name>{VENDOR}</vend_name></vendor>"
             f"<customer>{element('cust_name', name)}{element('cust_ref', customer_id)}</customer></header>"
             f"<{kind}_data>\n"

@@ -16,6 +16,7 @@ from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import utc_today
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import MESSAGES, NO_USAGE, STATUSES
 from sushi_bridge.tools.mock import legacy, shapes
 from sushi_bridge.tools.mock.admission import Pacing, check_credentials
 from sushi_bridge.tools.mock.journal import Journal, MockRequest
@@ -125,7 +126,7 @@ class MockProvider:
 
     def admit(self, incoming: MockRequest) -> Scenario:
         """The customer's scenario, or for a report the step of it that is due."""
-        is_global = incoming.protocol == "5.1" and incoming.customer == standard.THE_WORLD
+        is_global = incoming.protocol in standard.WITH_GLOBAL_REPORTS and incoming.customer == standard.THE_WORLD
         if is_global and incoming.customer not in self.own_scenarios():
             raise ScriptedRefusal(2011, "The mock has no global reports.")
         scenario = self.scenario(incoming.customer)
@@ -159,7 +160,7 @@ class MockProvider:
         code = scenario.exception
         scripted = []
         if code is not None:
-            scripted.append(Notice(code, scenario.data, own_message=standard.MESSAGES.get(code, "")))
+            scripted.append(Notice(code, scenario.data, own_message=MESSAGES.get(code, "")))
         if scenario.empty:
             return MonthPlan([], scripted)
         held = list(MonthRange(max(asked.first, window.first), min(asked.last, window.last)))
@@ -170,7 +171,7 @@ class MockProvider:
             notices[3032] = Notice(3032, f"Available: {window}")
         if code is not None:
             notices.setdefault(code, scripted[0])
-        if code in standard.NO_USAGE:
+        if code in NO_USAGE:
             held = []
         if not held:
             return MonthPlan([], list(notices.values()))
@@ -220,5 +221,5 @@ class MockProvider:
 
 
 def refuse_if_scripted(scenario: Scenario) -> None:
-    if scenario.exception is not None and scenario.exception in standard.STATUSES:
+    if scenario.exception is not None and scenario.exception in STATUSES:
         raise ScriptedRefusal(scenario.exception, scenario.data)

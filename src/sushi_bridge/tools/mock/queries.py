@@ -9,6 +9,7 @@ from flask import Request
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import CODES
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock.names import PLATFORM
 from sushi_bridge.tools.mock.reports import Order
@@ -43,11 +44,11 @@ def read_order(release: Release, report_id: str, request: Request, scenario: Sce
         for name in standard.EXTENSION_FILTERS:
             if query.choice(name):
                 query.refuse(3060, name.lower())
-    switches = query.switch("Granularity", "Month", "Totals")
+    switches = query.switch("Granularity", "Month")
     if source == "IR":
-        switches |= query.switch("Include_Parent_Details", "False", "True")
-        components = query.switch("Include_Component_Details", "False", "True")
-        if components and release == "5":
+        switches |= query.switch("Include_Parent_Details", "False")
+        components = query.switch("Include_Component_Details", "False")
+        if components and 3063 not in CODES[release]:
             query.refuse(3062, "include_component_details=True")
         elif components:  # COUNTER's Validator wants the attribute in the header beside 3063.
             query.refuse(3063, "include_component_details=True")
@@ -135,9 +136,9 @@ class _Query:
             self.refuse(3062, f"attributes_to_show={'|'.join(wrong)}")
         return [each for each in values if each in showable]
 
-    def switch(self, name: str, default: str, other: str) -> dict[str, str]:
+    def switch(self, name: str, default: str) -> dict[str, str]:
         """In any letter case: Release 5's own API file has them in lower case."""
-        text = self._unread.pop(name.lower(), default)
+        text, other = self._unread.pop(name.lower(), default), standard.SWITCHES[name]
         if text.capitalize() == other:
             return {name: other}
         if text.capitalize() != default:

@@ -11,18 +11,14 @@ from msgspec.json import encode
 
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release
+from sushi_bridge.standard.exceptions import EXPLAINED_IN_DATA, MESSAGES, severities
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, IN_RELEASE_5, Release
 from sushi_bridge.tools.mock.names import VENDOR
 from sushi_bridge.tools.mock.usage import Usage, UsedItem, add_all
 
 Json = dict[str, object]
 Settings = dict[str, str | Sequence[str]]
 
-_IN_RELEASE_5 = {
-    **{"Open": "OA_Gold", "Free_To_Read": "Controlled", "Database_Aggregated": "Database"},
-    **{"Reference_Work": "Book", "Reference_Item": "Book_Segment"},
-    **dict.fromkeys(("Audiovisual", "Image", "Sound", "Interactive_Resource"), "Multimedia"),
-}
 # Filters that choose whole records. Each has one value.
 RECORD_FILTERS = ("Platform", "Database", "Item_ID", "Author", "Item_Contributor")
 
@@ -48,8 +44,8 @@ class Order:
         shown = set(self.attributes)
         if self.release == "5.1":
             shown.discard("Section_Type")
-            if self.always_shows_data_type and not self.view:
-                shown.add("Data_Type")
+        if self.always_shows_data_type and not self.view:
+            shown.update(standard.ALWAYS_SHOWN[self.release])
         return shown
 
     @cached_property
@@ -66,7 +62,7 @@ class Order:
 
     def word(self, value: str) -> str:
         if self.release == "5":
-            return _IN_RELEASE_5.get(value, value)
+            return IN_RELEASE_5.get(value, value)
         return value
 
     def takes(self, attributes: Mapping[str, str]) -> bool:
@@ -99,12 +95,12 @@ def is_chosen(record: UsedItem, filters: Mapping[str, Sequence[str]]) -> bool:
 
 def exception(release: Release, code: int, data: str = "") -> Json:
     fields: Json = {"Code": code}
-    if release == "5":
-        fields["Severity"] = standard.severities(code)[0]
-    fields["Message"] = standard.MESSAGES.get(code, "Notice from the mock")
+    if release in standard.WITH_SEVERITY:
+        fields["Severity"] = severities(code)[0]
+    fields["Message"] = MESSAGES.get(code, "Notice from the mock")
     if data:
         fields["Data"] = data
-    elif code in standard.EXPLAINED_IN_DATA:
+    elif code in EXPLAINED_IN_DATA:
         fields["Data"] = "The scenario calls for it."
     return fields
 
@@ -217,8 +213,7 @@ def _details(order: Order, record: UsedItem) -> Json:
 def _parent(order: Order, record: UsedItem) -> Json:
     if not (record.parent and order.with_parents):
         return {}
-    name = {"5": "Item_Name", "5.1": "Title"}[order.release]
-    parent = {name: record.parent.fields["Title"], **_ids(order, record.parent)}
+    parent = {standard.PARENT_NAME[order.release]: record.parent.fields["Title"], **_ids(order, record.parent)}
     if not order.view:
         parent["Data_Type"] = order.word(record.parent.usage[0].attributes["Data_Type"])
     return parent
@@ -252,4 +247,4 @@ def _periods(order: Order, row: Usage) -> list[Json]:
 
 @lru_cache(maxsize=1024)
 def _period(first: str, last: str) -> Json:
-    return {"Begin_Date": f"{first}-01", "End_Date": str(Month(*map(int, last.split("-"))).last_day)}
+    return {"Begin_Date": f"{first}-01", "End_Date": str(Month.stored(last).last_day)}

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, structs
 
 from sushi_bridge.config.tables import ConfigError, Flag, Text, as_table, check_keys, read_settings
 from sushi_bridge.standard import counter_api as standard
+from sushi_bridge.standard.exceptions import MESSAGES, NO_USAGE, STATUSES
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock import shapes
 from sushi_bridge.tools.mock.usage import MOST_TITLES
@@ -133,17 +134,17 @@ class _Family(NamedTuple):
 
 
 def _exception(code: int) -> Scenario:
-    meaning = standard.MESSAGES.get(code, "An invented code")
+    meaning = MESSAGES.get(code, "An invented code")
     if code < 1000:
         meaning = "A custom code"
-    if code not in (*standard.STATUSES, *standard.NO_USAGE):
+    if code not in (*STATUSES, *NO_USAGE):
         meaning += ", beside the report"
     return Scenario(meaning, exception=code)
 
 
 _SECONDS = range(MOST_SECONDS + 1)
 _FAMILIES = {
-    "exception": _Family("Exceptions", range(10_000), (*sorted({0, 1, 1001, *standard.MESSAGES}),), _exception),
+    "exception": _Family("Exceptions", range(10_000), (*sorted({0, 1, 1001, *MESSAGES}),), _exception),
     "queued": _Family("Waiting", _SECONDS, (30,), lambda n: Scenario(f"1011 for {n} s (any number)", queue_seconds=n)),
     "slow": _Family("Waiting", _SECONDS, (40,), lambda n: Scenario(f"Silence for {n} s (any number)", delay_seconds=n)),
     "titles": _Family(
