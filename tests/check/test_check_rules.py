@@ -25,6 +25,60 @@ WELL_BEHAVED = {
     *("base-ends-in-reports", "x-gzip", "gzip-members", "encyclopedia-articles", "breaks-validator-differs"),
 }
 TOO_SLOW = {"titles-1000", "slow-40"}
+# The rule that each scenario breaks, unless its name is `breaks-` and the rule. It may break others as well.
+# A colon and a release limit an entry to that release. A JSON service's is otherwise found by the check.
+BREAKS = {
+    "attribute-ignored": "hides-access-method",
+    "byte-order-mark": "byte-order-mark:5.1",  # XML may have one.
+    "catch-all-3030": "empty-catch-all exception-3030",
+    "conflicting-exceptions": "exception-3031:5.1 exception-3032:5.1 exception-3040:5.1 exception-3063:5.1",
+    "custom-exception": "empty-custom",
+    "echo": "bare-end-month other-release other-report wrong-echo",
+    "empty-no-exception": "empty-no-exception empty-parameter:5.1 items-absent missing-report no-items",
+    "filter-ignored": "ignores-filters",
+    "http-status": "status-200:5.1 status-500:5.1",
+    "identifier": "untidy-identifiers",
+    "imposed": "identifiers-vary imposes-filter totals",
+    "invented-code": "invented-code exception-1001 exception-2030:5.1 exception-3000:5.1 exception-3010:5.1",
+    "late-month": "list-fails-on-retry loads-between-calls",
+    "misplaced-exception": "exception-beside-header exception-in-header exceptions-beside-header exceptions-in-header",
+    "no-answer": "dropped list-dropped",
+    "other-months": "extra-months",
+    "repeated-item": "whole-list-twice",
+    "schema": """absent-fields absent-performance absent-title body-wrapper code-as-string counts-as-strings
+        exception-as-string exception-in-body in-list json-string list-for-object lower-case-keys lower-case-names
+        no-header-object null-body null-fields null-performance null-title number-for-code object-for-list
+        release-as-number reports-wrapper response-wrapper severity-missing:5 severity-numeric severity-wrong""",
+    "shown-elements": "bare-full-report total-beside-breakdown",
+    "soap-fault": "fault",
+    "soap-status": "status-500:4",
+    "unknown-value": "misspelt-metric unknown-data-type unknown-metric",
+    "unlisted-report": "only-ir only-ir-m1 only-views",
+    "unreadable": "cut empty-body firewall html-page list-403 list-500 list-fails-once list-html one-404 plain-text",
+    "whole-months": "total-beside-months",
+    "window": "switched-silent",
+    "wrong-exception": """comma-lists empty-parameter:4 exception-3050 exception-3060 exception-3061 exception-3062
+        exception-3063:4 exception-3070 refuses-attributes unescaped-pipe-lists""",
+}
+# These break no rule that a client can see. The check ends without a verdict, and these words say why.
+NOT_JUDGED = {
+    "sent 1000": "down-then-ready exception-1000 full-dates-1000 list-1000",
+    "sent 1010": "busy-busy-ready exception-1010",
+    "sent 1011": "exception-1011 queued-30",
+    "sent 1020": "exception-1020 rate-limit",
+    "sent 1030": "exception-1030 needs-platform needs-requestor",
+    "sent 2000": "exception-2000 needs-address:5.1 needs-basic needs-email needs-wsse",
+    "sent 2010": "exception-2010 severity-missing:5.1 status-200:4",
+    "sent 2011": "exception-2011",
+    "sent 2020": "exception-2020 needs-api-key",
+    "sent 2030": "exception-2030:4 needs-address:4",
+    "sent 3000": "exception-3000:4",
+    "sent 3010": "exception-3010:4",
+    "sent 3020": "exception-3020 full-dates-3020",
+    "No item came": "exception-3031:4 exception-3032:4",
+    "says with 3040": "exception-3040:4",
+    "wrong if the month is not held": "keeps-36-months lists-unloaded-month switched-overstated",
+}
 
 
 @pytest.fixture(scope="module")
@@ -90,14 +144,51 @@ def test_the_rules_that_xml_shares(rule):
     assert rules_broken(from_mock("JR1", f"breaks-{rule}")) == {rule}
 
 
-@pytest.mark.parametrize("customer", sorted(BUILT_IN.keys() - WELL_BEHAVED - TOO_SLOW))
-def test_no_misbehaving_scenario_conforms(mock, customer):
-    scenario = BUILT_IN[customer]
-    found = [""] * scenario.has_json + ["4"] * scenario.has_soap
-    if customer == "byte-order-mark":  # XML may have one.
-        found.remove("4")
-    for release in found:
-        assert any(check.result != "passed" for check in service_check(mock, customer, release).checks()), release
+def cases_of(table):
+    """Each is a scenario, the release to check, and what the table says of them."""
+    cases = []
+    for expected, entries in table.items():
+        for entry in entries.split():
+            customer, _, release = entry.partition(":")
+            if release:
+                cases.append((customer, release, expected))
+                continue
+            if BUILT_IN[customer].has_json:
+                cases.append((customer, "", expected))
+            if BUILT_IN[customer].has_soap:
+                cases.append((customer, "4", expected))
+    return cases
+
+
+MISBEHAVING = BUILT_IN.keys() - WELL_BEHAVED - TOO_SLOW
+NAMED_AFTER_RULE = {name.removeprefix("breaks-"): name for name in sorted(MISBEHAVING) if name.startswith("breaks-")}
+BREAKING_CASES = cases_of(NAMED_AFTER_RULE) + cases_of(BREAKS)
+
+
+def test_each_misbehaving_scenario_has_a_case_for_each_of_its_protocols():
+    cases = BREAKING_CASES + cases_of(NOT_JUDGED)
+    in_json = {customer for customer, release, _ in cases if release != "4"}
+    in_soap = {customer for customer, release, _ in cases if release == "4"}
+    assert in_json == {customer for customer in MISBEHAVING if BUILT_IN[customer].has_json}
+    assert in_soap | {"byte-order-mark"} == {customer for customer in MISBEHAVING if BUILT_IN[customer].has_soap}
+
+
+@pytest.mark.parametrize(("customer", "release", "rule"), BREAKING_CASES)
+def test_no_misbehaving_scenario_conforms(mock, customer, release, rule):
+    rules, results = set(), set()
+    for check in service_check(mock, customer, release).checks():
+        rules.update(finding.rule for finding in check.findings)
+        results.add(check.result)
+        if rule in rules and "failed" in results:  # The remaining checks would only take time.
+            break
+    assert rule in rules and "failed" in results
+
+
+@pytest.mark.parametrize(("customer", "release", "words"), cases_of(NOT_JUDGED))
+def test_a_scenario_that_hides_its_usage_is_not_judged_and_the_check_says_why(mock, customer, release, words):
+    checks = service_check(mock, customer, release).checks()
+    first = next(check for check in checks if check.result != "passed")
+    assert first.result == "unchecked" and words in first.unchecked
 
 
 @pytest.mark.parametrize("customer", sorted(WELL_BEHAVED))
