@@ -1,9 +1,11 @@
 """Set up .venv from the lock file, then run the tests or a sushi-bridge command in it.
 
 python3 run.py demo      any sushi-bridge command, with its arguments
-python3 run.py test      pytest, with its arguments
+python3 run.py test      pytest in parallel, with its arguments (-n0 for one process)
 python3 run.py lint      ruff, mypy and the direction of imports
 python3 run.py benchmark the benchmarks, with their arguments
+
+VENV_SUFFIX is added to the name .venv, so that a second version of Python can have an environment of its own.
 """
 
 import hashlib
@@ -14,7 +16,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENV = ROOT / ".venv"
+ENV = ROOT / (".venv" + os.environ.get("VENV_SUFFIX", ""))
 PYTHON = ENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
@@ -24,7 +26,7 @@ def set_up() -> None:
     stamp = ENV / "installed"
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    print("Installing into .venv ...", file=sys.stderr)
+    print(f"Installing into {ENV.name} ...", file=sys.stderr)
     venv.create(ENV, clear=True, with_pip=True, symlinks=os.name != "nt")
     # The lock is complete, and overrides pins that pip's resolver would insist on.
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
@@ -39,7 +41,9 @@ def main(arguments: list[str]) -> int:
         checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]]
         return max(subprocess.call([PYTHON.with_name(name), *more], cwd=ROOT) for name, *more in checks)
     if arguments[:1] == ["test"]:
-        return subprocess.call([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT)
+        workers = min(2 * (os.cpu_count() or 1), 16)  # Many tests wait, so each core has room for two.
+        parallel = [f"--numprocesses={workers}", "--dist=worksteal"]
+        return subprocess.call([PYTHON, "-m", "pytest", *parallel, *arguments[1:]], cwd=ROOT)
     if arguments[:1] == ["benchmark"]:
         return subprocess.call([PYTHON, ROOT / "benchmarks/run.py", *arguments[1:]])
     command = [str(PYTHON), "-m", "sushi_bridge", *arguments]

@@ -3,6 +3,7 @@ import os
 import shutil
 import socket
 import uuid
+from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from ipaddress import ip_address
@@ -11,9 +12,11 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
+import clocked  # noqa: F401  It must come before sushi_bridge.
+import stores
 from browsing import submit
 from sites import Site
-from support import TODAY, Clock, Gateway, ScriptedProvider
+from support import SHARED, TODAY, Clock, Gateway, ScriptedProvider
 from sushi_bridge import config
 from sushi_bridge import gateway as core
 from sushi_bridge.cli.serve import gateway_server
@@ -26,6 +29,7 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=20_000)
 settings.load_profile("quick")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each process that a test starts would compile the source anew.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,6 +39,20 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"In CI a skip is a failure: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says once for each cause what this run left unchecked. A skip's reason starts with "needs"."""
+    reasons = Counter()
+    for report in terminalreporter.stats.get("skipped", []):
+        _, _, reason = report.longrepr
+        reasons[reason.removeprefix("Skipped: ")] += 1
+    lines = [f"{count:5} skipped: {reason}" for reason, count in reasons.most_common()]
+    if not SHARED.is_dir():
+        lines.append("Responses were held against the project's own schemas alone. NISO's need ../shared/standards.")
+    if lines:
+        terminalreporter.section("left unchecked", yellow=True)
+        terminalreporter.line("\n".join(lines))
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +76,25 @@ def logging_restored():
     """Some commands turn logging off for their process, which in a test is shared."""
     yield
     logging.disable(logging.NOTSET)
+
+
+@pytest.fixture
+def copies_stores():
+    """Whether a new store is a copy of a template. Tests of how a store is made override this."""
+    return True
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("template")
+    stores.make_template(folder)
+    return folder / stores.FILE_NAME
+
+
+@pytest.fixture(autouse=True)
+def sqlite_stores_copied(copies_stores, sqlite_template, monkeypatch):
+    if copies_stores:
+        monkeypatch.setenv(stores.TEMPLATE_VARIABLE, str(sqlite_template))
 
 
 @pytest.fixture
@@ -128,7 +165,7 @@ def mock_gateway(start_gateway, mock_url):
     return start_gateway(mock_url)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def administer():
     """Runs one statement on the PostgreSQL server for tests."""
     if not os.environ.get("TEST_DATABASE_URL"):
@@ -137,15 +174,21 @@ def administer():
         yield connection.execute
 
 
+@pytest.fixture(scope="session")
+def postgresql_template(administer, tmp_path_factory):
+    with stores.postgresql_database(administer) as url:
+        stores.make_template(tmp_path_factory.mktemp("template"), url)
+        yield url.rpartition("/")[2]
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database_url(request):
+def database_url(request, copies_stores):
     if request.param == "sqlite":
         yield ""
         return
-    administer, name = request.getfixturevalue("administer"), f"test_{uuid.uuid4().hex}"
-    administer(f"CREATE DATABASE {name}")
-    yield f"{os.environ['TEST_DATABASE_URL'].rpartition('/')[0]}/{name}"
-    administer(f"DROP DATABASE {name} WITH (FORCE)")
+    template = request.getfixturevalue("postgresql_template") if copies_stores else "DEFAULT"
+    with stores.postgresql_database(request.getfixturevalue("administer"), template) as url:
+        yield url
 
 
 @pytest.fixture
@@ -162,7 +205,7 @@ def local_site(tmp_path):
         yield opened
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     if not shutil.which("chromium"):
         pytest.skip("needs Debian's chromium")

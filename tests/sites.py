@@ -1,31 +1,18 @@
-"""An installation whose commands run as real processes, on one clock that tests move."""
+"""An installation: a configuration, its commands and its gateways, on one clock that tests move."""
 
 import json
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from support import Clock, Gateway
+import httpx
+
+from commands import Forked, run_here
+from support import Clock, Gateway, http
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
-
-# It runs a command, and is killed when the given words occur in a statement for the given time.
-KILLED = """
-import os, runpy, signal, sys
-from sqlalchemy import Engine, event
-words, left = sys.argv.pop(1), [int(sys.argv.pop(1))]
-
-@event.listens_for(Engine, "after_cursor_execute")
-def count(connection, cursor, statement, *_):
-    left[0] -= words in statement
-    if not left[0]:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-sys.argv.pop(0)
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
 
 
 class Site(Clock):
@@ -34,6 +21,8 @@ class Site(Clock):
         self.folder = folder
         self.database_url = database_url
         self.processes = []
+        self.gateways = []
+        self.forks = True  # Otherwise each gateway starts a new interpreter, which takes a second.
         self.advance(0)
 
     def advance(self, seconds):
@@ -47,16 +36,38 @@ class Site(Clock):
         text = f'[server]\n{database}\n{server}\n[providers.p]\nurl = "{url}"\nmin_interval_seconds = 0\n{more}\n'
         (self.folder / "gateway.toml").write_text(text, encoding="utf-8")
 
+    def _arguments(self, *arguments):
+        return [*map(str, arguments), "--config", str(self.folder / "gateway.toml")]
+
     def command(self, *arguments):
-        clocked = [sys.executable, Path(__file__).with_name("clocked.py"), self.folder / "offset"]
-        return [*map(str, [*clocked, *arguments, "--config", self.folder / "gateway.toml"])]
+        """For a new interpreter."""
+        clocked = Path(__file__).with_name("clocked.py")
+        return [sys.executable, str(clocked), str(self.folder / "offset"), *self._arguments(*arguments)]
 
     def run(self, *arguments, input=""):
-        return subprocess.run(self.command(*arguments), input=input, capture_output=True, text=True, timeout=60)
+        self._await_records()
+        return run_here(self._arguments(*arguments), self.folder / "offset", input)
+
+    def _await_records(self):
+        """A gateway records an exchange shortly after its answer, and at the latest before it shows its metrics."""
+        for gateway in self.gateways:
+            if gateway.process.poll() is None:
+                with suppress(httpx.TransportError):
+                    http.get(f"{gateway.root}/metrics")
 
     def run_until_killed(self, words, times, *arguments):
-        command = [sys.executable, "-c", KILLED, words, str(times), *self.command(*arguments)[1:]]
-        assert subprocess.run(command, timeout=60, capture_output=True).returncode == -signal.SIGKILL
+        assert self._fork(*arguments, killed_at=(words, times)).wait() == -signal.SIGKILL, self.log
+
+    def _fork(self, *arguments, killed_at=None):
+        process = Forked(self._arguments(*arguments), self.folder / "offset", self.folder / "log", killed_at)
+        self.processes.append(process)
+        return process
+
+    def _start(self, *arguments):
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(self.command(*arguments), stdout=subprocess.PIPE, stderr=log, text=True)
+        self.processes.append(process)
+        return process
 
     def harvests(self):
         return json.loads(self.run("harvests", "--format", "json").stdout)
@@ -67,14 +78,13 @@ class Site(Clock):
             return harvests.find(connection, limit=1)[0]
 
     def serve(self, *arguments):
-        command = self.command("serve", "--port", 0, *arguments)
-        with (self.folder / "log").open("a") as log:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
-        self.processes.append(process)
+        start = self._fork if self.forks else self._start
+        process = start("serve", "--port", 0, *arguments)
         url = process.stdout.readline().strip()
         assert url, self.log
         gateway = Gateway(url.removesuffix("/sushi/p"))
         gateway.process = process
+        self.gateways.append(gateway)
         return gateway
 
     @property
@@ -84,4 +94,5 @@ class Site(Clock):
     def close(self):
         for process in self.processes:
             process.kill()
-            process.communicate()
+            process.wait()
+            process.stdout.close()

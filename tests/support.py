@@ -28,6 +28,7 @@ from lxml import etree
 from sqlalchemy import func, select
 
 import sushi_bridge.gateway
+from clocked import real_time
 from replies import report_list
 from sushi_bridge import config
 from sushi_bridge.access.guard import Caller
@@ -131,10 +132,10 @@ class Clock:
     """Runs like any other from noon on its day, and jumps when told."""
 
     def __init__(self, day=TODAY):
-        self.offset = datetime(day.year, day.month, day.day, 12, tzinfo=UTC).timestamp() - time.time()
+        self.offset = datetime(day.year, day.month, day.day, 12, tzinfo=UTC).timestamp() - real_time()
 
     def __call__(self):
-        return time.time() + self.offset
+        return real_time() + self.offset
 
     def advance(self, seconds):
         self.offset += seconds

@@ -1,4 +1,4 @@
-"""`harvest`, `harvests` and `archive`, as real processes."""
+"""`harvest`, `harvests` and `archive`."""
 
 import json
 import re

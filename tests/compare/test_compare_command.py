@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import pty
-import shutil
 import subprocess
 import sys
 import termios
@@ -91,19 +90,12 @@ def test_other_peoples_text_cannot_steer_the_terminal(run):
     assert "a 31m b" in out and out.replace("\n", "").isprintable()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
-def test_the_page_shows_markup_as_text_and_works_by_keyboard_on_a_phone(run, tmp_path):
-    from playwright.sync_api import sync_playwright
-
+def test_the_page_shows_markup_as_text_and_works_by_keyboard_on_a_phone(run, tmp_path, chromium):
     named = {"Title": MARKUP, "Publisher": MARKUP, "Item_ID": {"DOI": MARKUP}}
     rows = [row(), row(metric=MARKUP), row(Data_Type=MARKUP)]
     new = report51(item51(*rows, **named), exceptions=[exception(7, MARKUP)], Institution_Name=MARKUP)
     run(ACTA, new, "-o", tmp_path / "out.html")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        tab = browser.new_page(viewport={"width": 360, "height": 700})
+    with chromium.new_page(viewport={"width": 360, "height": 700}) as tab:
         tab.goto((tmp_path / "out.html").as_uri())
         assert tab.locator("b, script, [style], [src], link").count() == 0
         assert MARKUP in tab.locator(".sides").inner_text()

@@ -2,14 +2,12 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from collections import Counter
 
 import pytest
 from lxml import etree, html
-from playwright.sync_api import sync_playwright
 
 from support import ROOT, SHARED, SOAP_12, TODAY, Gateway, http, needs_shared, soap
 from sushi_bridge.cli import main
@@ -273,11 +271,9 @@ def test_the_page_lists_every_scenario_with_a_request_that_works(mock, capsys):
     assert mock.journal()[-1]["problems"] == []
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_pages_button_resets_the_journal(mock):
+def test_the_pages_button_resets_the_journal(mock, chromium):
     get(mock, "nobody")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium.new_page() as page:
         page.goto(mock.url)
         assert page.get_by_text("The mock has no such customer").is_visible()
         page.get_by_role("button", name="Reset").click()

@@ -1,8 +1,6 @@
 """`backup` and `restore`."""
 
 import io
-import logging
-import os
 import random
 import stat
 import time
@@ -17,6 +15,7 @@ from sqlalchemy import MetaData, delete, insert, select, text
 from test_upgrade import SETTINGS, check_it_is_whole, old_site, released  # noqa: F401
 
 from replies import COUNTS, item51, report51
+from stores import postgresql_database
 from sushi_bridge.cli import main
 from sushi_bridge.store import backups, console_logins, harvests, heartbeats, migrations, tables
 from sushi_bridge.store.backup_format import BackupError, BackupHeader, BackupReader, RowBatch, write_backup
@@ -105,18 +104,13 @@ def odd_row(table, number, chance):
 @pytest.fixture
 def new_store(tmp_path, request, capsys, monkeypatch):
     monkeypatch.delenv("SUSHI_BRIDGE_KEY", raising=False)
-    if "postgresql" in request.node.name:  # It is asked for now, so that it is still there to drop the databases.
-        administer = request.getfixturevalue("administer")
     with ExitStack() as stack:
-        stack.callback(logging.disable, logging.NOTSET)
 
         def new(kind="sqlite"):
-            name, url = f"test_{uuid.uuid4().hex}", ""
+            url = ""
             if kind == "postgresql":
-                administer(f"CREATE DATABASE {name}")
-                stack.callback(administer, f"DROP DATABASE {name} WITH (FORCE)")
-                url = f"{os.environ['TEST_DATABASE_URL'].rpartition('/')[0]}/{name}"
-            return Store(tmp_path / name, url, capsys)
+                url = stack.enter_context(postgresql_database(request.getfixturevalue("administer")))
+            return Store(tmp_path / uuid.uuid4().hex, url, capsys)
 
         yield new
 

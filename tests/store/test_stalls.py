@@ -109,6 +109,7 @@ def test_a_gateway_stops_within_a_containers_ten_seconds_while_its_store_hangs(s
     release = threading.Event()
     provider.reply(held(release, GOOD))
     site.configure(provider.url)
+    site.forks = False  # The interpreter's own exit counts too.
     gateway = site.serve()
     with ThreadPoolExecutor() as pool:
         pool.submit(gateway.post_for, "waiting")

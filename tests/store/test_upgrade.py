@@ -46,7 +46,9 @@ def old_site(site, provider, released, monkeypatch):
     site.configure(provider.url, SETTINGS)
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(released))
-        assert site.run("archive").stderr.count("invalid choice") == 1
+        patch.setattr(site, "forks", False)
+        refused = subprocess.run(site.command("archive"), capture_output=True, text=True)
+        assert refused.stderr.count("invalid choice") == 1
         old = site.serve()
     site.exchange = old.post(soap(customer="LIB")).headers["X-Exchange-ID"]
     for customer in ("OWN", "stranger", "waiting", "refused"):

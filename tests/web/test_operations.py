@@ -145,6 +145,7 @@ def test_a_reset_at_any_stage_of_tls_ends_only_that_connection(local_site, provi
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(local_site.folder / "both.pem")
     authority.configure_trust(context)
     local_site.configure(provider.url, server='tls_certificate = "both.pem"')
+    local_site.forks = False  # Only a child of this process can be waited for.
     gateway = local_site.serve()
 
     def connect_securely():
@@ -271,6 +272,7 @@ def test_idle_connections_make_room_for_new_ones(gateway, monkeypatch):
 
 def test_oversized_and_deep_input_is_refused_under_a_memory_cap(local_site, provider, monkeypatch):
     monkeypatch.setenv("MALLOC_ARENA_MAX", "2")
+    local_site.forks = False  # The variable is read when a program starts.
     for reply in (GOOD, b"[" * 10**7, b'{"Report_Items":[' + b'{"a":' * 10**6, gzip.compress(bytes(2**28), 1)):
         provider.reply(reply, headers={"Content-Encoding": "gzip"} if reply is not GOOD and reply[0] == 31 else {})
     provider.reply(GOOD)
