@@ -18,7 +18,7 @@ from support import SHARED, SOAP_12, TODAY, Gateway, Response, http, needs_share
 from sushi_bridge.model.months import Month
 from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.standard.counter_api import KINDS
-from sushi_bridge.tools.mock import names
+from sushi_bridge.tools.mock import usage
 from sushi_bridge.tools.mock.legacy import ARCHIVE_UNTIL
 from sushi_bridge.tools.mock.provider import MockProvider
 from sushi_bridge.tools.mock.usage import MOST_TITLES
@@ -195,7 +195,7 @@ def test_one_body_of_usage_is_behind_every_report(mock, release):
         ("tr", "access_method", ["Regular", "TDM"]),
         ("tr", "yop", ["0001-1999", "2000-2013|2014", "2015-9999"]),
         ("tr", "metric_type", ["Total_Item_Requests"]),
-        ("dr", "database", [names.name("Database", number) for number in range(3)]),
+        ("dr", "database", [usage.made_up_name("Database", number) for number in range(3)]),
         ("ir", "yop", ["0001-2013", "2014-9999"]),
     ],
 )
@@ -207,10 +207,10 @@ def test_filters_divide_the_usage(mock, release, source, name, parts):
 
 def test_one_item_and_totals(mock, release):
     report = get(
-        mock, release, "reports/tr", item_id=names.issn(0), granularity="totals", access_method="Regular"
+        mock, release, "reports/tr", item_id=usage.issn(0), granularity="totals", access_method="Regular"
     ).json()
     assert {month for _, month in cells(report)} == {"2025-01"}
-    only = ask(mock, options=f'<s:Filter Name="ItemIdentifier">journal:issn:{names.issn(0)}</s:Filter>')
+    only = ask(mock, options=f'<s:Filter Name="ItemIdentifier">journal:issn:{usage.issn(0)}</s:Filter>')
     assert (len(only.items), only.by_metric["ft_total"]) == (1, requests(report))
 
 
@@ -283,10 +283,10 @@ def test_a_months_counts_do_not_depend_on_the_range(report, offset, before, afte
 
 @given(st.integers(0, MOST_TITLES))
 def test_identifiers_have_their_check_digits(number):
-    issn, isbn = (text.replace("-", "") for text in (names.issn(2 * number), names.isbn(number)))
+    issn, isbn = (text.replace("-", "") for text in (usage.issn(2 * number), usage.isbn(number)))
     assert len(issn) == 8 and sum((8 - i) * "0123456789X".index(c) for i, c in enumerate(issn)) % 11 == 0
     assert len(isbn) == 13 and sum(int(c) * (1, 3)[i % 2] for i, c in enumerate(isbn)) % 10 == 0
-    assert 3500 <= int(names.isbn(number).split("-")[2]) <= 8849  # Only these publishers of 979-8 have four digits.
+    assert 3500 <= int(usage.isbn(number).split("-")[2]) <= 8849  # Only these publishers of 979-8 have four digits.
 
 
 def test_a_million_titles_are_streamed(mock):

@@ -1,18 +1,23 @@
 """Letting a request in, or refusing it with 2000 or 2010."""
 
 import math
+import threading
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sushi_bridge.access.origin import Origin
-from sushi_bridge.access.passwords import DIGEST_SECONDS, Passwords
 from sushi_bridge.access.throttles import Failures, Rate
 from sushi_bridge.config import Client, Config
 from sushi_bridge.config.settings import ANY
+from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.login import Login, is_same
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import Clock
+from sushi_bridge.model.times import Clock, moment_of
+
+DIGEST_SECONDS = 300  # as the UsernameToken Profile recommends
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,33 @@ class Challenge(Refusal):
     """The client may have a password that it sends only after HTTP 401."""
 
 
+class _Passwords:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._used = Cache[bytes, bool](2 * DIGEST_SECONDS, clock, entries=100_000)
+
+    def accepts(self, login: Login, password: str) -> bool:
+        return login.proves(password) and (not login.is_digest or self._is_new(login))
+
+    def _is_new(self, login: Login) -> bool:
+        try:
+            age = self._clock() - moment_of(datetime.fromisoformat(login.created))
+        except ValueError:
+            return False
+        digest = b64decode(login.password)  # The same bytes have many spellings in base64.
+        with self._lock:
+            if abs(age) > DIGEST_SECONDS or self._used.get(digest):
+                return False
+            self._used.put(digest, True)
+            return True
+
+
 class Guard:
     def __init__(self, clock: Clock) -> None:
         self._rate = Rate(clock)
         self._failures = Failures(clock)
-        self._passwords = Passwords(clock)
+        self._passwords = _Passwords(clock)
 
     def is_within_rate(self, config: Config, origin: Origin) -> bool:
         return origin.is_local or self._rate.allows(origin.party, config.server.requests_per_minute)

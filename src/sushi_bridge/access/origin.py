@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import Network
-from sushi_bridge.providers.addresses import is_loopback
+from sushi_bridge.model.urls import is_loopback
 
 Address = IPv4Address | IPv6Address
 Header = Callable[[str], str | None]

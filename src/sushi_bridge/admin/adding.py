@@ -17,8 +17,8 @@ from sushi_bridge.config.loading import read_authorities, read_provider
 from sushi_bridge.config.settings import HarvestSettings, Release5
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, read_settings
-from sushi_bridge.providers.addresses import exposes_credentials
-from sushi_bridge.providers.query import base_url, roots
+from sushi_bridge.model.urls import base_url, exposes_credentials
+from sushi_bridge.providers.query import roots
 from sushi_bridge.providers.registry import Credential, RegistryError, RegistryPlatform, RegistryService
 
 _WIDTH = 118

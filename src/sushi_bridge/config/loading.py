@@ -3,16 +3,21 @@
 import re
 import ssl
 import tomllib
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from ipaddress import ip_network
 from pathlib import Path
 
-from sushi_bridge.config.clients import read_client, read_networks
 from sushi_bridge.config.reports import read_reports
 from sushi_bridge.config.settings import (
+    ANY,
     Account,
+    Client,
+    ClientTable,
     Config,
     ConsoleSettings,
     HarvestSettings,
+    Network,
     Notify,
     Provider,
     ServerSettings,
@@ -22,7 +27,7 @@ from sushi_bridge.config.sources import Sources
 from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.providers.addresses import exposes_credentials, is_loopback
+from sushi_bridge.model.urls import exposes_credentials, is_loopback
 from sushi_bridge.reports.catalogue import find_recipe
 
 _TABLES = ("server", "harvest", "console", "notify", "providers", "clients", "reports")
@@ -56,9 +61,9 @@ def _config(document: dict[str, object], sources: Sources) -> Config:
         harvest,
         read_reports(tables["reports"]),
         accounts,
-        {name: read_client(name, table, tables["providers"]) for name, table in tables["clients"].items()},
+        {name: _client(name, table, tables["providers"]) for name, table in tables["clients"].items()},
         read_settings(ConsoleSettings, tables["console"], "console"),
-        read_networks(server.proxies, "server.proxies"),
+        _networks(server.proxies, "server.proxies"),
         _tls(server, sources),
         read_authorities(harvest.ca_file, sources),
         sources.folder,
@@ -89,6 +94,28 @@ def read_provider(name: str, table: dict[str, object]) -> Provider:
     if provider.api_key and provider.api_key_from:
         raise ConfigError(f"{where}: expected api_key or api_key_from, not both")
     return provider
+
+
+def _client(name: str, table: object, providers: Collection[str]) -> Client:
+    where = f"clients.{name}"
+    client = read_settings(ClientTable, table, where)
+    if not client.password and not client.addresses:
+        raise ConfigError(f"{where}: expected a password or addresses, to know the client by")
+    if client.challenge and not client.password:
+        raise ConfigError(f"{where}.challenge: expected false, since the client has no password")
+    if ":" in name and client.password:
+        raise ConfigError(f"{where}: expected a name without a colon, which HTTP Basic cannot carry")
+    check_keys(client.allow, [*providers, ANY], f"{where}.allow.")
+    allow = {provider: frozenset([ids] if isinstance(ids, str) else ids) for provider, ids in client.allow.items()}
+    networks = _networks(client.addresses, f"{where}.addresses")
+    return Client(name, allow, client.password, client.challenge, networks, client.requestor_ids)
+
+
+def _networks(texts: Iterable[str], where: str) -> list[Network]:
+    try:
+        return [ip_network(text.strip()) for text in texts]
+    except ValueError:
+        raise ConfigError(f'{where}: expected addresses or ranges, such as ["192.0.2.7", "10.1.0.0/16"]') from None
 
 
 def _notify(table: dict[str, object]) -> Notify:

@@ -12,8 +12,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url
-from sushi_bridge.providers.addresses import is_loopback
-from sushi_bridge.providers.query import base_url
+from sushi_bridge.model.urls import base_url, is_loopback
 from sushi_bridge.reports.recipes import Recipe
 
 Network = IPv4Network | IPv6Network

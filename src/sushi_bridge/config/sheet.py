@@ -1,18 +1,26 @@
-"""The sheet of accounts that a consortium keeps. Errors name the row and column, and never repeat a secret."""
+"""The sheet of accounts that a consortium keeps. Errors name the row and column, and never repeat a secret.
+
+Its cells hold IDs and keys, so any that a spreadsheet may have changed is refused.
+"""
 
 import difflib
+import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import msgspec
 
-from sushi_bridge.config.cells import Spoilt, separated_rows, workbook_sheets
 from sushi_bridge.config.settings import Account
 from sushi_bridge.config.tables import ConfigError
-from sushi_bridge.formats.sheets.cells import SEPARATORS, Rows, column_letter
+from sushi_bridge.formats.sheets import cells
+from sushi_bridge.formats.sheets.cells import SEPARATORS, Rows, SheetError, column_letter
+from sushi_bridge.model import limits
 
+_UNPACKED_BYTES = 8 * limits.CONFIG_BYTES
+_COLUMNS = 256
 Accounts = Mapping[str, dict[str, Account]]
 AccountKey = tuple[str, str]  # the provider and the incoming ID
 
@@ -47,9 +55,9 @@ def add_accounts(accounts: Accounts, content: bytes, file_name: str) -> dict[Acc
 def _tables(content: bytes) -> Iterator[tuple[str, list[str], Iterator[tuple[int, list[str]]]]]:
     """Each as its place, its headings, and the numbered rows below them."""
     if content.startswith(b"PK"):
-        readings = [(f'sheet "{title}", ', rows) for title, rows in workbook_sheets(content)]
+        readings = [(f'sheet "{title}", ', rows) for title, rows in _workbook_sheets(content)]
     else:
-        readings = [("", separated_rows(content, separator)) for separator in SEPARATORS]
+        readings = [("", _separated_rows(content, separator)) for separator in SEPARATORS]
     for place, rows in readings:
         numbered = enumerate(rows, 1)
         if headings := _find_headings(row for _, row in islice(numbered, _TITLE_ROWS)):
@@ -99,9 +107,9 @@ def _add_rows(
                 raise _Mistake(
                     len(headings), "no more cells than headings; put a cell that holds the separator in quotes"
                 )
-            cells = {name: _cell(row, column) for name, column in columns.items()}
-            if any(cells.values()) and row != headings:
-                added[_add(accounts, cells, columns)] = f"{place}row {number}"
+            values = {name: _cell(row, column) for name, column in columns.items()}
+            if any(values.values()) and row != headings:
+                added[_add(accounts, values, columns)] = f"{place}row {number}"
         except _Mistake as mistake:
             column, expected = mistake.args
             name = next((f" ({name})" for name, each in columns.items() if each == column), "")
@@ -117,22 +125,88 @@ class _Mistake(Exception):
 
 def _cell(row: list[str], column: int) -> str:
     cell = row[column] if column < len(row) else ""
-    if isinstance(cell, Spoilt):
+    if isinstance(cell, _Spoilt):
         raise _Mistake(column, cell)
     if not cell.strip().isprintable():
         raise _Mistake(column, "one line of text, without invisible characters")
     return cell.strip()
 
 
-def _add(accounts: Accounts, cells: dict[str, str], columns: Mapping[str, int]) -> AccountKey:
-    typed, incoming = cells.pop("provider"), cells.pop("incoming_id", "") or cells["customer_id"]
+def _add(accounts: Accounts, values: dict[str, str], columns: Mapping[str, int]) -> AccountKey:
+    typed, incoming = values.pop("provider"), values.pop("incoming_id", "") or values["customer_id"]
     named = [typed] if typed in accounts else [name for name in accounts if _folded(name) == _folded(typed)]
     if len(named) != 1:
         raise _Mistake(columns["provider"], f"one of {', '.join(accounts)}")
-    if not cells["customer_id"]:
+    if not values["customer_id"]:
         raise _Mistake(columns["customer_id"], "the provider's ID for the customer")
-    account = msgspec.convert(cells, Account)
+    account = msgspec.convert(values, Account)
     if accounts[named[0]].setdefault(incoming, account) != account:
         column = columns.get("incoming_id", columns["customer_id"])
         raise _Mistake(column, f"each ID once for {named[0]}, but this one already has another account")
     return named[0], incoming
+
+
+class _Spoilt(str):
+    """In place of a cell that no longer holds what was typed. Its text says what was expected."""
+
+
+def _workbook_sheets(content: bytes) -> Iterator[tuple[str, Rows]]:
+    """The visible ones, by title."""
+    try:
+        # A formula that was never calculated has no value, and would pass for an empty cell without the second.
+        values = cells.open_workbook(io.BytesIO(content), _UNPACKED_BYTES)
+        formulas = cells.open_workbook(io.BytesIO(content), _UNPACKED_BYTES, with_formulas=True)
+        visible = [each for each in values if each.sheet_state == "visible"]
+        sheets = [(each.title, list(_workbook_rows(each, formulas[each.title]))) for each in visible]
+    except (ConfigError, SheetError) as error:
+        raise ConfigError(error) from None
+    except Exception:  # zlib, the XML parser and openpyxl each have several errors of their own.
+        raise ConfigError("expected an xlsx workbook, but this is damaged") from None
+    return ((title, iter(rows)) for title, rows in sheets)
+
+
+def _workbook_rows(values: Any, formulas: Any) -> Rows:
+    values.reset_dimensions()  # some programs state them wrongly
+    formulas.reset_dimensions()
+    for number, (row_values, typed) in enumerate(zip(values.rows, formulas.rows, strict=True)):
+        row = [_text(cell, source.data_type == "f") for cell, source in zip(row_values[:_COLUMNS], typed, strict=False)]
+        if number >= limits.ACCOUNTS and any(row):
+            raise ConfigError(f"expected at most {limits.ACCOUNTS} rows")
+        yield row
+
+
+def _text(cell: Any, is_formula: bool) -> str:
+    value = cell.value
+    if value is None:
+        is_blank = not is_formula or cell.data_type != "n"
+        return "" if is_blank else _Spoilt("a value, but the formula has none; open and save the file in a spreadsheet")
+    if cell.data_type == "e":
+        return _Spoilt("a value, but the cell holds an error")
+    if isinstance(value, str):
+        return value
+    if type(value) not in (int, float) or value != int(value) or value >= 1e15:
+        return _Spoilt("text, but the spreadsheet has made it a date or a rounded number; format the column as text")
+    # 00123 is kept as 123 with the format 00000.
+    shown = cell.number_format
+    if not re.fullmatch(r"General|@|0+|#,##0|0\.0+", shown):
+        return _Spoilt("text, but the cell is a number in a format that changes it; format the column as text")
+    return str(int(value)).zfill(len(shown) if shown.isdecimal() else 0)
+
+
+def _separated_rows(content: bytes, separator: str) -> Rows:
+    try:
+        for number, row in enumerate(cells.separated_rows(io.BytesIO(content), separator)):
+            if number >= limits.ACCOUNTS and any(row):
+                raise ConfigError(f"expected at most {limits.ACCOUNTS} rows")
+            yield list(map(_unspoilt, row))
+    except SheetError as error:
+        raise ConfigError(error) from None
+
+
+def _unspoilt(cell: str) -> str:
+    # Bytes of another encoding are common in columns that are not read, and spoil only their own cell.
+    if cells.is_undecoded(cell) or "\ufffd" in cell:
+        return _Spoilt("text in UTF-8; save the file as CSV UTF-8")
+    if expected := cells.damage(cell):
+        return _Spoilt(expected)
+    return cells.unmarked(cell)

@@ -7,19 +7,8 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
 from sushi_bridge.model.notices import Refusal
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def exposes_credentials(url: str) -> bool:
-    """Whether a call to this URL would leave the machine unencrypted."""
-    parts = urlsplit(url)
-    return parts.scheme != "https" and not is_loopback(parts.hostname or "")
+from sushi_bridge.model.urls import exposes_credentials as exposes_credentials
+from sushi_bridge.model.urls import is_loopback
 
 
 def redirect_objection(from_url: str, to_url: str, *, allow_http: bool) -> str:

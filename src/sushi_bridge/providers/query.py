@@ -1,22 +1,16 @@
 """The URL and parameters of a call to a COUNTER API."""
 
-import re
 from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from sushi_bridge.model.request import Query
+from sushi_bridge.model.urls import base_url
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.vocabulary import Release
 
-# What people paste after the base. /r5 and /v5 are not here: they are real Release 5 bases.
-_PASTED_TAIL = re.compile(r"(/r51)?(/status|/members|/reports(/[tdpi]r(_\w\d)?)?)?$", re.IGNORECASE)
 _BESIDE_R51 = ("/r5", "/R5", "/v5")
 
 SEPARATORS = ("%7C", ",", "|")  # between a parameter's values, as written in the URL; the Code has the first
-
-
-def base_url(configured_url: str) -> str:
-    return _PASTED_TAIL.sub("", configured_url.rstrip("/"), count=1)
 
 
 def endpoint(configured_url: str, release: Release, path: str) -> str:

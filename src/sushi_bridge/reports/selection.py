@@ -12,6 +12,7 @@ from sushi_bridge.model.request import Filters, Query
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.reports.recipes import Part, Recipe
+from sushi_bridge.standard.counter_api import WITH_SECTIONS
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS, UNKNOWN_YEAR, attribute_values
 
 _IGNORED_A_FILTER = (3050, 3060, 3061)
@@ -33,7 +34,7 @@ def scope_of_saved(reply: Reply, assumed: Filters) -> Scope:
     # Release 5 rows may lack Section_Type by right, but a Standard View or a refusal hides it from all.
     hides = bool(reply.codes.intersection(_REFUSED_AN_ATTRIBUTE)) or header.report_id.startswith("TR_")
     hides |= header.lacks_sections
-    return Scope(header.report_id, reply.release, header.filters, implied, reply.release == "5" and hides)
+    return Scope(header.report_id, reply.release, header.filters, implied, reply.release in WITH_SECTIONS and hides)
 
 
 def scope_of(reply: Reply, query: Query) -> Scope:
@@ -43,7 +44,7 @@ def scope_of(reply: Reply, query: Query) -> Scope:
     filters = dict(scope.filters)
     if "Data_Type" not in query.filters and "_" not in scope.report_id:
         filters.pop("Data_Type", None)  # These are just the types that the platform has.
-    hides = scope.may_hide_sections or (reply.release == "5" and "Section_Type" not in query.attributes)
+    hides = scope.may_hide_sections or (reply.release in WITH_SECTIONS and "Section_Type" not in query.attributes)
     return Scope(scope.report_id, scope.release, filters, scope.implied, hides)
 
 

@@ -1,5 +1,6 @@
 """What the Code of Practice fixes for reports and for a COUNTER API."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from sushi_bridge.standard import vocabulary
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, ID_COLUMNS, Release, attribute_values, words
 
 # Only these releases have each feature.
+WITH_SECTIONS = ("5",)  # A Title Report has Section_Type.
 WITH_SEVERITY = ("5",)  # Each exception states one.
 WITH_REPORT_SEARCH = ("5",)  # /reports takes the parameter `search`.
 WITH_LISTED_MONTHS = ("5.1",)  # /reports states each report's first and last month.
@@ -100,6 +102,20 @@ def extensions(release: Release, source: str) -> frozenset[str]:
 def text_filters(release: Release, source: str) -> list[str]:
     """The optional filters that name one database, item or author."""
     return {"DR": ["Database"], "TR": ["Item_ID"], "IR": _ITEM_FILTERS[release]}.get(source, [])
+
+
+def read_years(text: str) -> range:
+    """The years of a filter such as 2005 or 1990-1999. There are none if it is written in any other way."""
+    match = re.fullmatch(r"(?!0000)([0-9]{4})(?:-([0-9]{4}))?", text)
+    if not match:
+        return range(0)
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def is_filter_value(name: str, value: str, allowed: Collection[str]) -> bool:
+    if name == "YOP":
+        return bool(read_years(value))
+    return value in allowed
 
 
 def is_default_filter(name: str, values: Collection[str]) -> bool:

@@ -15,8 +15,8 @@ from unicodedata import normalize
 
 import msgspec
 
-from sushi_bridge.formats.counter.header import find_exceptions, read_header
 from sushi_bridge.formats.counter.items import Batches
+from sushi_bridge.formats.counter.reply import find_exceptions, read_header
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.dates import day_meant, period_meant
 from sushi_bridge.formats.sheets.table import METRIC, TOTAL, Table, key_of, whole_number

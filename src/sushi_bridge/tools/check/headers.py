@@ -1,6 +1,5 @@
 """The header of a report of Release 5 or 5.1, whatever its format, and the rules for it."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ Settings = Sequence[tuple[str, list[str]]]
 """Filters or attributes as they are stated, each with its values."""
 
 DATES = ("Begin_Date", "End_Date")
-
-_YEARS = re.compile(r"(?!0000)([0-9]{4})(?:-([0-9]{4}))?")
 
 
 @dataclass(frozen=True)
@@ -98,18 +95,11 @@ class ReportHeader:
         return None
 
 
-def read_years(text: str) -> range:
-    """The years of a filter such as 2005 or 1990-1999. There are none if it is written in any other way."""
-    match = _YEARS.fullmatch(text)
-    if not match:
-        return range(0)
-    return range(int(match[1]), int(match[2] or match[1]) + 1)
-
-
 def admits(name: str, values: Sequence[str], value: str) -> bool:
     """Whether the filter of this name, with these values, keeps a row that has this value."""
     if name == "YOP":
-        return value.isdecimal() and len(value) == 4 and any(int(value) in read_years(each) for each in values)
+        is_year = value.isdecimal() and len(value) == 4
+        return is_year and any(int(value) in standard.read_years(span) for span in values)
     return value in values
 
 
@@ -211,18 +201,12 @@ def _judge_filters(header: ReportHeader) -> Iterator[Fault]:
             yield "header-setting", f"{_state(name, values)} is the default, and must be left out"
         elif name in allowed:
             for value in values:
-                if not _is_filter_value(name, value, allowed[name]):
+                if not (standard.is_filter_value(name, value, allowed[name]) or (name != "YOP" and is_custom(value))):
                     yield "header-setting", f'The filter {name} of {source} cannot be "{value}"'
         elif name in others:
             yield from judge_values([(name, each) for each in values], release)
         else:
             yield "header-setting", f'{source} has no filter "{name}"'
-
-
-def _is_filter_value(name: str, value: str, allowed: frozenset[str]) -> bool:
-    if name == "YOP":
-        return bool(read_years(value))
-    return value in allowed or bool(is_custom(value))
 
 
 def _judge_attributes(header: ReportHeader) -> Iterator[Fault]:
@@ -240,7 +224,5 @@ def _judge_attributes(header: ReportHeader) -> Iterator[Fault]:
         elif name not in switches:
             yield "header-setting", f'{header.source} has no attribute "{name}" in this format'
         elif not header.is_on(name):
-            yield (
-                "header-setting",
-                f"{_state(name, values)}; expected {standard.SWITCHES[name]}, or nothing for the default",
-            )
+            expected = f"{standard.SWITCHES[name]}, or nothing for the default"
+            yield "header-setting", f"{_state(name, values)}; expected {expected}"

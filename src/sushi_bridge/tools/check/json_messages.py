@@ -1,26 +1,28 @@
-"""Reading a reply of a COUNTER API, of any size, and judging its shape."""
+"""Reading a reply of a COUNTER API, of any size, and judging its shape and its lists."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO, Any
 
 import msgspec
 
 from sushi_bridge.formats.counter import loose
-from sushi_bridge.formats.counter.header import find_exceptions
+from sushi_bridge.formats.counter.reply import find_exceptions
 from sushi_bridge.formats.sushi.contract.validation import TooLarge
 from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import CODES, severities
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, Release
 from sushi_bridge.tools.check import json_types
-from sushi_bridge.tools.check.headers import ReportHeader, Settings, judge_header
+from sushi_bridge.tools.check.findings import Fault
+from sushi_bridge.tools.check.headers import ReportHeader, Settings, judge_header, judge_report_name
 from sushi_bridge.tools.check.items import ItemJudge
 from sushi_bridge.tools.check.json_items import JsonObject, JsonRowReader, read_elements, read_organisation_ids
 from sushi_bridge.tools.check.json_stream import JsonStream
-from sushi_bridge.tools.check.lists import judge_list
 from sushi_bridge.tools.check.messages import ParsedMessage
 from sushi_bridge.tools.check.values import Elements, is_custom, judge_values
 
+# Whoever has any of these Standard Views has usage for the first one, which is therefore never left out.
+_VIEW_FAMILIES = (("TR_J3", "TR_J1", "TR_J2", "TR_J4"), ("TR_B3", "TR_B1", "TR_B2"), ("DR_D1", "DR_D2", "DR"))
 _HEADER = "$.Report_Header"
 _HEADER_TEXTS = ("Report_Name", "Institution_Name", "Customer_ID", "Created", "Created_By", "Registry_Record")
 _LISTED_SETTINGS = (*ATTRIBUTES, "Metric_Type", "Attributes_To_Show")
@@ -95,7 +97,7 @@ class _JsonReader:
         message.kind, message.description = "list", f"a COUNTER API's list with {key}"
         message.listed = [loose.fields(entry) for entry in entries]
         if self._has_shape(value, list[json_types.lists(release)[key]], "$"):  # type: ignore[misc]
-            self._log.add_all(judge_list(key, entries, release))
+            self._log.add_all(_judge_list(key, entries, release))
 
     def _read_object(self) -> None:
         parts: JsonObject = {}
@@ -306,3 +308,50 @@ class _JsonReader:
         if not parent:
             return set()
         return {dict(row.attributes).get("Data_Type", "") for row in rows} & judge.data_types
+
+
+def _judge_list(key: str, entries: Sequence[JsonObject], release: Release) -> Iterator[Fault]:
+    """`key` is the element that tells which list it is."""
+    if key == "Report_ID":
+        yield from _judge_reports(entries, release)
+        return
+    for entry in entries:
+        elements: list[tuple[str, str]] = [
+            (name, entry[name]) for name in ("Customer_ID", "Registry_Record") if name in entry
+        ]
+        if key == "Customer_ID":
+            elements += [("Institution_ID", each) for each in read_organisation_ids(entry.get("Institution_ID", {}))]
+        yield from judge_values([pair for pair in elements if isinstance(pair[1], str)], release)
+        if entry.get("Service_Active") is False:
+            yield "inactive", "Service_Active is false."
+
+
+def _judge_reports(entries: Sequence[JsonObject], release: Release) -> Iterator[Fault]:
+    listed = set()
+    for entry in entries:
+        report_id = entry["Report_ID"]
+        if entry["Release"] != release:  # A list may also name the reports of another release.
+            continue
+        listed.add(report_id.upper())
+        if report_id.upper() not in standard.KINDS[release] and not is_custom(report_id):
+            yield "report-name", f'"{report_id}" is no report of Release {release}, and has no namespace'
+        yield from judge_report_name(release, report_id.upper(), entry["Report_Name"])
+        if release in standard.WITH_LISTED_MONTHS and entry["Last_Month_Available"] < entry["First_Month_Available"]:
+            yield "window", f"The last month of {report_id} is before its first"
+    yield from _judge_offer(listed, release)
+
+
+def _judge_offer(listed: Collection[str], release: Release) -> Iterator[Fault]:
+    required = {"PR", "PR_P1"}
+    required.update(report_id[:2] for report_id in standard.KINDS[release] if report_id in listed)
+    optional: set[str] = set()
+    for family in _VIEW_FAMILIES:
+        if any(report_id in listed for report_id in family):
+            required.add(family[0])
+            optional.update(family[1:])
+    if missing := sorted(required.difference(listed)):
+        yield "unlisted-report", f"The list for Release {release} lacks {', '.join(missing)}"
+    elif not any(source in listed for source in ("DR", "TR", "IR")):
+        yield "unlisted-report", f"The list for Release {release} has none of DR, TR and IR"
+    if missing := sorted(optional.difference(listed, required)):
+        yield "unlisted-view", f"The list lacks {', '.join(missing)}"

@@ -12,9 +12,8 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import fold
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock import shapes
-from sushi_bridge.tools.mock.admission import BasicChallenge
 from sushi_bridge.tools.mock.journal import MockRequest
-from sushi_bridge.tools.mock.provider import ScriptedRefusal
+from sushi_bridge.tools.mock.provider import BasicChallenge, ScriptedRefusal
 from sushi_bridge.tools.mock.scenarios import Scenario
 
 T = TypeVar("T")

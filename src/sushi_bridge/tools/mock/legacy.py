@@ -8,8 +8,7 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.standard.vocabulary import BOOK_TYPES, LEGACY_TITLES
-from sushi_bridge.tools.mock.names import PLATFORM
-from sushi_bridge.tools.mock.usage import Usage, UsedItem, add
+from sushi_bridge.tools.mock.usage import PLATFORM, Usage, UsedItem, add
 
 ARCHIVE_UNTIL = 1999
 

@@ -22,7 +22,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.standard.vocabulary import IDENTIFIERS, LEGACY_TITLES
 from sushi_bridge.tools.mock.legacy import Definition, LegacyLine
-from sushi_bridge.tools.mock.names import VENDOR
+from sushi_bridge.tools.mock.usage import VENDOR
 
 _ID_TYPES = {identifier.type: identifier.legacy_type for identifier in IDENTIFIERS}
 

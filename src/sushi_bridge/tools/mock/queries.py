@@ -11,13 +11,12 @@ from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import CODES
 from sushi_bridge.standard.vocabulary import Release
-from sushi_bridge.tools.mock.names import PLATFORM
 from sushi_bridge.tools.mock.reports import Order
 from sushi_bridge.tools.mock.scenarios import Scenario
+from sushi_bridge.tools.mock.usage import PLATFORM
 
 _ALWAYS = ("customer_id", "requestor_id", "api_key", "begin_date", "end_date")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2})?")
-_YEARS = re.compile(r"(?!0000)[0-9]{4}(-[0-9]{4})?")
 
 
 def read_order(release: Release, report_id: str, request: Request, scenario: Scenario) -> tuple[Order, list[Notice]]:
@@ -72,12 +71,6 @@ def _months(parameters: Mapping[str, str]) -> MonthRange:
     return MonthRange(Month.of(first), Month.of(last))
 
 
-def _is_allowed(name: str, value: str, allowed: Collection[str]) -> bool:
-    if name == "YOP":
-        return bool(_YEARS.fullmatch(value)) and value[:4] <= value[-4:]
-    return value in allowed
-
-
 class _Query:
     """The parameters that are still unread, and what was wrong with the others."""
 
@@ -118,7 +111,7 @@ class _Query:
         if values and self._only_separator:
             # Such a provider takes a list that it cannot split for one value, which matches no usage.
             return {name: values}
-        if wrong := [each for each in values if not _is_allowed(name, each, allowed)]:
+        if wrong := [value for value in values if not standard.is_filter_value(name, value, allowed)]:
             self.refuse(3060, f"{name.lower()}={'|'.join(wrong)}")
             return {}
         if not values or standard.is_default_filter(name, values):

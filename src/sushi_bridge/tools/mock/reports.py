@@ -13,8 +13,7 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import EXPLAINED_IN_DATA, MESSAGES, severities
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, IN_RELEASE_5, Release
-from sushi_bridge.tools.mock.names import VENDOR
-from sushi_bridge.tools.mock.usage import Usage, UsedItem, add_all
+from sushi_bridge.tools.mock.usage import VENDOR, Usage, UsedItem, add_all
 
 Json = dict[str, object]
 Settings = dict[str, str | Sequence[str]]
@@ -42,7 +41,7 @@ class Order:
     @cached_property
     def shown(self) -> set[str]:
         shown = set(self.attributes)
-        if self.release == "5.1":
+        if self.release not in standard.WITH_SECTIONS:
             shown.discard("Section_Type")
         if self.always_shows_data_type and not self.view:
             shown.update(standard.ALWAYS_SHOWN[self.release])

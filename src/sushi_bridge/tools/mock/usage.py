@@ -9,8 +9,24 @@ from typing import NamedTuple, Self
 from zlib import crc32
 
 from sushi_bridge.model.months import Month
-from sushi_bridge.tools.mock import names
 
+VENDOR = "Mock Provider"
+PLATFORM = "Mock Platform"
+PUBLISHERS = ("Alder & Finch", "Presses du Méridien", "Northgate University Press", "Verlag Brückner")
+
+_FIRST_BOOK = 4000_0000  # Under 979-8, the publishers' numbers from 3500 to 8849 have four digits.
+
+_SUBJECTS = (
+    *("Marine Ecology", "Applied Optics", "Medieval Studies", "Soil Science", "Économie Rurale"),
+    *("Fluid Mechanics", "Public Health", "材料科学", "Linguistics", "Топология", "Law & Society"),
+    *("علم الفلك", "Αρχαιολογία"),
+)
+# No count of forms shares a factor with the count of subjects, so no name comes twice.
+_FORMS = {
+    "Journal": ("Journal of {}", "{} Letters", "Annals of {}", "{}: Theory and Practice"),
+    "Book": ("A Handbook of {}", "Introducing {}", "Essays in {}"),
+    "Database": ("{} Abstracts", "{} Online"),
+}
 MOST_TITLES = 1_000_000
 FIRST_MONTH = Month(2015, 1)
 CLOSED = Month(2020, 4)  # Nobody used anything in this month.
@@ -140,7 +156,7 @@ class Library:
         if source == "IR":
             return chain((item for title in self._titles(calendar) for item in _items(title)), media)
         searches = self._own_counts("Platform", f"{self.seed}/PR/{self.member}", _OF_PLATFORM, calendar)
-        return iter([UsedItem({"Platform": names.PLATFORM}, {}, [*searches, *_sums(self._titles(calendar), media)])])
+        return iter([UsedItem({"Platform": PLATFORM}, {}, [*searches, *_sums(self._titles(calendar), media)])])
 
     def _titles(self, calendar: Calendar, start: int = 0, step: int = 1) -> Iterator[UsedItem]:
         yield from (self._journal(number, calendar) for number in range(start, self.journals, step))
@@ -159,7 +175,7 @@ class Library:
         if number % 7 == 4:
             kinds.append((second, "Free_To_Read", "Regular"))
         usage = [each for kind in kinds for each in _title_usage(key, "Journal", "Article", *kind, scale, calendar)]
-        ids = {"Print_ISSN": names.issn(2 * number), "Online_ISSN": names.issn(2 * number + 1)}
+        ids = {"Print_ISSN": issn(2 * number), "Online_ISSN": issn(2 * number + 1)}
         return _record("Title", "Journal", number, chance, ids | {"DOI": f"10.5555/j{number}"}, usage)
 
     def _book(self, number: int, calendar: Calendar) -> UsedItem:
@@ -173,7 +189,7 @@ class Library:
             access = "Open"
         year = str(chance.randint(1995, 2019))
         usage = _title_usage(key, data_type, section, year, access, "Regular", chance.randint(4, 40), calendar)
-        return _record("Title", "Book", number, chance, {"ISBN": names.isbn(number)}, usage)
+        return _record("Title", "Book", number, chance, {"ISBN": isbn(number)}, usage)
 
     def _database(self, number: int, calendar: Calendar) -> UsedItem:
         key, chance = self._chance("Database", number)
@@ -188,8 +204,8 @@ class Library:
         key, chance = self._chance("Media", database)
         for number, kind in enumerate(_MEDIA):
             attributes = {"Data_Type": kind, "YOP": "2014", "Access_Type": "Controlled", "Access_Method": "Regular"}
-            name = f"{names.name('Database', database)}: {kind.replace('_', ' ')}"
-            fields = {"Item": name, "Publisher": chance.choice(names.PUBLISHERS), "Platform": names.PLATFORM}
+            name = f"{made_up_name('Database', database)}: {kind.replace('_', ' ')}"
+            fields = {"Item": name, "Publisher": chance.choice(PUBLISHERS), "Platform": PLATFORM}
             usage = Usage(attributes, Counts(_ITEM_USE, calendar, f"{key}{kind}", 300))
             yield UsedItem(fields, {"Proprietary": f"mock:M{database}.{number}"}, [usage])
 
@@ -217,8 +233,8 @@ def together(libraries: Sequence[Library]) -> UsageSource:
 def _record(
     name_field: str, kind: str, number: int, chance: random.Random, ids: dict[str, str], usage: list[Usage]
 ) -> UsedItem:
-    publisher = chance.choice(names.PUBLISHERS)
-    fields = {name_field: names.name(kind, number), "Publisher": publisher, "Platform": names.PLATFORM}
+    publisher = chance.choice(PUBLISHERS)
+    fields = {name_field: made_up_name(kind, number), "Publisher": publisher, "Platform": PLATFORM}
     return UsedItem(fields, ids | {"Proprietary": f"mock:{kind[0]}{number}"}, usage)
 
 
@@ -245,7 +261,7 @@ def _items(title: UsedItem) -> Iterator[UsedItem]:
         word = "Article"
     for number, ((year, _), group) in enumerate(groups, 1):
         name = f"{word} {number} of {title.fields['Title']}"
-        fields = {"Item": name, "Publisher": title.fields["Publisher"], "Platform": names.PLATFORM}
+        fields = {"Item": name, "Publisher": title.fields["Publisher"], "Platform": PLATFORM}
         own_id = f"{title.ids['Proprietary']}.{number}"
         ids = {"DOI": f"10.5555/{own_id.removeprefix('mock:').lower()}", "Proprietary": own_id}
         details = {"Authors": f"{title.fields['Publisher']} Study Group", "Article_Version": "VoR"}
@@ -262,3 +278,24 @@ def _sums(*content: Iterable[UsedItem]) -> list[Usage]:
         for attributes, counts in record.usage:
             add_all(sums[attributes["Data_Type"], attributes["Access_Method"]], counts, wanted)
     return [Usage({"Data_Type": kind, "Access_Method": method}, counts) for (kind, method), counts in sums.items()]
+
+
+def made_up_name(kind: str, number: int) -> str:
+    forms = _FORMS[kind]
+    series, place = divmod(number, len(_SUBJECTS) * len(forms))
+    first = forms[place % len(forms)].format(_SUBJECTS[place % len(_SUBJECTS)])
+    if series:
+        return f"{first} {series + 1}"
+    return first
+
+
+def issn(number: int) -> str:
+    digits = f"{7_000_000 + number}"
+    check = -sum(int(digit) * weight for digit, weight in zip(digits, range(8, 1, -1), strict=True)) % 11
+    return f"{digits[:4]}-{digits[4:]}{'0123456789X'[check]}"
+
+
+def isbn(number: int) -> str:
+    digits = f"9798{_FIRST_BOOK + number}"
+    check = -sum(int(digit) * (1, 3)[place % 2] for place, digit in enumerate(digits)) % 10
+    return f"979-8-{digits[4:8]}-{digits[8:]}-{check}"
