@@ -8,7 +8,6 @@ import json
 import os
 import re
 import textwrap
-import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from typing import Any
 from sushi_bridge.config.loading import read_authorities, read_provider
 from sushi_bridge.config.settings import HarvestSettings, Release5
 from sushi_bridge.config.sources import Sources
-from sushi_bridge.config.tables import ConfigError, as_table, read_settings
+from sushi_bridge.config.tables import ConfigError, as_table, read_settings, read_toml
 from sushi_bridge.model.urls import base_url, exposes_credentials
 from sushi_bridge.providers.query import roots
 from sushi_bridge.providers.registry import Credential, RegistryError, RegistryPlatform, RegistryService
@@ -32,7 +31,7 @@ class ConfigFile:
         self._path = path
         self._sources = Sources(path)
         self._text = self._sources.text(path.absolute())
-        self._document = _parsed(self._text)
+        self._document = read_toml(self._text)
 
     @property
     def providers(self) -> dict[str, Any]:
@@ -64,7 +63,7 @@ class ConfigFile:
         if self._text and not self._text.endswith("\n"):
             added = newline + added
         try:
-            _parsed(self._text + added)
+            read_toml(self._text + added)
         except ConfigError:
             raise ConfigError("providers = { ... } cannot be added to. Write [providers.NAME] tables instead") from None
         if self._sources.text(self._path.absolute()) != self._text:
@@ -73,15 +72,6 @@ class ConfigFile:
             _append_whole(self._path, added.encode())
         except OSError as error:
             raise ConfigError(error.strerror) from None
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(error) from None
-    except RecursionError:
-        raise ConfigError("nested too deeply") from None
 
 
 def _append_whole(path: Path, data: bytes) -> None:

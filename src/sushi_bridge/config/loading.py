@@ -2,7 +2,6 @@
 
 import re
 import ssl
-import tomllib
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from ipaddress import ip_network
@@ -24,7 +23,7 @@ from sushi_bridge.config.settings import (
 )
 from sushi_bridge.config.sheet import add_accounts
 from sushi_bridge.config.sources import Sources
-from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings
+from sushi_bridge.config.tables import ConfigError, as_table, check_keys, read_settings, read_toml
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.urls import exposes_credentials, is_loopback
@@ -39,9 +38,9 @@ def load(path: Path) -> Config:
 
 def read(sources: Sources) -> Config:
     try:
-        document = tomllib.loads(sources.text(sources.main.absolute()))
+        document = read_toml(sources.text(sources.main.absolute()))
         return _config(as_table(sources.with_secrets(document), ""), sources)
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
+    except ConfigError as error:
         raise ConfigError(f"{sources.main}: {error}") from None
     except RecursionError:
         raise ConfigError(f"{sources.main}: nested too deeply") from None

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import tomllib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar, get_args
 from urllib.parse import urlsplit
@@ -21,6 +22,15 @@ _Settings = TypeVar("_Settings", bound=Struct)
 
 class ConfigError(Exception):
     pass
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(error) from None
+    except RecursionError:
+        raise ConfigError("nested too deeply") from None
 
 
 def read_settings(kind: type[_Settings], table: object, where: str) -> _Settings:

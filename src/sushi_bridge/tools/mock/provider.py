@@ -86,47 +86,44 @@ def _is_valid_login(login: Login | None, user: str, password: str) -> bool:
 
 
 class Pacing:
-    """What the mock remembers of its clients."""
+    """What the mock remembers of its clients. Each key is a hash, which has a fixed size and holds no credential."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.clear()
 
-    def _update(self, key: tuple[str, ...], change: Callable[[float | None], float]) -> float:
-        hashed = hash(key)  # A hash has a fixed size, and holds no credential.
-        with self._lock:
-            value = change(self._values.get(hashed))
-            self._values.put(hashed, value)
-        return value
-
     def times_asked_before(self, incoming: MockRequest) -> int:
-        return int(self._update(("times", *_request(incoming)), lambda times: (times or 0) + 1)) - 1
+        return self._add(1, "times", *_request(incoming)) - 1
 
     def count_call(self, incoming: MockRequest, kind: str) -> int:
         """Returns how many calls of this kind the client has now made, whatever their reports and dates."""
-        return int(self._update(("calls", kind, *_client(incoming)), lambda calls: (calls or 0) + 1))
+        return self._add(1, "calls", kind, *_client(incoming))
 
     def calls(self, incoming: MockRequest, kind: str) -> int:
-        return int(self._update(("calls", kind, *_client(incoming)), lambda calls: calls or 0))
+        return self._add(0, "calls", kind, *_client(incoming))
+
+    def _add(self, number: int, *key: str) -> int:
+        with self._lock:
+            total = int(self._values.get(hash(key)) or 0) + number
+            self._values.put(hash(key), total)
+        return total
 
     def seconds_since_first(self, incoming: MockRequest) -> float:
-        first = self._update(("first", *_request(incoming)), lambda first: first or time.monotonic())
+        key = hash(("first", *_request(incoming)))
+        with self._lock:
+            first = self._values.get(key) or time.monotonic()
+            self._values.put(key, first)
         return time.monotonic() - first
 
     def is_too_soon(self, incoming: MockRequest, interval: float) -> bool:
         """A refused request does not start the interval again."""
-        too_soon = False
-
-        def served(last: float | None) -> float:
-            nonlocal too_soon
-            now = time.monotonic()
+        key = hash(("last", *_client(incoming)))
+        with self._lock:
+            last, now = self._values.get(key), time.monotonic()
             if last is not None and now - last < interval:
-                too_soon = True
-                return last
-            return now
-
-        self._update(("last", *_client(incoming)), served)
-        return too_soon
+                return True
+            self._values.put(key, now)
+        return False
 
     def clear(self) -> None:
         with self._lock:

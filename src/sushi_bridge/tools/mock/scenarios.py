@@ -1,7 +1,6 @@
 """What each customer ID stands for: the built-in scenarios, and a user's own."""
 
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -10,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct, structs
 
-from sushi_bridge.config.tables import ConfigError, Flag, Text, as_table, check_keys, read_settings
+from sushi_bridge.config.tables import ConfigError, Flag, Text, as_table, check_keys, read_settings, read_toml
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import MESSAGES, NO_USAGE, STATUSES
 from sushi_bridge.standard.vocabulary import Release
@@ -161,7 +160,7 @@ def built_in() -> dict[str, dict[str, Scenario]]:
     """By heading and customer ID, with examples of each family."""
     document: dict[str, dict[str, object]] = {}
     for file in ("scenarios.toml", "broken_rules.toml"):
-        document |= tomllib.loads(files(__package__).joinpath(file).read_text(encoding="utf-8"))
+        document |= read_toml(files(__package__).joinpath(file).read_text(encoding="utf-8"))
     listed = {
         heading: {name: read_settings(Scenario, table, name) for name, table in tables.items()}
         for heading, tables in document.items()
@@ -195,16 +194,14 @@ def load(path: Path) -> dict[str, Scenario]:
         problem = error.strerror
     except UnicodeError:
         problem = "expected a text file saved as UTF-8"
-    except RecursionError:
-        problem = "nested too deeply"
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
+    except ConfigError as error:
         problem = str(error)
     raise ConfigError(f"{path.name}: {problem}")
 
 
 @lru_cache(maxsize=8)
 def _read(text: str, folder: Path) -> dict[str, Scenario]:
-    document = tomllib.loads(text)
+    document = read_toml(text)
     check_keys(document, ["scenarios"], "")
     tables = as_table(document.get("scenarios", {}), "scenarios")
     own = {name: _scenario(table, f"scenarios.{name}", folder) for name, table in tables.items()}
