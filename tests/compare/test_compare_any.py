@@ -230,6 +230,24 @@ def test_a_total_row_is_accounted_for():
     assert str(detail_of(comparison).rows["JSON"][-1].fate) == "left out: a total of other rows"
 
 
+def test_a_total_row_is_shown_for_the_same_months_as_its_parts():
+    rows = [row(YOP="2020"), row(YOP="2021"), row({month: 2 * count for month, count in COUNTS.items()})]
+    reply = report51(item51(*rows))
+    comparison = compared(translated(reply).body, reply, begin="2025-02", end="2025-03")
+    assert [source.value for source in detail_of(comparison).rows["JSON"]] == [12, 12, 24]
+
+
+def test_an_unreadable_count_of_another_month_is_accounted_for():
+    comparison = compared(bare(item()), report51(item51(row(COUNTS | {"2024-12": "many"}))))
+    assert comparison.agrees and exported(comparison)["accounting"]["unreadable"] == 1
+
+
+def test_a_legacy_report_with_too_many_metrics_is_refused():
+    metrics = performance("2025-01", **{f"metric_{number}": 1 for number in range(100)})
+    with pytest.raises(Incomparable, match="over 100 different MetricTypes"):
+        compared(bare(item(more=metrics)), ACTA)
+
+
 def test_an_ending_that_compare_cannot_write_is_refused_before_anything_is_read(tmp_path, capsys):
     assert main(["compare", "missing.xml", "missing.json", "-o", str(tmp_path / "out.xlsx")]) == 2
     assert "cannot write XLSX" in capsys.readouterr().err and not list(tmp_path.iterdir())

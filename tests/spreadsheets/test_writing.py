@@ -271,6 +271,15 @@ def test_fetch_writes_no_zero_that_the_service_itself_doubts(serve, tmp_path):
     assert rows_in((tmp_path / "a.csv").read_bytes(), ",")[9][10:] == ["3", "5"]
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_fetch_counts_a_period_within_a_longer_one_once(serve, tmp_path, order):
+    periods = [performance(first, 'PubYr="2025"', end="2025-03", ft_total=5) for first in ("2025-01", "2025-02")]
+    url = service(serve, item("Acta", {}, "".join(order(periods))))
+    assert fetch(url, tmp_path / "a.csv", "--report", "JR5") == 0
+    headings, _, acta = rows_in((tmp_path / "a.csv").read_bytes(), ",")[7:]
+    assert acta[headings.index("YOP 2025")] == "5"
+
+
 def test_fetch_does_not_spread_a_quarters_count_over_zeros(serve, tmp_path, capsys):
     quarter = item("Quarter", {}, performance("2025-01", end="2025-03", ft_total=15))
     assert fetch(service(serve, item("Acta", COUNTS), quarter), tmp_path / "a.csv") == 2

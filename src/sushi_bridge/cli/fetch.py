@@ -22,6 +22,7 @@ from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean, mask
 from sushi_bridge.reports.catalogue import report_key
 from sushi_bridge.spool import Spool
+from sushi_bridge.standard.vocabulary import LEGACY_TITLES
 from sushi_bridge.tools.client import tables
 from sushi_bridge.tools.client.reports import as_answer
 from sushi_bridge.tools.client.soap import Unreachable, open_report
@@ -93,7 +94,7 @@ def _as_unusable() -> Iterator[None]:
 
 def _for_sheet(request: ReportRequest, form: str) -> ReportRequest:
     """With the report's name as the layouts spell it. A report without a layout is refused before it is asked for."""
-    by_key = {report_key(name): key for key, layout in LAYOUTS.items() for name in (key, layout.title)}
+    by_key = {report_key(name): key for key in LAYOUTS for name in (key, LEGACY_TITLES[key])}
     report = by_key.get(report_key(request.report), request.report)
     try:
         check_layout(report, plain_release(request.release), form)

@@ -1,13 +1,13 @@
 """Turning a reply's rows into one run of blocks, in bounded memory.
 
 The items are sorted in pieces that fit in memory, and the pieces are merged. Rows of one name then stand together, so
-the rules of translation/rows.py can be applied a block at a time.
+the rules of reports/rows.py can be applied a block at a time.
 """
 
 import struct
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, starmap
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from sushi_bridge.model import blocks, limits
-from sushi_bridge.model.blocks import Block, CountKind, Numbers
+from sushi_bridge.model.blocks import LARGEST_SUM, Block, CountKind, Numbers
 from sushi_bridge.model.delivery import Scope, Summary, months_with_usage
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal, TotalsOnly
@@ -26,13 +26,12 @@ from sushi_bridge.model.usage import (
     DamagedRow,
     Entry,
     Header,
-    Item,
     ItemText,
     MonthCounts,
     Reply,
-    as_item,
     as_texts,
     names_in,
+    with_dicts,
 )
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.rows import TotalRows, add_repeated_rows, link_items
@@ -40,7 +39,6 @@ from sushi_bridge.spool import Spool
 
 _SORTED_AT_ONCE_BYTES = 24 * 2**20
 _ITEM_BYTES = 250  # This is about what an item's text takes in memory.
-_LARGEST_SUM = 2**62
 _TOO_LARGE = "The reply's counts add up to more than can be held exactly."
 
 
@@ -56,10 +54,24 @@ class KeptReply:
 
 @dataclass
 class Repairs:
-    """What the row rules did, for a reader who wants to account for every count."""
+    """What was dropped from a reply, for a reader who wants to account for every count."""
 
-    linked: dict[Item, Item] = field(default_factory=dict)
-    totals: set[tuple[Item, tuple[str, ...]]] = field(default_factory=set)  # each with its attributes and metric
+    total_rows: Spool = field(default_factory=Spool)  # as encoded blocks, with the kinds of the kept ones
+    # Of the counts above zero in other months, by metric and month: how many there are, and their sum.
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    sums: Counter[tuple[str, str]] = field(default_factory=Counter)
+    unreadable: int = 0  # counts of other months
+
+    def drop_other_months(self, entries: Iterable[Entry], kept: Container[str] = ()) -> None:
+        for _, rows in map(with_dicts, entries):
+            for row in rows:
+                for metric, counts in row.Performance.items():
+                    for month, count in counts.items():
+                        if count and month not in kept:
+                            self.counts[metric, month] += 1
+                            self.sums[metric, month] += count
+                if isinstance(row, DamagedRow):
+                    self.unreadable += sum(bool(month) and month not in kept for _, month in row.lost)
 
 
 def take_in(
@@ -70,7 +82,7 @@ def take_in(
     if header.totals_only and not (header.first_month and header.first_month == header.last_month):
         raise TotalsOnly
     in_text = distinctive(secrets)
-    reader = _BatchReader(months, in_text)
+    reader = _BatchReader(months, in_text, repairs)
     is_by_platform = header.report_id.startswith("IR")
     read = reader.read_by_platform if is_by_platform else reader.read
     runs = _sorted_runs(map(read, reply.batches))
@@ -106,8 +118,9 @@ def _without(scope: Scope, secrets: Sequence[str]) -> Scope:
 
 
 class _BatchReader:
-    def __init__(self, months: MonthRange, secrets: Sequence[str]) -> None:
+    def __init__(self, months: MonthRange, secrets: Sequence[str], repairs: Repairs | None) -> None:
         self._months = list(map(str, months))
+        self._repairs = repairs
         self._secrets = secrets
         self._columns = defaultdict(lambda: len(months), {month: n for n, month in enumerate(self._months)})
         self._kinds: dict[tuple[str | bool, ...], int] = defaultdict(lambda: len(self._kinds))
@@ -137,7 +150,10 @@ class _BatchReader:
                         series.append(dict.fromkeys([month] if month else self._months, 1))
         if len(kinds) > limits.KINDS:
             raise Refusal(1000, f"The reply has over {limits.KINDS:,} different sets of attributes and metrics.")
-        table = self._table(series)
+        table, has_other_months = self._table(series)
+        self.has_other_months |= has_other_months
+        if has_other_months and self._repairs:
+            self._repairs.drop_other_months(entries, set(self._months))
         items = self._masked(as_texts([item for item, _ in entries]))
         block = Block(items, np.array(item_numbers, np.int64), np.array(kind_numbers, np.int64), table)
         return block.with_series(table.sum(axis=1) > 0)
@@ -148,20 +164,19 @@ class _BatchReader:
         block = block.without_series(TotalRows(self.kinds()).find(block)).in_order()
         return add_repeated_rows(block.with_items(*link_items(block.items, names_in(block.items))))[0]
 
-    def _table(self, series: Sequence[Any]) -> Numbers:
-        """A row for each series, and a column for each month. Other months go to one more column, which is cut off."""
+    def _table(self, series: Sequence[Any]) -> tuple[Numbers, bool]:
+        """A row for each series and a column for each month, and whether any count is of another month."""
         if series and isinstance(series[0], MonthCounts):
             rows, months, counts = _cells_of_structs(series)
         else:
             rows, months, counts = _cells_of_dicts(series)
         self._sum += counts.sum(dtype=float)
-        if self._sum > _LARGEST_SUM:
+        if self._sum > LARGEST_SUM:
             raise Refusal(1000, _TOO_LARGE)
         columns = np.frombuffer(bytes(map(self._columns.__getitem__, months)), np.uint8)
-        table = np.zeros((len(series), len(self._months) + 1), np.int64)
+        table = np.zeros((len(series), len(self._months) + 1), np.int64)  # Other months go to the last column.
         table[rows, columns] = counts
-        self.has_other_months |= bool(counts[..., columns == len(self._months)].any())
-        return table[:, :-1]
+        return table[:, :-1], bool(counts[..., columns == len(self._months)].any())
 
     def _masked(self, items: list[ItemText]) -> list[ItemText]:
         if not self._secrets:
@@ -250,11 +265,6 @@ class _RunWriter:
     def _linked(self, block: Block, names: list[str]) -> Block:
         items, places = link_items(block.items, names)
         if items is not block.items:
-            if self._repairs:
-                pairs = zip(block.items, map(items.__getitem__, places.tolist()), strict=True)
-                self._repairs.linked.update(
-                    (as_item(given), as_item(linked)) for given, linked in pairs if given != linked
-                )
             block = block.with_items(items, places)
         block, repeated = add_repeated_rows(block)
         if not self._is_by_platform:
@@ -268,8 +278,5 @@ class _RunWriter:
         if not totals:
             return block
         if self._repairs:
-            items, kinds = block.item_numbers[totals].tolist(), block.kind_numbers[totals].tolist()
-            self._repairs.totals.update(
-                (as_item(block.items[i]), self.kinds[k][:6]) for i, k in zip(items, kinds, strict=True)
-            )
+            self._repairs.total_rows.append(blocks.encode(block.with_series(totals)))
         return block.without_series(totals)

@@ -13,11 +13,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sushi_bridge.model.usage import ItemText, name_in
+from sushi_bridge.model.usage import BLANK, ItemText, LineKind, Lines, name_in
 
 Numbers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 ITEMS_IN_BLOCK = 1000
+LARGEST_SUM = 2**62
 _CELLS_IN_BLOCK = 2**17
 
 
@@ -54,7 +56,7 @@ class Block:
         numbers = self.item_numbers[series] - start
         return Block(self.items[start:stop], numbers, self.kind_numbers[series], self.counts[series])
 
-    def with_series(self, chosen: NDArray[np.bool_]) -> "Block":
+    def with_series(self, chosen: Mask | list[int]) -> "Block":
         return Block(self.items, self.item_numbers[chosen], self.kind_numbers[chosen], self.counts[chosen])
 
     def without_series(self, numbers: Sequence[int]) -> "Block":
@@ -67,9 +69,7 @@ class Block:
         return Block(items, numbers[order], self.kind_numbers[order], self.counts[order])
 
     def narrowed(self) -> "Block":
-        """Its counts then take the least memory, and must be widened before any are added."""
-        smallest_type = np.min_scalar_type(-1 - self.counts.max(initial=0))
-        return Block(self.items, self.item_numbers, self.kind_numbers, self.counts.astype(smallest_type))
+        return Block(self.items, self.item_numbers, self.kind_numbers, narrowed(self.counts))
 
     def widened(self) -> "Block":
         return Block(self.items, self.item_numbers, self.kind_numbers, self.counts.astype(np.int64))
@@ -91,6 +91,33 @@ class Block:
             stop = bisect_right(self.items, name_in(self.items[last]), last, key=name_in)
             yield self.part(start, stop)
             start = stop
+
+
+def narrowed(numbers: Numbers) -> Numbers:
+    """They then take the least memory, and must be widened before any are added."""
+    return numbers.astype(np.min_scalar_type(-1 - int(numbers.max(initial=0))))
+
+
+def summed(shape: Sequence[int], cells: Sequence[Numbers], counts: Numbers) -> Numbers:
+    """A table with each count added to its cell, and BLANK elsewhere. `cells` has their places along each axis."""
+    table, places = np.full(shape, BLANK), np.ravel_multi_index(tuple(cells), shape)
+    table.ravel()[places] = 0
+    np.add.at(table.ravel(), places, counts.astype(np.int64, copy=False))
+    return table
+
+
+def as_lines(
+    items: Sequence[ItemText],
+    kinds: Sequence[LineKind],
+    shape: Sequence[int],
+    cells: Sequence[Numbers],
+    counts: Numbers,
+) -> Lines:
+    """`shape` is that of a line. `cells` has the numbers of each count's item, kind, month and metric."""
+    item_numbers, kind_numbers, months, metrics = cells
+    keys, lines = np.unique(item_numbers * len(kinds) + kind_numbers, return_inverse=True)
+    table = summed((len(keys), *shape), (lines, months, metrics), counts)
+    return Lines(items, kinds, keys // len(kinds), keys % len(kinds), table)
 
 
 def join(blocks: Sequence[Block]) -> Block:

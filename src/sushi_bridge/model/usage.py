@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,7 +14,7 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Notice, ProviderException
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import Filters, ReportRequest
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.standard.vocabulary import IDENTIFIERS, Release
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _UNIT = "\x1f"
 
 Count = Annotated[int, Meta(ge=0, le=limits.COUNT)]
-ID_FIELDS = ("print_issn", "online_issn", "isbn", "doi", "proprietary")
+ID_FIELDS = tuple(identifier.field for identifier in IDENTIFIERS)
 
 
 class Item(Struct, frozen=True, gc=False, cache_hash=True):
@@ -179,28 +179,42 @@ class Reply:
 BLANK = -1  # This stands in for a count that is not written.
 
 
+class LineKind(NamedTuple):
+    data_type: str = ""
+    year: str = ""  # of publication, in JR5. Where two Release 5 reports are compared, it is a row's attributes.
+
+
 class Line(Struct, gc=False):
     """One item's counts: month after month, each with the report's metrics. None is not written."""
 
     item: Item
     data_type: str
-    year: str
     counts: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Some hundred lines of a report, held by column since that is quicker to write."""
+    """The table of a report's counts, or a page of it. A line has one item's counts of one kind."""
 
     items: Sequence[ItemText]
-    data_types: Sequence[str]
-    years: Sequence[str]  # of publication, in JR5; there an item's lines follow each other
-    columns: "NDArray[np.int64] | Sequence[Sequence[int]]"  # month after month, each with the report's metrics
+    kinds: Sequence[LineKind]
+    item_numbers: "NDArray[np.int64]"  # of each line; on a page, an item's lines follow each other
+    kind_numbers: "NDArray[np.int64]"  # of each line
+    counts: "NDArray[np.int64]"  # by line, month and metric
+
+    def only(self, lines: "slice | NDArray[np.bool_]") -> "Lines":
+        return Lines(self.items, self.kinds, self.item_numbers[lines], self.kind_numbers[lines], self.counts[lines])
+
+    def item_of_each(self) -> list[ItemText]:
+        return list(map(self.items.__getitem__, self.item_numbers.tolist()))
+
+    def kind_of_each(self) -> list[LineKind]:
+        return list(map(self.kinds.__getitem__, self.kind_numbers.tolist()))
 
     def __iter__(self) -> Iterator[Line]:
-        columns = self.columns if isinstance(self.columns, Sequence) else self.columns.tolist()
-        for item, data_type, year, *counts in zip(self.items, self.data_types, self.years, *columns, strict=True):
-            yield Line(as_item(item), data_type, year, tuple(None if count == BLANK else count for count in counts))
+        for item, kind, months in zip(self.item_of_each(), self.kind_of_each(), self.counts.tolist(), strict=True):
+            counts = tuple(None if count == BLANK else count for count in chain.from_iterable(months))
+            yield Line(as_item(item), kind.data_type, counts)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from sushi_bridge.model.blocks import Block, Numbers, side_by_side
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.usage import BLANK, Item, ItemText, Lines, as_item, as_texts, names_in
+from sushi_bridge.model.usage import BLANK, Item, ItemText, LineKind, Lines, as_item, as_texts, names_in
 from sushi_bridge.reports.plans import Plan, Route
 from sushi_bridge.reports.rows import link_items
 
@@ -44,15 +45,9 @@ class _Input:
     doubts: list[Route]
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """The cells have a row for each line, and in it one for each month, with a count for each metric."""
-
-    items: list[ItemText]
-    item_numbers: Numbers  # of each line
-    line_kinds: Numbers  # of each line
-    cells: Numbers
-    doubted: Numbers  # likewise, but with a row for each item; anything but 0 forbids a zero there
+class _Sums(NamedTuple):
+    lines: Lines
+    doubted: Numbers  # by item, month and metric; anything but 0 forbids a zero there
 
 
 class Tally:
@@ -74,8 +69,8 @@ class Tally:
         self._without_zeros = without_zeros or self._recipe.by_year
         self._months = sorted(month for portion in portions for month in portion.months)
         self._inputs = [each for portion in portions for each in self._inputs_of(portion)]
-        kinds = dict.fromkeys((route.data_type, route.year) for each in self._inputs for route in each.routes)
-        self._line_kinds = sorted(kinds, key=lambda kind: kind[1], reverse=True)
+        kinds = dict.fromkeys(LineKind(route.data_type, route.year) for each in self._inputs for route in each.routes)
+        self._line_kinds = sorted(kinds, key=lambda kind: kind.year, reverse=True)
         self._routes = [self._route_table(each) for each in self._inputs]
         self._never_zero = self._cells_never_zero(portions)
 
@@ -96,7 +91,7 @@ class Tally:
         line_numbers = {kind: number for number, kind in enumerate(self._line_kinds)}
         table = defaultdict[int, Numbers](lambda: np.full(size, -1))
         for route in source.routes:
-            table[self._metrics.index(route.metric)][route.kind] = line_numbers[route.data_type, route.year]
+            table[self._metrics.index(route.metric)][route.kind] = line_numbers[LineKind(route.data_type, route.year)]
         return table
 
     def _cells_never_zero(self, portions: Sequence[Portion]) -> Numbers:
@@ -116,8 +111,8 @@ class Tally:
         steps = (self._sum(blocks, *_items_of(blocks)) for blocks in side_by_side(runs))
         if self._recipe.by_platform:
             steps = (each for each in [self._sum_by_platform(steps)])
-        for sums in steps:
-            yield from self._pages(sums)
+        for lines, doubted in steps:
+            yield from self._pages(lines, doubted)
 
     def _sum(self, blocks: dict[int, Block], items: list[ItemText], places: dict[int, Numbers]) -> _Sums:
         """`places` has, for each block, the place in `items` of each of its own items."""
@@ -139,36 +134,33 @@ class Tally:
         cells = np.zeros((len(lines), *shape), np.int64)
         for keys, source, metric, counts in additions:
             _add(cells, np.searchsorted(lines, keys), source.places, metric, counts)
-        return _Sums(items, lines // kinds, lines % kinds, cells, doubted)
+        return _Sums(Lines(items, self._line_kinds, lines // kinds, lines % kinds, cells), doubted)
 
     def _sum_by_platform(self, steps: Iterable[_Sums]) -> _Sums:
         totals = defaultdict[ItemText, Numbers](lambda: np.zeros((2, *self._never_zero.shape), np.int64))
-        for sums in steps:
-            platforms = as_texts(platform_of(as_item(item)) for item in sums.items)
+        for lines, doubted in steps:
+            platforms = as_texts(platform_of(as_item(item)) for item in lines.items)
             for item in dict.fromkeys(platforms):
                 is_its = np.array(platforms, object) == item
-                totals[item] += [sums.cells[is_its[sums.item_numbers]].sum(axis=0), sums.doubted[is_its].sum(axis=0)]
+                totals[item] += [lines.counts[is_its[lines.item_numbers]].sum(axis=0), doubted[is_its].sum(axis=0)]
         items = sorted(totals)
         both = np.array([totals[item] for item in items], np.int64).reshape(len(items), 2, *self._never_zero.shape)
-        return _Sums(items, np.arange(len(items)), np.zeros(len(items), np.int64), both[:, 0], both[:, 1])
+        lines = Lines(items, self._line_kinds, np.arange(len(items)), np.zeros(len(items), np.int64), both[:, 0])
+        return _Sums(lines, both[:, 1])
 
-    def _pages(self, sums: _Sums) -> Iterator[Lines]:
-        is_written = sums.cells.any(axis=(1, 2))
+    def _pages(self, lines: Lines, doubted: Numbers) -> Iterator[Lines]:
+        is_written = lines.counts.sum(axis=(1, 2)) > 0
         if self._keeps:
-            is_written &= np.array(list(map(self._keeps, map(as_item, sums.items))), bool)[sums.item_numbers]
-        item_numbers, line_kinds, cells = (
-            each[is_written] for each in (sums.item_numbers, sums.line_kinds, sums.cells)
-        )
-        forbids_zero = (sums.doubted[item_numbers] + self._never_zero + self._without_zeros) > 0
-        cells[forbids_zero & (cells == 0)] = BLANK
+            is_written &= np.array(list(map(self._keeps, map(as_item, lines.items))), bool)[lines.item_numbers]
+        lines = lines.only(is_written)
+        forbids_zero = (doubted[lines.item_numbers] + self._never_zero + self._without_zeros) > 0
+        lines.counts[forbids_zero & (lines.counts == 0)] = BLANK
         start = 0
-        while start < len(cells):
-            last_item = item_numbers[min(start + _LINES_ON_PAGE, len(cells)) - 1]
-            page = slice(start, int(np.searchsorted(item_numbers, last_item, "right")))
-            items = list(map(sums.items.__getitem__, item_numbers[page].tolist()))
-            data_types, years = zip(*map(self._line_kinds.__getitem__, line_kinds[page].tolist()), strict=True)
-            yield Lines(items, data_types, years, cells[page].reshape(len(items), -1).T)
-            start = page.stop
+        while start < len(lines.counts):
+            last_item = lines.item_numbers[: start + _LINES_ON_PAGE][-1]
+            stop = int(np.searchsorted(lines.item_numbers, last_item, "right"))
+            yield lines.only(slice(start, stop))
+            start = stop
 
 
 def _items_of(blocks: dict[int, Block]) -> tuple[list[ItemText], dict[int, Numbers]]:

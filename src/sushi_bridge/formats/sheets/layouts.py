@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sushi_bridge.standard.vocabulary import IDENTIFIERS
+
 TOTAL = "Reporting Period Total"
 IN_PRESS = "Articles in Press"
+IN_PRESS_YEAR = "9999"
 
 METRIC_WORDS = {
     "search_reg": "Regular Searches",
@@ -20,11 +23,9 @@ Columns = Sequence[tuple[str, str]]
 """Each is a heading, and the field of an Item that stands under it."""
 
 _ORIGIN = (("Publisher", "publisher"), ("Platform", "platform"))
-_PROPRIETARY = ("Proprietary Identifier", "proprietary")
-_ISSNS = (("Print ISSN", "print_issn"), ("Online ISSN", "online_issn"))
-_BOOK_NUMBERS = (("ISBN", "isbn"), ("ISSN", "print_issn"))
-_JOURNAL = (("Journal", "name"), *_ORIGIN, ("Journal DOI", "doi"), _PROPRIETARY, *_ISSNS)
-_BOOK = (("", "name"), *_ORIGIN, ("Book DOI", "doi"), _PROPRIETARY, *_BOOK_NUMBERS)
+_PRINT_ISSN, _ONLINE_ISSN, _ISBN, _, _PROPRIETARY = ((kind.legacy_column, kind.field) for kind in IDENTIFIERS)
+_JOURNAL = (("Journal", "name"), *_ORIGIN, ("Journal DOI", "doi"), _PROPRIETARY, _PRINT_ISSN, _ONLINE_ISSN)
+_BOOK = (("", "name"), *_ORIGIN, ("Book DOI", "doi"), _PROPRIETARY, _ISBN, ("ISSN", "print_issn"))
 _DATABASE = (("Database", "name"), *_ORIGIN)
 _PLATFORM = (("Platform", "platform"), ("Publisher", "publisher"))
 _COLLECTION = (("Collection", "name"), ("Content Provider", "publisher"), ("Platform", "platform"))
@@ -34,7 +35,6 @@ _DENIALS = ("turnaway", "no_license")
 
 
 class Layout(NamedTuple):
-    title: str
     description: str
     columns: Columns
     metrics: Sequence[str] = ("ft_total",)
@@ -45,21 +45,20 @@ class Layout(NamedTuple):
     by_year: bool = False
 
 
-def _journals(title: str, counted: str) -> Layout:
+def _journals(counted: str) -> Layout:
     description = f"Number of Successful {counted} by Month and Journal"
-    return Layout(title, description, _JOURNAL, totals="Total for all journals", has_format_totals=True)
+    return Layout(description, _JOURNAL, totals="Total for all journals", has_format_totals=True)
 
 
-def _books(title: str, counted: str) -> Layout:
-    return Layout(title, f"Number of Successful {counted} by Month and Title", _BOOK, totals="Total for all titles")
+def _books(counted: str) -> Layout:
+    return Layout(f"Number of Successful {counted} by Month and Title", _BOOK, totals="Total for all titles")
 
 
 LAYOUTS = {
-    "JR1": _journals("Journal Report 1", "Full-Text Article Requests"),
-    "JR1GOA": _journals("Journal Report 1 GOA", "Gold Open Access Full-Text Article Requests"),
-    "JR1a": _journals("Journal Report 1a", "Full-Text Article Requests from an Archive"),
+    "JR1": _journals("Full-Text Article Requests"),
+    "JR1GOA": _journals("Gold Open Access Full-Text Article Requests"),
+    "JR1a": _journals("Full-Text Article Requests from an Archive"),
     "JR2": Layout(
-        "Journal Report 2",
         "Access Denied to Full-Text Articles by Month, Journal and Category",
         _JOURNAL,
         _DENIALS,
@@ -67,16 +66,14 @@ LAYOUTS = {
         "Total for all journals",
     ),
     "JR5": Layout(
-        "Journal Report 5",
         "Number of Successful Full-Text Article Requests by Year-of-Publication (YOP) and Journal",
         _JOURNAL,
         totals="Total for all journals",
         by_year=True,
     ),
-    "BR1": _books("Book Report 1", "Title Requests"),
-    "BR2": _books("Book Report 2", "Section Requests"),
+    "BR1": _books("Title Requests"),
+    "BR2": _books("Section Requests"),
     "BR3": Layout(
-        "Book Report 3",
         "Access Denied to Content Items by Month, Title and Category",
         _BOOK,
         _DENIALS,
@@ -85,14 +82,12 @@ LAYOUTS = {
         has_total_by_metric=True,
     ),
     "DB1": Layout(
-        "Database Report 1",
         "Total Searches, Result Clicks and Record Views by Month and Database",
         _DATABASE,
         _USE,
         "User Activity",
     ),
     "DB2": Layout(
-        "Database Report 2",
         "Access Denied by Month, Database and Category",
         _DATABASE,
         _DENIALS,
@@ -101,14 +96,12 @@ LAYOUTS = {
         has_total_by_metric=True,
     ),
     "PR1": Layout(
-        "Platform Report 1",
         "Total Searches, Result Clicks and Record Views by Month and Platform",
         _PLATFORM,
         _USE,
         "User Activity",
     ),
     "MR1": Layout(
-        "Multimedia Report 1",
         "Number of Successful Multimedia Full Content Unit Requests by Month and Collection",
         _COLLECTION,
         ("multimedia",),

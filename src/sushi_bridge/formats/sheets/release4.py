@@ -6,26 +6,19 @@ from functools import cache
 
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.dates import period_meant
-from sushi_bridge.formats.sheets.layouts import IN_PRESS, LAYOUTS
+from sushi_bridge.formats.sheets.layouts import IN_PRESS, IN_PRESS_YEAR, LAYOUTS
 from sushi_bridge.formats.sheets.table import TOTAL, Table, key_of
 from sushi_bridge.formats.sushi.received import Owner, ReceivedItem, Slot, received_item
 from sushi_bridge.formats.sushi.results import ReceivedReport
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean
-from sushi_bridge.standard.vocabulary import UNKNOWN_YEAR
+from sushi_bridge.standard.vocabulary import IDENTIFIERS, LEGACY_TITLES, UNKNOWN_YEAR
 
 _REPORT_NAME = re.compile(r"(?i)\b[a-z]+ report \d(?: ?goa|a)?\b")
 _NAME_HEADINGS = ("journal", "database", "collection", "title")
 _CATEGORY_HEADINGS = ("useractivity", "accessdeniedcategory")
-_ID_TYPES = {
-    "printissn": "Print_ISSN",
-    "issn": "Print_ISSN",
-    "onlineissn": "Online_ISSN",
-    "isbn": "ISBN",
-    "doi": "DOI",
-    "proprietaryid": "Proprietary",
-}
+_ID_TYPES = {key_of(identifier.column): identifier.type for identifier in IDENTIFIERS} | {"issn": "Print_ISSN"}
 # Vendors word the categories differently, but each wording has one of these parts. The first that fits decides.
 _METRICS = {
     "federated": "search_fed",
@@ -69,7 +62,7 @@ def _header(table: Table) -> tuple[str, str, MonthRange | None]:
             if name and re.search(r"\(R[1-3]\)", cell):
                 raise SheetError(f"row {number + 1}: this is {cell[:60]}, but only Release 4 and later are read")
             if name:
-                by_title = {key_of(layout.title): key for key, layout in LAYOUTS.items()}
+                by_title = {key_of(LEGACY_TITLES[key]): key for key in LAYOUTS}
                 next_row = [*table.above, []][number + 1]
                 customer = clean("".join(next_row[column : column + 1]))
                 return by_title.get(key_of(name[0]), name[0]), customer, period
@@ -85,7 +78,7 @@ def _year_columns(table: Table) -> Iterator[tuple[int, str]]:
         elif year:
             yield column, year[2]
         elif key == key_of(IN_PRESS):
-            yield column, "9999"
+            yield column, IN_PRESS_YEAR
         elif key == "yopunknown":
             yield column, UNKNOWN_YEAR
         elif key.startswith("yop") or re.search(r"\d", key):

@@ -15,18 +15,24 @@ import numpy as np
 
 from sushi_bridge.formats.sheets import cells
 from sushi_bridge.formats.sheets.cells import Cell, SheetError
-from sushi_bridge.formats.sheets.layouts import CORAL_HEADINGS, FORMAT_TOTALS, IN_PRESS, LAYOUTS, METRIC_WORDS, TOTAL
+from sushi_bridge.formats.sheets.layouts import (
+    CORAL_HEADINGS,
+    FORMAT_TOTALS,
+    IN_PRESS,
+    IN_PRESS_YEAR,
+    LAYOUTS,
+    METRIC_WORDS,
+    TOTAL,
+)
 from sushi_bridge.model import limits
 from sushi_bridge.model.blocks import Numbers
 from sushi_bridge.model.months import Month, MonthRange, runs_of
 from sushi_bridge.model.notices import INCOMPLETE, Notice
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import BLANK, ItemText, Lines, Report, as_item
-from sushi_bridge.standard.vocabulary import UNKNOWN_YEAR
+from sushi_bridge.standard.vocabulary import IDENTIFIERS, LEGACY_TITLES, MONTH_NAMES, UNKNOWN_YEAR
 
-_MONTH_NAMES = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_IN_PRESS_YEAR = "9999"
-_NUMBERS = ("print_issn", "online_issn", "isbn")
+_NUMBERS = [identifier.field for identifier in IDENTIFIERS if identifier.is_number]
 _HEADER_ROWS = 10
 _WIDTHS = {"name": 48, "publisher": 28, "metric": 60, "total": 22}  # of a workbook's columns, in characters
 _USUAL_WIDTH = 20
@@ -76,17 +82,11 @@ class Sheet:
                 yield month
 
     def _add_to_totals(self, page: Lines) -> None:
-        counts = self._counts(page)
         if not self._layout.by_year:  # A report by year leaves out its zeros.
-            self._is_unknown |= (counts == BLANK).any(axis=0)
-        years = np.array(page.years)
-        for year in set(page.years):
-            self._totals[year] += counts[years == year].clip(0).sum(axis=0)
-        self._lines += len(page.items)
-
-    def _counts(self, page: Lines) -> Numbers:
-        """By line, month and metric."""
-        return np.array(page.columns, np.int64).T.reshape(len(page.items), *self._is_unknown.shape)
+            self._is_unknown |= (page.counts == BLANK).any(axis=0)
+        for kind in set(page.kind_numbers.tolist()):
+            self._totals[page.kinds[kind].year] += page.counts[page.kind_numbers == kind].clip(0).sum(axis=0)
+        self._lines += len(page.counts)
 
     def _check(self) -> None:
         if not self._metrics:
@@ -126,7 +126,7 @@ class Sheet:
             yield from self._by_month(months)
 
     def _header(self, months: MonthRange, today: date) -> Iterator[Row]:
-        title: Row = [f"{self._layout.title} (R4)", self._layout.description]
+        title: Row = [f"{LEGACY_TITLES[self._name]} (R4)", self._layout.description]
         name: Row = [self._customer.name or self._customer.id]
         identifier: Row = [self._customer.id]
         if self._warnings:
@@ -176,9 +176,9 @@ class Sheet:
 
     def _item_rows(self, months: MonthRange) -> Iterator[Row]:
         for page in self._customer.pages:
-            counts = self._counts(page)[:, self._places(months)]
+            counts = page.counts[:, self._places(months)]
             figures = {metric: self._figures(counts, metric, months) for metric in self._metrics}
-            for number, item in enumerate(page.items):
+            for number, item in enumerate(page.item_of_each()):
                 start = self._item_cells(item)
                 for metric, rows in figures.items():
                     if self._layout.metric_heading:
@@ -236,10 +236,10 @@ class Sheet:
         totals = [(year, int(own[places, metric].sum())) for year, own in self._totals.items()]
         yield self._start_of_totals() + by_column(totals)
         for page in self._customer.pages:
-            sums = self._counts(page)[:, places, metric].clip(0).sum(axis=1).tolist()
-            lines = zip(page.items, page.years, sums, strict=True)
+            sums = page.counts[:, places, metric].clip(0).sum(axis=1).tolist()
+            lines = zip(page.item_of_each(), page.kind_of_each(), sums, strict=True)
             for item, own_lines in groupby(lines, itemgetter(0)):
-                yield self._item_cells(item) + by_column((year, count) for _, year, count in own_lines)
+                yield self._item_cells(item) + by_column((kind.year, count) for _, kind, count in own_lines)
 
     def _coral_lines(self, months: MonthRange) -> Iterator[str]:
         """CORAL splits each line at its tabs, and knows no quoting."""
@@ -260,7 +260,7 @@ class Sheet:
 
 
 def _heading(month: Month) -> str:
-    return f"{_MONTH_NAMES[month.number - 1]}-{month.year}"
+    return f"{MONTH_NAMES[month.number - 1]}-{month.year}"
 
 
 def _hyphenated(number: str) -> str:
@@ -276,7 +276,7 @@ def _year_headings(years: Sequence[str], this_year: int) -> tuple[dict[str, str]
 
     This decade's years and the last one's have a column each, unless the report has them only in a range.
     """
-    heading_of = {_IN_PRESS_YEAR: IN_PRESS, UNKNOWN_YEAR: _UNKNOWN_YOP, "": _UNKNOWN_YOP}
+    heading_of = {IN_PRESS_YEAR: IN_PRESS, UNKNOWN_YEAR: _UNKNOWN_YOP, "": _UNKNOWN_YOP}
     last_years = {}  # of each year or range
     for year in set(years) - heading_of.keys():
         if numbers := re.findall(r"\d{4}", year):

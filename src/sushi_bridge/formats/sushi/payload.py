@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import compress, groupby
-from operator import itemgetter, ne
-from typing import cast
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sushi_bridge.formats.sushi.escaping import element, escape, escape_clean
 from sushi_bridge.formats.sushi.namespaces import COUNTER
+from sushi_bridge.model.blocks import Mask
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.profiles import Profile
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, ID_FIELDS, Customer, ItemText, Lines, Report, more_ids_in
-from sushi_bridge.standard.vocabulary import CATEGORIES
+from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, ID_FIELDS, Customer, Lines, Report, more_ids_in
+from sushi_bridge.standard.vocabulary import CATEGORIES, IDENTIFIERS
 
 Piece = bytes | Iterable[tuple[bytes, int]]
 """A part of a message: some text, or a customer's items. Those come page by page, each with its number of lines."""
@@ -24,13 +24,7 @@ Texts = NDArray[np.object_]
 
 _Column = bytes | list[bytes]  # It is one piece for all items, or one for each.
 
-ID_TYPES = {
-    "print_issn": "Print_ISSN",
-    "online_issn": "Online_ISSN",
-    "isbn": "Online_ISBN",
-    "doi": "DOI",
-    "proprietary": "Proprietary",
-}
+_ID_TYPES = {identifier.field: identifier.legacy_type for identifier in IDENTIFIERS}
 _END_ID = "</Value></ItemIdentifier>"
 _END_ITEM = b"</ReportItems>\n"
 _SMALL_COUNTS = 4096
@@ -41,9 +35,9 @@ _MISO_METRICS = {"search_reg": "count", "search_fed": ""}
 def write_report(
     report: Report, request: ReportRequest, report_id: str, created: str, profiles: frozenset[Profile]
 ) -> Iterator[Piece]:
-    id_types, renamed, consortium = ID_TYPES, {}, ""
+    id_types, renamed, consortium = _ID_TYPES, {}, ""
     if Profile.CORAL in profiles:
-        id_types = ID_TYPES | {"isbn": "Print_ISBN"}
+        id_types = _ID_TYPES | {"isbn": "Print_ISBN"}
     if Profile.MISO in profiles and request.release != "4":
         renamed = _MISO_METRICS
     if report.consortium:
@@ -66,25 +60,24 @@ def _items(customer: Customer, heads: "_Heads", renamed: Mapping[str, str]) -> I
     performances = _Performances(customer.months, customer.metrics, renamed)
     for page in customer.pages:
         starts, ends = _starts_and_ends(page, heads)
-        first = starts.shape[1]
-        pieces = np.empty((len(page.items), first + 2 * len(page.columns) + 1), object)
+        lines, first = starts.shape
+        pieces = np.empty((lines, first + 2 * page.counts[0].size + 1), object)
         pieces[:, :first], pieces[:, -1] = starts, ends
         is_written = performances.fill(pieces[:, first:-1], page)
         if not is_written.all():
             pieces = pieces[np.pad(is_written.repeat(2, axis=1), ((0, 0), (first, 1)), constant_values=True)]
-        yield b"".join(pieces.ravel().tolist()), len(page.items)
+        yield b"".join(pieces.ravel().tolist()), lines
 
 
 def _starts_and_ends(page: Lines, heads: "_Heads") -> tuple[Texts, Texts]:
     """Each line gets a row of pieces before its counts. In JR5 the lines of an item go into one ReportItems element."""
-    if not page.years[0]:
-        return heads.of(page.items, page.data_types), _as_texts([_END_ITEM])
-    changes = list(map(ne, page.items, page.items[1:]))
-    firsts = [True, *changes]
-    written = heads.of(list(compress(page.items, firsts)), list(compress(page.data_types, firsts)))
-    starts = np.full((len(firsts), written.shape[1]), b"", object)
-    starts[firsts] = written
-    return starts, _as_texts([b"", _END_ITEM]).take([*changes, True])
+    if not page.kinds[0].year:
+        return heads.of(page), _as_texts([_END_ITEM])
+    is_first = np.diff(page.item_numbers, prepend=-1) != 0
+    written = heads.of(page.only(is_first))
+    starts = np.full((len(is_first), written.shape[1]), b"", object)
+    starts[is_first] = written
+    return starts, _as_texts([b"", _END_ITEM]).take(np.roll(is_first, -1))
 
 
 def _as_texts(texts: Iterable[bytes]) -> Texts:
@@ -104,8 +97,9 @@ def _small_counts() -> Texts:
 class _Performances:
     """Writes the ItemPerformance elements, one for each month and category.
 
-    Each count becomes two pieces, which numpy picks from tables, so that no Python code runs for it. The first piece
-    leads up to the number, and opens the element if the count is its first. The second piece is the rest.
+    Each count becomes two pieces, which numpy picks from tables, so that no Python code runs for it. That is twice as
+    fast as a template for each line. The first piece leads up to the number, and opens the element if the count is its
+    first. The second piece is the rest.
     """
 
     def __init__(self, months: Sequence[Month], metrics: Sequence[str], renamed: Mapping[str, str]) -> None:
@@ -126,26 +120,24 @@ class _Performances:
             texts += [instance, f"{element}{period}<Category>{category}</Category>{instance}"]
         return _as_texts(map(str.encode, texts))
 
-    def fill(self, pieces: Texts, page: Lines) -> NDArray[np.bool_]:
+    def fill(self, pieces: Texts, page: Lines) -> Mask:
         """`pieces` has a row for each line, with two places for each count. Gives which counts are to be written."""
-        counts = np.asarray(page.columns).T
-        is_written = (counts != BLANK) & self._has_name
+        counts = page.counts.reshape(len(pieces), -1)
+        is_written: Mask = (counts != BLANK) & self._has_name
         written_before = np.zeros((len(counts), len(self._columns) + 1), np.int32)
         np.cumsum(is_written, axis=1, out=written_before[:, 1:])
         is_first = written_before[:, :-1] == written_before[:, self._element_starts]
         is_last = written_before[:, 1:] == written_before[:, self._element_ends]
 
-        years = {year: number for number, year in enumerate(dict.fromkeys(page.years))}
-        places = 2 * np.arange(len(self._columns)) + is_first
-        if len(years) > 1:
-            places += 2 * len(self._columns) * np.array(list(map(years.__getitem__, page.years)))[:, np.newaxis]
-        pieces[:, 0::2] = np.concatenate(list(map(self._openings, years))).take(places)
+        columns = page.kind_numbers[:, np.newaxis] * len(self._columns) + np.arange(len(self._columns))
+        openings = np.concatenate([self._openings(kind.year) for kind in page.kinds])
+        pieces[:, 0::2] = openings.take(2 * columns + is_first)
         pieces[:, 1::2] = _small_counts().take(2 * counts + is_last, mode="clip")
         is_large = counts >= _SMALL_COUNTS
         if is_large.any():
             large = zip(counts[is_large].tolist(), is_last[is_large].tolist(), strict=True)
             pieces[:, 1::2][is_large] = _as_texts(_count_piece(count, is_last=last) for count, last in large)
-        return cast(NDArray[np.bool_], is_written)
+        return is_written
 
 
 class _Heads:
@@ -155,9 +147,9 @@ class _Heads:
         self._needs_identifier = needs_identifier
         self._start = {field: f"<ItemIdentifier><Type>{kind}</Type><Value>" for field, kind in id_types.items()}
 
-    def of(self, items: Sequence[ItemText], data_types: Sequence[str]) -> Texts:
-        """Gives a row of pieces for each item."""
-        fields = escape_clean("\t".join(items)).encode().split(b"\t")
+    def of(self, page: Lines) -> Texts:
+        """Gives a row of pieces for each line."""
+        fields = escape_clean("\t".join(page.item_of_each())).encode().split(b"\t")
         names, publishers, platforms, *ids, more = (fields[first::FIELDS_OF_ITEM] for first in range(FIELDS_OF_ITEM))
         if self._needs_identifier:  # The name stands in as the proprietary one.
             ids[-1] = [own[-2] if any(own) else name for name, *own in zip(names, *ids, more, strict=True)]
@@ -166,10 +158,10 @@ class _Heads:
             columns += self._identifiers(field, values)
         if any(more):
             columns.append(list(map(self._more, more)))
-        closings = {each: f"</ItemName><ItemDataType>{each}</ItemDataType>".encode() for each in set(data_types)}
+        closings = [f"</ItemName><ItemDataType>{kind.data_type}</ItemDataType>".encode() for kind in page.kinds]
         columns += [b"<ItemPlatform>", platforms, b"</ItemPlatform><ItemPublisher>", publishers]
-        columns += [b"</ItemPublisher><ItemName>", names, list(map(closings.__getitem__, data_types))]
-        pieces = np.empty((len(items), len(columns)), object)
+        columns += [b"</ItemPublisher><ItemName>", names, list(map(closings.__getitem__, page.kind_numbers.tolist()))]
+        pieces = np.empty((len(names), len(columns)), object)
         for number, column in enumerate(columns):
             pieces[:, number] = _as_texts([column] if isinstance(column, bytes) else column)
         return pieces

@@ -1,28 +1,33 @@
 """A service's response in the project's own terms, so that it can be compared or written as a spreadsheet."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
-from itertools import compress, product
+from itertools import chain, compress
 from operator import itemgetter
+
+import numpy as np
 
 from sushi_bridge.formats.counter.mend import Names, identified
 from sushi_bridge.formats.sushi.received import ReceivedItem, Slot
 from sushi_bridge.formats.sushi.results import ReceivedReport
+from sushi_bridge.model.blocks import Numbers, as_lines
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import INCOMPLETE, Notice
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.usage import BLANK, Answer, Customer, ItemText, Lines, Report, as_texts
+from sushi_bridge.model.usage import BLANK, Answer, Customer, ItemText, LineKind, Lines, Report, as_texts
 from sushi_bridge.months.rules import Evidence
-from sushi_bridge.standard.vocabulary import UNKNOWN_YEAR
+from sushi_bridge.standard.vocabulary import IDENTIFIERS, UNKNOWN_YEAR
+
+NO_USAGE = 3030
 
 _ITEMS_ON_PAGE = 500
-_ID_TYPES = ("Print_ISSN", "Online_ISSN", "ISBN", "DOI", "Proprietary")  # in the order of Item's fields
+_ID_TYPES = [identifier.type for identifier in IDENTIFIERS]
 
 
-def item_texts(items: Iterable[ReceivedItem]) -> list[ItemText]:
+def _item_texts(items: Iterable[ReceivedItem]) -> list[ItemText]:
     """The items as they would be read from JSON, so that equal items have equal texts."""
     texts, names = [], Names("")
     for item in items:
@@ -61,16 +66,56 @@ def _plain_type(id_type: str) -> str:
     return id_type
 
 
-def year_of(slot: Slot, *, by_year: bool) -> str:
-    """Only a report by year of publication keeps the years of its counts apart."""
-    if not by_year:
-        return ""
-    return slot.year or UNKNOWN_YEAR
-
-
 def distinct_slots(items: Iterable[ReceivedItem]) -> set[Slot]:
     # Items share their tuples of slots, and hashing each tuple anew would take long.
     return set[Slot]().union(*{id(item.slots): item.slots for item in items}.values())
+
+
+def metrics_in(slots: Iterable[Slot]) -> set[str]:
+    return {slot.metric.lower() for slot in slots}
+
+
+def pages_of(
+    items: Sequence[ReceivedItem],
+    columns: Mapping[MonthRange, int],
+    width: int,
+    metrics: Sequence[str],
+    *,
+    by_year: bool,
+) -> Iterator[Lines]:
+    """Each count goes to the column of its period. Only a report by year keeps the years of its counts apart."""
+    years: dict[str, int] = {}
+    cells = {}
+    for slot in sorted(distinct_slots(items)):
+        year = (slot.year or UNKNOWN_YEAR) if by_year else ""
+        cells[slot] = (years.setdefault(year, len(years)), columns[slot.period], metrics.index(slot.metric.lower()))
+    kinds = [LineKind(year=year) for year in years]
+    for start in range(0, len(items), _ITEMS_ON_PAGE):
+        page = items[start : start + _ITEMS_ON_PAGE]
+        yield as_lines(_item_texts(page), kinds, (width, len(metrics)), *_cells_and_counts(page, cells))
+
+
+def _cells_and_counts(
+    items: Sequence[ReceivedItem], cells: Mapping[Slot, Sequence[int]]
+) -> tuple[list[Numbers], Numbers]:
+    with_same_slots = defaultdict[int, list[int]](list)
+    for number, item in enumerate(items):
+        with_same_slots[id(item.slots)].append(number)
+    layouts, item_numbers, counts = [], [], list[int]()
+    for numbers in with_same_slots.values():
+        layout = np.array(list(map(cells.__getitem__, items[numbers[0]].slots)), np.int64).reshape(-1, 3)
+        layouts.append(np.tile(layout, (len(numbers), 1)))
+        item_numbers.append(np.repeat(numbers, len(layout)))
+        counts += chain.from_iterable([items[number].counts for number in numbers])
+    return [np.concatenate(item_numbers), *np.concatenate(layouts).T], np.array(counts, np.int64)
+
+
+def omits_only_zeros(result: ReceivedReport, *, is_sparse: bool) -> bool:
+    """Otherwise a month or a metric with no count at all is unknown. A sparse report is meant to leave zeros out."""
+    numbers = {exception.number for exception in result.exceptions}
+    if not result.items:
+        return numbers == {str(NO_USAGE)}
+    return is_sparse and not result.failed and numbers.isdisjoint(map(str, INCOMPLETE))
 
 
 def doubted_months(result: ReceivedReport, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
@@ -112,7 +157,7 @@ def as_answer(result: ReceivedReport, request: ReportRequest, *, by_year: bool) 
 
 
 class _Pages:
-    """A count that an item lacks is 0, since services leave out zeros, unless the response says that it is partial."""
+    """A sheet cannot show a count as absent, so it takes an omission for 0 only where that is beyond doubt."""
 
     def __init__(
         self,
@@ -127,53 +172,37 @@ class _Pages:
         self._by_year = by_year
         slots = distinct_slots(items)
         monthly = [slot for slot in slots if slot.first == slot.last]
-        known = _months_in(monthly, asked)
-        if by_year:
-            known = _months_in(slots, asked)
-        if by_year and not is_partial and not any(each.numbered for each in result.exceptions):
-            known = set(asked)  # Such a report leaves out the months without usage.
+        known = _months_in(slots if by_year else monthly, asked)
+        if omits_only_zeros(result, is_sparse=by_year) and not any(each.numbered for each in result.exceptions):
+            known = set(asked)
         self.months = sorted(known - doubted_months(result, items, asked))
-        self.metrics = sorted({slot.metric.lower() for slot in slots})
-        self._cells = {cell: number for number, cell in enumerate(product(self.months, self.metrics))}
-        listed = {(slot.first, slot.metric.lower()) for slot in monthly}
-        self._empty_line = [BLANK] * len(self._cells)
-        for cell, number in self._cells.items():
-            if by_year or (cell in listed and not is_partial):
-                self._empty_line[number] = 0
+        self.metrics = sorted(metrics_in(slots))
+        own = [MonthRange(month, month) for month in self.months]
+        others = sorted({slot.period for slot in slots}.difference(own), key=lambda span: (-len(span), span.first))
+        self._columns = {period: column for column, period in enumerate([*own, *others])}
+        self._omitted = np.full((len(self._columns), len(self.metrics)), 0 if by_year else BLANK)
+        if not is_partial:
+            for slot in monthly:
+                self._omitted[self._columns[slot.period], self.metrics.index(slot.metric.lower())] = 0
 
     def __iter__(self) -> Iterator[Lines]:
-        for start in range(0, len(self._items), _ITEMS_ON_PAGE):
-            items, years, lines = [], [], []
-            page = self._items[start : start + _ITEMS_ON_PAGE]
-            for received, text in zip(page, item_texts(page), strict=True):
-                for year, line in self._lines(received).items():
-                    items.append(text)
-                    years.append(year)
-                    lines.append(line)
-            if lines:
-                yield Lines(items, [""] * len(items), years, list(zip(*lines, strict=True)))
+        for page in pages_of(self._items, self._columns, len(self._columns), self.metrics, by_year=self._by_year):
+            counts = np.where(page.counts == BLANK, self._omitted, page.counts)[:, : len(self.months)]
+            self._add_totals(counts, page)
+            yield replace(page, counts=counts)
 
-    def _lines(self, item: ReceivedItem) -> dict[str, list[int]]:
-        """By year of publication."""
-        lines = defaultdict[str, list[int]](self._empty_line.copy)
-        spans = []
-        for slot, count in zip(item.slots, item.counts, strict=True):
-            line = lines[year_of(slot, by_year=self._by_year)]
-            if slot.first != slot.last:
-                spans.append((line, slot, count))
-            elif (cell := self._cells.get((slot.first, slot.metric.lower()))) is not None:
-                line[cell] = max(line[cell], 0) + count
-        for line, slot, count in spans:
-            self._add_span(line, slot, count)
-        return lines
-
-    def _add_span(self, line: list[int], slot: Slot, count: int) -> None:
+    def _add_totals(self, counts: Numbers, page: Lines) -> None:
         """A count over several months is their total. Where they do not add up to it, their zeros are unknown."""
-        span = [(month, slot.metric.lower()) for month in slot.period]
-        cells = [self._cells[cell] for cell in span if cell in self._cells]
-        listed = sum(max(line[cell], 0) for cell in cells)
-        if self._by_year and len(cells) == len(span) and not listed:
-            line[cells[0]] = count  # The layout of a report by year sums its months in any case.
-        elif listed != count and not self._by_year:
-            for cell in cells:
-                line[cell] = line[cell] or BLANK
+        is_counted = counts > 0
+        for period, column in self._columns.items():  # The longest comes first, since it includes those within it.
+            if len(period) == 1:
+                continue
+            months = [number for number, month in enumerate(self.months) if month in period]
+            own, totals = counts[:, months], page.counts[:, column]
+            if not self._by_year:
+                is_unexplained = (totals != BLANK) & (totals != own.clip(0).sum(axis=1))
+                counts[:, months] = np.where(is_unexplained[:, np.newaxis] & (own == 0), BLANK, own)
+            elif len(months) == len(period):  # The layout of a report by year sums its months in any case.
+                is_taken = (totals > 0) & ~is_counted[:, months].any(axis=1)
+                counts[:, months[0]] += totals * is_taken
+                is_counted[:, months] |= is_taken[:, np.newaxis]

@@ -1,6 +1,6 @@
 """Comparing two COUNTER reports of any release and format.
 
-`inputs` reads each file, and `subject` decides what is compared. `legacy` or `ledger` turns each input into a `Side`.
+`inputs` reads each file, and `subject` decides what is compared. `sides` or `ledger` turns each input into a `Side`.
 `matching` pairs their items, `differences` subtracts their counts, and `comparison` puts the result into words.
 """
 

@@ -32,7 +32,7 @@ from sushi_bridge.tools.compare.counts import (
 )
 from sushi_bridge.tools.compare.differences import Differences
 from sushi_bridge.tools.compare.inputs import Choices, Incomparable, Input
-from sushi_bridge.tools.compare.ledger import Ledger
+from sushi_bridge.tools.compare.ledger import Ledger, Translation, attributes_shown, translate
 from sushi_bridge.tools.compare.sentences import Institution
 from sushi_bridge.tools.compare.sides import Periods, Side, legacy_side
 from sushi_bridge.tools.compare.subject import (
@@ -44,7 +44,6 @@ from sushi_bridge.tools.compare.subject import (
     header_of,
     legacy_report,
 )
-from sushi_bridge.tools.compare.translating import Translation, attributes_shown, translate
 
 # A saved reply comes without the secrets that it was asked with, but providers quote the URL.
 _QUOTED_SECRET = re.compile(r"(?i)((?:api_?key|requestor_?id|password)(?:=|%3D))[^\s&\"]+")

@@ -13,7 +13,6 @@ from sushi_bridge.tools.compare.counts import ComparedCount, ComparedItem, Missi
 from sushi_bridge.tools.compare.ledger import CARRIED, OTHER_METRIC, Fate, SourceRow
 from sushi_bridge.tools.compare.matching import plain
 from sushi_bridge.tools.compare.sentences import explain_total
-from sushi_bridge.tools.compare.sides import ComparedMeasure
 
 Rows = dict[str, list[SourceRow]]
 """By the label of each side that has such rows."""
@@ -86,7 +85,7 @@ def search(comparison: Comparison, text: str = "", *, differing: bool = False) -
     if wanted := _searchable(text):
         is_found[:] = False
         for each, pairs in zip(comparison.both, differences.pairs.of_items, strict=True):
-            for item, pair in zip(each.side.items, pairs.tolist(), strict=True):
+            for item, pair in zip(each.side.lines.items, pairs.tolist(), strict=True):
                 name, _, _, identifiers = item.split("\t", 3)
                 if wanted in _searchable(name) or wanted in _searchable(identifiers.replace("\t", "_")):
                     is_found[pair] = True
@@ -118,7 +117,7 @@ def explain(comparison: Comparison, pair: int, month: str, metric: str, part: st
     fits_part = comparison.is_by_attributes or bool(part) == comparison.recipe.by_year
     if month not in comparison.periods or metric not in comparison.metrics or not fits_part:
         raise KeyError(month, metric, part)
-    count = comparison.differences.count(pair, month, ComparedMeasure(metric, part))
+    count = comparison.differences.count(pair, month, metric, part)
     (rows,) = _rows(comparison, [pair])
     return next(_explanations(comparison, [count], rows))
 

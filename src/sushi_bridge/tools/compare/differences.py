@@ -8,26 +8,28 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from sushi_bridge.model.blocks import Numbers
+from sushi_bridge.formats.sheets.layouts import IN_PRESS_YEAR
+from sushi_bridge.model.blocks import Mask, Numbers, summed
+from sushi_bridge.model.usage import BLANK
 from sushi_bridge.standard.vocabulary import UNKNOWN_YEAR
 from sushi_bridge.tools.compare.counts import ComparedCount, ComparedItem, ItemStatus, Missing, Value
 from sushi_bridge.tools.compare.matching import Pairs
-from sushi_bridge.tools.compare.sides import NOT_LISTED, ComparedMeasure, Holes, Mask, Side
+from sushi_bridge.tools.compare.sides import Holes, Side
 
 _UNKNOWN = -2
-_MISSING = {NOT_LISTED: Missing.ABSENT, _UNKNOWN: Missing.UNKNOWN}
+_MISSING = {BLANK: Missing.ABSENT, _UNKNOWN: Missing.UNKNOWN}
 _PAIRS_AT_ONCE = 2000
 _PAIRS_SHOWN_AT_ONCE = 200
-_IN_PRESS = "9999"
 _YEAR_RANGE = re.compile(r"(\d{4})-(\d{4})|from (\d{4})|to (\d{4})")
 
 
 class _Members:
-    """Finds the items or the series of a side that belong to given pairs."""
+    """Finds the items or the lines of a side that belong to given pairs."""
 
     def __init__(self, pair_of_each: Numbers, pairs: int) -> None:
         self._order = np.argsort(pair_of_each, kind="stable")
@@ -47,11 +49,11 @@ class _Members:
 
 
 class _Cells(NamedTuple):
-    """A line for each measure of each of some pairs, with a column for each period."""
+    """A line for each year of each of some pairs, with its counts by period and metric."""
 
     places: Numbers  # of each line's pair among those that were asked for, in rising order
-    measures: Numbers
-    first: Numbers  # a count, NOT_LISTED or _UNKNOWN
+    years: Numbers
+    first: Numbers  # a count, BLANK or _UNKNOWN
     second: Numbers
     is_listed: Mask  # by either side
 
@@ -70,15 +72,15 @@ class Differences:
     def __init__(
         self, sides: Sequence[Side], periods: Sequence[str], metrics: Sequence[str], *, by_platform: bool
     ) -> None:
-        self._sides, self._periods, self._by_platform = sides, periods, by_platform
+        self._sides, self._periods, self._metrics, self._by_platform = sides, periods, metrics, by_platform
         self.pairs = Pairs(*sides, by_platform=by_platform)
         size = len(self.pairs)
         self._items = [_Members(own, size) for own in self.pairs.of_items]
-        pairs_of_series = [own[side.series.item_numbers] for side, own in zip(sides, self.pairs.of_items, strict=True)]
-        self._series = [_Members(own, size) for own in pairs_of_series]
-        self._ranges = [sorted({each.part for each in side.series.measures if _years(each.part)}) for side in sides]
-        self._measures = sorted({each for side in sides for each in side.series.measures if each.metric in metrics})
-        self._measure_numbers = [self._numbers_of_measures(number, pairs_of_series[number]) for number in (0, 1)]
+        pairs_of_lines = [own[side.lines.item_numbers] for side, own in zip(sides, self.pairs.of_items, strict=True)]
+        self._lines = [_Members(own, size) for own in pairs_of_lines]
+        self._ranges = [sorted(kind.year for kind in side.lines.kinds if _years(kind.year)) for side in sides]
+        self._years = sorted({kind.year for side in sides for kind in side.lines.kinds})
+        self._year_numbers = [self._numbers_of_years(number, pairs_of_lines[number]) for number in (0, 1)]
 
         self.compared = 0  # counts that both sides know
         self.differing_metrics: set[str] = set()
@@ -91,21 +93,13 @@ class Differences:
             self._judge(np.arange(start, min(start + _PAIRS_AT_ONCE, size)))
         self.order = np.lexsort((-self._left_out, -self._gap, self.status))  # the largest differences first
 
-    def _numbers_of_measures(self, number: int, pairs: Numbers) -> Numbers:
-        """For each series of a side, the place of its measure among those of both, or -1 if it is not compared."""
-        series = self._sides[number].series
-        places = {measure: place for place, measure in enumerate(self._measures)}
-        found: Numbers = np.array([places.get(measure, -1) for measure in series.measures], np.int64)
-        found = found[series.measure_numbers]
-        if not self._ranges[1 - number]:
-            return found
-        for place in np.flatnonzero(found >= 0).tolist():
-            metric, year = self._measures[found[place]]
-            measure = ComparedMeasure(metric, self.year_as_compared(number, int(pairs[place]), year))
-            if measure not in places:
-                places[measure] = len(self._measures)
-                self._measures.append(measure)
-            found[place] = places[measure]
+    def _numbers_of_years(self, number: int, pairs: Numbers) -> Numbers:
+        """For each line of a side, the place of its year among those of both."""
+        lines, places = self._sides[number].lines, {year: place for place, year in enumerate(self._years)}
+        found: Numbers = np.array([places[kind.year] for kind in lines.kinds], np.int64)[lines.kind_numbers]
+        if self._ranges[1 - number]:
+            for line, pair in enumerate(pairs.tolist()):
+                found[line] = places[self.year_as_compared(number, pair, self._years[found[line]])]
         return found
 
     def year_as_compared(self, number: int, pair: int, year: str) -> str:
@@ -113,45 +107,35 @@ class Differences:
         other = 1 - number
         if not self._ranges[other]:
             return year
-        series = self._sides[other].series
-        own = frozenset(series.measure_numbers[self._series[other].of_one(pair)].tolist())
-        return _covering(year, tuple(series.measures[each].part for each in own), tuple(self._ranges[other]))
+        lines = self._sides[other].lines
+        own = frozenset(lines.kind_numbers[self._lines[other].of_one(pair)].tolist())
+        return _covering(year, tuple(lines.kinds[kind].year for kind in own), tuple(self._ranges[other]))
 
-    def _cells(self, pairs: Numbers, also: Sequence[ComparedMeasure] = ()) -> _Cells:
-        """`also` are measures that the first pair is to have a line for in any case."""
-        measures = list(dict.fromkeys([*self._measures, *also]))
-        keys, counts = [], []
-        for side, members, measure_numbers in zip(self._sides, self._series, self._measure_numbers, strict=True):
-            series, places = members.of(pairs)
-            is_compared = measure_numbers[series] >= 0
-            series = series[is_compared]
-            keys.append(places[is_compared] * len(measures) + measure_numbers[series])
-            counts.append(side.series.counts[series])
-        lines = np.unique(np.concatenate([*keys, np.array(list(map(measures.index, also)), np.int64)]))
-        places, measure_numbers = np.divmod(lines, max(1, len(measures)))
-        metrics = np.array([measure.metric for measure in measures], object)
+    def _cells(self, pairs: Numbers, also: Sequence[int] = ()) -> _Cells:
+        """`also` are the numbers of years that the first pair is to have a line for in any case."""
+        years, keys, counts = len(self._years) + 1, [], []
+        for side, members, year_numbers in zip(self._sides, self._lines, self._year_numbers, strict=True):
+            own_lines, places = members.of(pairs)
+            keys.append(places * years + year_numbers[own_lines])
+            counts.append(side.lines.counts[own_lines][..., list(map(side.metrics_of_lines.index, self._metrics))])
+        lines = np.unique(np.concatenate([*keys, np.array(also, np.int64)]))
+        places, year_numbers = np.divmod(lines, years)
 
-        values, is_listed = [], np.zeros((len(lines), len(self._periods)), bool)
+        values, is_listed = [], np.zeros((len(lines), len(self._periods), len(self._metrics)), bool)
         for number, side in enumerate(self._sides):
             own = _summed(np.searchsorted(lines, keys[number]), counts[number], len(lines))
-            knows_period = np.array([period in side.periods for period in self._periods])
-            knows_metric = np.array([metric in side.metrics for metric in metrics], bool)
-            is_listed |= (own >= 0) & knows_period
+            own[:, [period not in side.periods for period in self._periods]] = _UNKNOWN
+            is_listed |= own >= 0
+            own[..., [metric not in side.metrics for metric in self._metrics]] = _UNKNOWN
             if not side.is_legacy:  # Release 5 leaves out the zeros of an item that it has.
                 has_item = self._items[number].sizes[pairs[places]] > 0
-                own[(own == NOT_LISTED) & has_item[:, np.newaxis]] = 0
-            own[:, ~knows_period] = _UNKNOWN
-            own[~knows_metric[measure_numbers]] = _UNKNOWN
+                own[(own == BLANK) & has_item[:, np.newaxis, np.newaxis]] = 0
             if side.holes:
-                self._mark_holes(number, own, pairs[places].tolist(), metrics[measure_numbers].tolist())
+                for line, pair in zip(own, pairs[places].tolist(), strict=True):
+                    for period, metric in self._holes(number, pair):
+                        line[self._periods.index(period), self._metrics.index(metric)] = _UNKNOWN
             values.append(own)
-        return _Cells(places, measure_numbers, values[0], values[1], is_listed)
-
-    def _mark_holes(self, number: int, values: Numbers, pairs: Sequence[int], metrics: Sequence[str]) -> None:
-        """There is a pair and a metric for each line of the side's values."""
-        for line, (pair, metric) in enumerate(zip(pairs, metrics, strict=True)):
-            if holes := self._holes(number, pair):
-                values[line, [(period, metric) in holes for period in self._periods]] = _UNKNOWN
+        return _Cells(places, year_numbers, values[0], values[1], is_listed)
 
     def _holes(self, number: int, pair: int) -> Holes:
         """An item that has lost its name too may be any that the side seems to lack, or part of any platform's sum."""
@@ -168,15 +152,14 @@ class Differences:
 
         def by_pair(numbers: Numbers | Mask) -> Numbers:
             sums = np.zeros(len(pairs), np.int64)
-            np.add.at(sums, cells.places, numbers.sum(axis=1))
+            np.add.at(sums, cells.places, numbers.sum(axis=(1, 2)))
             return sums
 
         is_compared, gaps = cells.is_compared, cells.gaps
         is_used = (cells.first > 0) | (cells.second > 0)
         self.compared += int(is_compared.sum())
         self.differing[pairs], self._gap[pairs] = by_pair(gaps > 0), by_pair(gaps)
-        differing_measures = np.unique(cells.measures[gaps.any(axis=1)]).tolist()
-        self.differing_metrics.update(self._measures[each].metric for each in differing_measures)
+        self.differing_metrics.update(compress(self._metrics, gaps.sum(axis=(0, 1))))
 
         differs, has_usage = self.differing[pairs] > 0, by_pair(is_used) > 0
         is_uncompared = np.where(
@@ -189,7 +172,7 @@ class Differences:
             if side.is_legacy:
                 items, places = self._items[number].of(pairs)
                 in_legacy[places] = True
-                has_other_usage[places[side.has_usage[items] > 0]] = True
+                has_other_usage[places[side.has_usage[items]]] = True
         self.is_passed_over[pairs] = has_other_usage & ~(is_uncompared | has_usage)
         # The first that fits decides.
         rules = {
@@ -219,24 +202,28 @@ class Differences:
         for start in range(0, len(pairs), _PAIRS_SHOWN_AT_ONCE):
             batch = np.array(pairs[start : start + _PAIRS_SHOWN_AT_ONCE], np.int64)
             cells = self._cells(batch)
-            lines, columns = np.nonzero(cells.gaps if only_differing else cells.is_listed)
-            firsts, seconds = (map(_value, each[lines, columns].tolist()) for each in (cells.first, cells.second))
-            periods = map(self._periods.__getitem__, columns.tolist())
-            measures = map(self._measures.__getitem__, cells.measures[lines].tolist())
+            chosen = np.nonzero(cells.gaps if only_differing else cells.is_listed)
+            lines, periods, metrics = chosen
+            columns = (
+                cells.places[lines],
+                periods,
+                metrics,
+                cells.years[lines],
+                cells.first[chosen],
+                cells.second[chosen],
+            )
             found = defaultdict[int, list[ComparedCount]](list)
-            for place, period, (metric, part), first, second in zip(
-                cells.places[lines].tolist(), periods, measures, firsts, seconds, strict=True
-            ):
-                found[place].append(ComparedCount(period, metric, part, first, second))
+            for place, period, metric, year, first, second in np.transpose(columns).tolist():
+                where = (self._periods[period], self._metrics[metric], self._years[year])
+                found[place].append(ComparedCount(*where, _value(first), _value(second)))
             yield from (sorted(found[place]) for place in range(len(batch)))
 
-    def count(self, pair: int, period: str, measure: ComparedMeasure) -> ComparedCount:
+    def count(self, pair: int, period: str, metric: str, year: str) -> ComparedCount:
         """Any one cell, also one that neither side lists."""
-        cells = self._cells(np.array([pair]), [measure])
-        line = cells.measures.tolist().index([*self._measures, measure].index(measure))
-        column = self._periods.index(period)
-        first, second = (_value(int(each[line, column])) for each in (cells.first, cells.second))
-        return ComparedCount(period, *measure, first, second)
+        number = [*self._years, year].index(year)
+        cells = self._cells(np.array([pair]), [number])
+        cell = (cells.years.tolist().index(number), self._periods.index(period), self._metrics.index(metric))
+        return ComparedCount(period, metric, year, _value(int(cells.first[cell])), _value(int(cells.second[cell])))
 
 
 def _value(cell: int) -> Value:
@@ -244,21 +231,19 @@ def _value(cell: int) -> Value:
 
 
 def _summed(lines: Numbers, counts: Numbers, size: int) -> Numbers:
-    """Adds each row of counts to its line. A cell that no row lists is NOT_LISTED."""
-    table = np.full((size, counts.shape[1]), NOT_LISTED)
+    """Adds each line of counts to its line of a table. A cell that none lists is BLANK."""
+    shape = (size, *counts.shape[1:])
     if np.bincount(lines).max(initial=0) <= 1:
+        table = np.full(shape, BLANK)
         table[lines] = counts
         return table
-    rows, columns = np.nonzero(counts != NOT_LISTED)
-    cells = lines[rows] * counts.shape[1] + columns
-    table.ravel()[cells] = 0
-    np.add.at(table.ravel(), cells, counts[rows, columns].astype(np.int64))
-    return table
+    own_lines, periods, metrics = np.nonzero(counts != BLANK)
+    return summed(shape, (lines[own_lines], periods, metrics), counts[own_lines, periods, metrics])
 
 
 @lru_cache(maxsize=4096)
 def _covering(year: str, of_item: Collection[str], of_report: Collection[str]) -> str:
-    if year in of_item or year in (UNKNOWN_YEAR, _IN_PRESS):
+    if year in of_item or year in (UNKNOWN_YEAR, IN_PRESS_YEAR):
         return year
     first, last = _years(year) or (year, year)
     for span in (*sorted(of_item), *of_report):

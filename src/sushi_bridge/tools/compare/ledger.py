@@ -1,38 +1,37 @@
-"""A Release 5 or 5.1 report as a side, and what became of each count: carried over, or left out for a reason."""
+"""A Release 5 or 5.1 report as a side.
+
+It is judged as the gateway would judge it. The ledger then tells from the intake's blocks, and from what the intake
+dropped, what became of each count: it is carried over, or left out for a reason.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from sushi_bridge.intake.replies import Repairs
+from sushi_bridge.intake.saved import JudgedReply, advice_on, judge_saved
 from sushi_bridge.model import blocks
-from sushi_bridge.model.blocks import Block, CountKind, Numbers
+from sushi_bridge.model.blocks import Block, CountKind, Mask, Numbers, as_lines
 from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.text import clean, fold
-from sushi_bridge.model.usage import DamagedRow, Item, ItemText, Row, as_item, as_texts
+from sushi_bridge.model.usage import ItemText, LineKind, Reply, as_item, as_texts
+from sushi_bridge.reports.answers import make_answer
+from sushi_bridge.reports.exceptions import usable_header
 from sushi_bridge.reports.options import read_options
 from sushi_bridge.reports.plans import Reading
-from sushi_bridge.reports.selection import Selection, attributes_of, folded
+from sushi_bridge.reports.selection import Selection, Untold, folded, scope_of, scope_of_saved
 from sushi_bridge.reports.tally import platform_of
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS
-from sushi_bridge.tools.compare.sides import (
-    NOT_LISTED,
-    ComparedMeasure,
-    Holes,
-    Mask,
-    Periods,
-    SeriesTable,
-    Side,
-    narrowed,
-    numbered,
-    numbering,
-)
+from sushi_bridge.tools.client.reports import NO_USAGE
+from sushi_bridge.tools.compare.inputs import Choices, Incomparable, Input, Setting
+from sushi_bridge.tools.compare.sides import Gathering, Holes, Periods, Side, numbering
 from sushi_bridge.tools.compare.subject import SharedRows, Subject
-from sushi_bridge.tools.compare.translating import Translation
 
 CARRIED = "carried over"
 TEXT_MINING = "TDM"
@@ -45,7 +44,78 @@ TOTAL_ROW = "a total of other rows"
 FAILED = "the reply gives no report"
 UNREADABLE = "unreadable"
 
-_month_named = lru_cache(maxsize=1024)(Month.read)
+# Release 5.1 has divided the values of the other attributes anew.
+_ALIKE_IN_BOTH_RELEASES = ("YOP", "Access_Method")
+
+
+@dataclass
+class Translation:
+    judged: JudgedReply | None  # None where the reply is a failure
+    notices: Sequence[Notice]
+    months: Sequence[Month] = ()  # that it knows
+    metrics: Sequence[str] = ()  # that it knows
+    repairs: Repairs = field(default_factory=Repairs)
+
+
+def translate(given: Input, subject: Subject, choices: Choices, *, may_fail: bool) -> Translation:
+    """Raises Incomparable. With `may_fail`, a reply that gives no report is shown as a failure instead."""
+    reply, repairs = given.content, Repairs()
+    try:
+        if isinstance(reply, JudgedReply):
+            return _answered(reply, subject, choices)
+        assert isinstance(reply, Reply)
+        scope = scope_of(reply, given.query) if given.query else scope_of_saved(reply, choices.assumed)
+        judged = judge_saved(
+            subject.request,
+            subject.recipe,
+            reply,
+            scope,
+            choices.today,
+            given.window,
+            asked_plainly=given.asked_plainly,
+            repairs=repairs,
+        )
+        return replace(_answered(judged, subject, choices), repairs=repairs)
+    except Refusal as refusal:
+        if isinstance(reply, Reply) and (may_fail or _is_failure(reply)):
+            failure = Translation(None, [refusal.notice])
+            failure.repairs.drop_other_months(reply.entries)  # No month of it is kept.
+            return failure
+        problem = f"{given.name} cannot be compared as {subject.recipe.name}. {refusal.notice.data}"
+        if isinstance(refusal, Untold):
+            raise Incomparable(problem, advice_on(refusal, ", with {}"), Setting.ASSUMPTION) from None
+        raise Incomparable(problem) from None
+
+
+def _answered(judged: JudgedReply, subject: Subject, choices: Choices) -> Translation:
+    answer = make_answer(subject.request, subject.recipe, judged.months, judged.read_blocks, choices.today)
+    if answer.report:
+        usage = answer.report.customers[0]
+        return Translation(judged, answer.notices, usage.months, usage.metrics)
+    if answer.notices[0].number == NO_USAGE:  # Without a report, only this means zero.
+        return Translation(judged, answer.notices, list(subject.months), sorted(judged.plan.metrics))
+    return Translation(judged, answer.notices)
+
+
+def _is_failure(reply: Reply) -> bool:
+    """Whether the provider said that it failed, which is worth showing, unlike a report of the wrong kind."""
+    try:
+        usable_header(reply)
+    except Refusal:
+        return True
+    return not reply.header
+
+
+def attributes_shown(translations: Sequence[Translation]) -> list[str]:
+    """Those that the rows of all the reports show, and that mean the same in each."""
+    summaries = [each.judged.plan.delivery.summaries[0] for each in translations if each.judged]
+    is_one_release = len({summary.scope.release for summary in summaries}) == 1
+    shown = []
+    for place, name in enumerate(ATTRIBUTES):
+        is_in_all = all(any(kind.attributes[place] for kind in summary.kinds) for summary in summaries)
+        if is_in_all and (is_one_release or name in _ALIKE_IN_BOTH_RELEASES):
+            shown.append(name)
+    return shown
 
 
 class Fate(NamedTuple):
@@ -93,13 +163,14 @@ class Accounting:
 
 @dataclass
 class _Source:
-    """One reply, with what becomes of each kind of count in it."""
+    """The blocks of one reply, or its total rows, with what becomes of each kind of count in them."""
 
     months: MonthRange  # of its columns
     kinds: Sequence[CountKind]
     fates: list[Fate]
     parts: list[str]
-    doubted: dict[int, set[str]]  # the metrics that a kind may belong to, though it cannot be read or classified
+    # The metrics that a kind may belong to, though it cannot be read or classified.
+    doubted: dict[int, set[str]] = field(default_factory=dict)
     blocks: Spool = field(default_factory=Spool)
     item_numbers: list[Numbers] = field(default_factory=list)  # for each block, the side's number of each item
 
@@ -111,22 +182,20 @@ class Ledger:
         self._options = read_options(subject.request.options, subject.recipe)
         # Where no month is known, it is still worth telling what the report would have taken.
         self._known = set(translation.months or subject.months)
-        self._numbers, self._measures = numbering(), numbering()
-        self._series: list[list[Numbers]] = []
+        self._gathering = Gathering(periods, subject.recipe.metrics)
         self._left_out: list[tuple[Numbers, Numbers]] = []
         self._holes = defaultdict[int, Holes](set)
         self._counts, self._totals = Counter[tuple[str, Fate]](), Counter[tuple[str, Fate]]()
-        self._total_rows = defaultdict[int, list[SourceRow]](list)
-        self._sources = list(self._read_sources())
-        self._add_counts_outside_the_blocks()
+        self._sources: list[_Source] = []
+        if translation.judged:
+            self._read_replies(translation.judged)
+            self._read_total_rows()
+        self._add_other_months()
         self.side = self._side()
         self.accounting = self._accounting()
-        del self._numbers, self._series, self._left_out
+        del self._gathering, self._left_out
 
-    def _read_sources(self) -> Iterator[_Source]:
-        judged = self._translation.judged
-        if not judged:
-            return
+    def _read_replies(self, judged: JudgedReply) -> None:
         recipe = self._subject.recipe
         by_reply = defaultdict[int, list[int]](list)  # the parts of the recipe that each reply gives
         for place, reading in enumerate(judged.plan.readings):
@@ -136,7 +205,33 @@ class Ledger:
             own_parts = replace(recipe, parts=tuple(recipe.parts[place] for place in places))
             source = self._source(readings, Selection(own_parts, readings[0].summary.scope))
             self._read_blocks(source, judged.read_blocks(judged.plan.delivery, number))
-            yield source
+            self._sources.append(source)
+
+    def _read_total_rows(self) -> None:
+        if total_rows := self._translation.repairs.total_rows:
+            months, kinds = self._sources[0].months, self._sources[0].kinds
+            fates = [self._dropped(kind.metric, TOTAL_ROW) for kind in kinds]
+            self._sources.insert(0, _Source(months, kinds, fates, [""] * len(kinds)))
+            self._read_blocks(self._sources[0], map(blocks.decode, total_rows))
+
+    def _add_other_months(self) -> None:
+        repairs = self._translation.repairs
+        for (metric, month), counts in repairs.counts.items():
+            fate = self._dropped(metric, UNKNOWN_MONTH)
+            self._account(metric, Month.stored(month), fate, counts, repairs.sums[metric, month])
+        self._totals["", Fate(UNREADABLE)] += repairs.unreadable
+
+    def _dropped(self, metric: str, reason: str) -> Fate:
+        if not self._translation.judged:
+            return Fate(FAILED)
+        if fold(metric) not in folded(self._subject.recipe.needs["Metric_Type"]):
+            return Fate(OTHER_METRIC)
+        return Fate(reason)
+
+    def _account(self, metric: str, month: Month, fate: Fate, counts: int, total: int) -> None:
+        key = (_spelled("Metric_Type", metric), self._in_month(fate, month))
+        self._counts[key] += counts
+        self._totals[key] += total
 
     def _source(self, readings: Sequence[Reading], selection: Selection) -> _Source:
         kinds = readings[0].summary.kinds
@@ -176,17 +271,29 @@ class Ledger:
                 into_periods[row, self._periods.names.index(self._periods.name_of[month])] = 1
         is_known = np.array([month in self._known for month in months], np.int64)
         may_be_expected = np.array([fate.is_about_the_row and fate.reason != UNREADABLE for fate in source.fates], bool)
-        is_carried = np.array([bool(fate.metrics) for fate in source.fates], bool)
-        routes = self._routes(source)
+        feeds = np.zeros((kinds, len(self._subject.recipe.metrics)), bool)
+        line_kinds, line_kind_of = numbering(), np.zeros(kinds, np.int64)
+        for kind, fate in enumerate(source.fates):
+            for metric in fate.metrics:
+                feeds[kind, self._subject.recipe.metrics.index(metric)] = True
+                line_kind_of[kind] = line_kinds[LineKind(year=source.parts[kind])]
         # The second half of the rows is for the items that the request's filter leaves out.
         counts, totals = np.zeros((2, 2 * kinds, len(months)), np.int64)
 
         for block in unread:
-            own_numbers = narrowed(numbered(self._as_compared(block.items), self._numbers))
+            fed = feeds[block.kind_numbers]
+            is_unwanted = fed.any(axis=1) & ~self._are_wanted(block.items)[block.item_numbers]
+            by_period = block.counts @ into_periods
+            by_period[is_unwanted] = 0
+            series, period, metric_number = np.nonzero((by_period > 0)[:, :, np.newaxis] & fed[:, np.newaxis])
+            cells = (block.item_numbers[series], line_kind_of[block.kind_numbers[series]], period, metric_number)
+            items, shape = self._as_compared(block.items), self._gathering.shape
+            own_numbers = self._gathering.add(
+                as_lines(items, list(line_kinds), shape, cells, by_period[series, period])
+            )
             source.blocks.append(blocks.encode(block))
             source.item_numbers.append(own_numbers)
             item_numbers = own_numbers[block.item_numbers]
-            is_unwanted = is_carried[block.kind_numbers] & ~self._are_wanted(block.items)[block.item_numbers]
             rows = block.kind_numbers + kinds * is_unwanted
             for row in np.unique(rows).tolist():
                 own = block.counts[rows == row]
@@ -194,34 +301,14 @@ class Ledger:
                 totals[row] += own.sum(axis=0)
             is_missed = may_be_expected[block.kind_numbers] | is_unwanted
             self._left_out.append((item_numbers[is_missed], block.counts[is_missed] @ is_known))
-            by_period = block.counts @ into_periods
-            has_usage = by_period.any(axis=1) & ~is_unwanted
-            by_period[by_period == 0] = NOT_LISTED
-            for measure_of_kind in routes:
-                measures = measure_of_kind[block.kind_numbers]
-                taken = has_usage & (measures >= 0)
-                self._series.append([item_numbers[taken], measures[taken], narrowed(by_period[taken])])
             self._note_holes(source, block, item_numbers)
 
         for row, column in np.argwhere(counts).tolist():
             is_unwanted_row, kind = divmod(row, kinds)
             if months[column] in self._subject.months:  # A copy in the archive may have come with other months.
-                fate = source.fates[kind]
-                if is_unwanted_row:
-                    fate = Fate(OTHER_ITEM)
-                key = (_spelled("Metric_Type", source.kinds[kind].metric), self._in_month(fate, months[column]))
-                self._counts[key] += int(counts[row, column])
-                self._totals[key] += int(totals[row, column])
-
-    def _routes(self, source: _Source) -> list[Numbers]:
-        """Each has the measure that each kind goes to, or -1. There are two where a count feeds two metrics."""
-        routes = np.full(
-            (max((len(fate.metrics) for fate in source.fates), default=0), len(source.kinds)), -1, np.int32
-        )
-        for kind, fate in enumerate(source.fates):
-            for place, metric in enumerate(fate.metrics):
-                routes[place, kind] = self._measures[ComparedMeasure(metric, source.parts[kind])]
-        return list(routes)
+                fate = Fate(OTHER_ITEM) if is_unwanted_row else source.fates[kind]
+                figures = int(counts[row, column]), int(totals[row, column])
+                self._account(source.kinds[kind].metric, months[column], fate, *figures)
 
     def _as_compared(self, items: list[ItemText]) -> list[ItemText]:
         if self._subject.recipe.by_platform:
@@ -241,65 +328,25 @@ class Ledger:
                     period = self._periods.name_of[month]
                     self._holes[int(item_numbers[series])].update((period, metric) for metric in metrics)
 
-    def _in_month(self, fate: Fate, month: Month | None) -> Fate:
+    def _in_month(self, fate: Fate, month: Month) -> Fate:
         """Of several reasons, the metric comes first, then the month, and then the row."""
         if fate.reason in (OTHER_METRIC, FAILED, UNREADABLE) or month in self._known:
             return fate
-        if month and month in self._subject.months:
+        if month in self._subject.months:
             return Fate(UNKNOWN_MONTH)
         return Fate(OTHER_MONTH)
 
-    def _add_counts_outside_the_blocks(self) -> None:
-        """The intake drops other months and total rows. Few replies have any, and only those are read again."""
-        in_blocks = {str(month) for source in self._sources for month in source.months}
-        repairs = self._translation.repairs
-        for given, rows in self._translation.entries_to_read_again:
-            item = repairs.linked.get(given, given)
-            for row in rows:
-                for metric, counts in row.Performance.items():
-                    if (item, (*attributes_of(row), metric)) in repairs.totals:
-                        self._add_total_row(item, row, metric)
-                    elif not in_blocks.issuperset(counts):
-                        self._account(metric, {month: counts[month] for month in counts.keys() - in_blocks})
-                if isinstance(row, DamagedRow):
-                    lost = [month for _, month in row.lost if month and month not in in_blocks]
-                    self._totals["", Fate(UNREADABLE)] += len(lost)
-
-    def _add_total_row(self, item: Item, row: Row, metric: str) -> None:
-        counts, attributes = row.Performance[metric], _attributes_in_words(attributes_of(row))
-        fate = self._account(metric, counts, TOTAL_ROW)
-        (text,) = self._as_compared(as_texts([item]))
-        for month, value in counts.items():
-            self._total_rows[self._numbers[text]].append(
-                SourceRow(attributes, _spelled("Metric_Type", metric), month, value, fate, "")
-            )
-
-    def _account(self, metric: str, counts: Mapping[str, int], reason: str = UNKNOWN_MONTH) -> Fate:
-        """Adds counts that no block holds to the accounting. Gives their fate in the months that are known."""
-        fate = Fate(reason)
-        if not self._translation.judged:
-            fate = Fate(FAILED)
-        elif fold(metric) not in folded(self._subject.recipe.needs["Metric_Type"]):
-            fate = Fate(OTHER_METRIC)
-        spelled = _spelled("Metric_Type", metric)
-        for month, value in counts.items():
-            if value:
-                key = (spelled, self._in_month(fate, _month_named(month)))
-                self._counts[key] += 1
-                self._totals[key] += value
-        return fate
-
     def _side(self) -> Side:
-        series = SeriesTable.joined(list(self._measures), self._series, len(self._periods.names))
-        left_out = np.zeros(len(self._numbers), np.int64)
+        lines = self._gathering.lines()
+        left_out = np.zeros(len(lines.items), np.int64)
         for item_numbers, sums in self._left_out:
             np.add.at(left_out, item_numbers, sums)
         return Side(
-            items=list(self._numbers),
-            series=series,
+            lines,
+            self._subject.recipe.metrics,
             periods=self._periods.whole(self._translation.months),
             metrics=set(self._translation.metrics),
-            has_usage=np.bincount(series.item_numbers, minlength=len(self._numbers)),
+            has_usage=np.bincount(lines.item_numbers, minlength=len(lines.items)) > 0,
             left_out=left_out,
             is_legacy=False,
             holes=dict(self._holes),
@@ -314,7 +361,7 @@ class Ledger:
 
     def rows_of(self, item_numbers: Collection[int]) -> dict[int, list[SourceRow]]:
         """Ask for many items at once, since each block that holds one of them is unpacked."""
-        found = {number: list(self._total_rows.get(number, ())) for number in item_numbers}
+        found: dict[int, list[SourceRow]] = {number: [] for number in item_numbers}
         for source in self._sources:
             for place, own_numbers in enumerate(source.item_numbers):
                 is_asked_for = np.isin(own_numbers, list(found))

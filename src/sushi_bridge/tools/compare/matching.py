@@ -73,7 +73,7 @@ class Pairs:
     """Every item of both sides is in exactly one pair. A pair may have several items of a side, or none."""
 
     def __init__(self, first: Side, second: Side, *, by_platform: bool) -> None:
-        self._texts = (first.items, second.items)
+        self._texts = (first.lines.items, second.lines.items)
         self.of_items = [np.full(len(texts), -1) for texts in self._texts]  # for each side, each item's pair
         self.matched_by: list[str] = []  # For each pair. It is empty where two items are equal or one is alone.
         self._pair_equal(lambda text: text, [np.arange(len(own)) for own in self._texts])
@@ -120,7 +120,7 @@ class Pairs:
     def _pools(self, number: int, side: Side) -> list[Pool]:
         """Items with usage for the report are tried before those whose rows are all left out."""
         is_single = self.of_items[number] < 0
-        comes_first = (side.has_usage > 0) | side.is_legacy
+        comes_first = side.has_usage | side.is_legacy
         return [dict.fromkeys(np.flatnonzero(is_single & own).tolist()) for own in (comes_first, ~comes_first)]
 
     def _apply(self, rule: MatchingRule, first_pool: Pool, second_pool: Pool) -> None:

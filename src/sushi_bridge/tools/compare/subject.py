@@ -25,14 +25,12 @@ from sushi_bridge.reports.catalogue import find_recipe, report_key
 from sushi_bridge.reports.recipes import Part, Recipe
 from sushi_bridge.reports.selection import folded
 from sushi_bridge.standard.counter_api import METRICS, SUBJECTS
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS, attribute_values, words
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, BOOK_TYPES, KNOWN_WORDS, OPEN_ACCESS_TYPES, attribute_values
 from sushi_bridge.tools.client.reports import distinct_slots
 from sushi_bridge.tools.compare.inputs import Choices, Incomparable, Input, Setting
 
 _MEMBERS_NAMED = 20
 _ANY_YEAR = 9998
-# Release 5.1 has renamed or divided these.
-_RENAMED = (words("OA_Gold Open"), words("Book Reference_Work"))
 
 
 class SharedRows(Recipe):
@@ -262,7 +260,7 @@ def _shared_filters(inputs: Sequence[Input], source: str) -> Filters:
         for name in ATTRIBUTES:
             values = _words_of(name, header_of(given).filters, KNOWN_WORDS[name])
             if len(releases) > 1:
-                values = values.union(*(group for group in _RENAMED if group & values))
+                values = values.union(*(group for group in (OPEN_ACCESS_TYPES, BOOK_TYPES) if group & values))
             filters[name] = values & filters.get(name, values)
             if not filters[name]:
                 raise Incomparable(f"No row can be in both, since their headers allow no {name} in common.")
