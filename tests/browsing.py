@@ -10,10 +10,14 @@ def submit(page):
 
 def reach(page, name):
     """With the Tab key alone."""
-    label = "(e => e.ariaLabel || e.labels?.[0]?.innerText || e.innerText)(document.activeElement)"
+    has_focus = """name => {
+        const focused = document.activeElement;
+        const label = focused.ariaLabel || focused.labels?.[0]?.innerText || focused.innerText;
+        return focused.tagName !== "BODY" && label.trim().startsWith(name);
+    }"""
     for _ in range(100):
         page.keyboard.press("Tab")
-        if page.evaluate("document.activeElement.tagName") != "BODY" and page.evaluate(label).strip().startswith(name):
+        if page.evaluate(has_focus, name):
             return
     pytest.fail(f"the Tab key does not reach {name}")
 

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -30,6 +31,12 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=20_000)
 settings.load_profile("quick")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each process that a test starts would compile the source anew.
+
+
+def pytest_collection_finish():
+    """The garbage collector would take a fifth of the time, in going through all the modules and tests again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

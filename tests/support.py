@@ -165,7 +165,8 @@ class Gateway:
 
     @contextmanager
     def console(self, token=None):
-        with httpx.Client(base_url=f"{self.root}/console/", follow_redirects=True, timeout=30) as client:
+        # It speaks plain HTTP, and loading the certificates would take longer than most tests.
+        with httpx.Client(base_url=f"{self.root}/console/", follow_redirects=True, timeout=30, verify=False) as client:
             client.csrf = lambda page="try": re.search(r'name="csrf" value="(.*?)"', client.get(page).text)[1]
             if token:
                 client.get("", params={"token": token}).raise_for_status()

@@ -161,7 +161,7 @@ def test_zeep_logs_in(start, use_digest):
 @pytest.mark.parametrize(("password", "known"), [("demo-pass", True), ("other", False)])
 def test_recorded_logins(start_toml, provider, name, password, known):
     client = f'[clients.demo-user]\npassword = "{password}"\nallow = {{ p = "*" }}'
-    gateway = start_toml(f'[providers.p]\nurl = "{provider.url}"\nrelease = "5.1"\n{client}')
+    gateway = start_toml(f'[providers.p]\nurl = "{provider.url}"\nrelease = "5.1"\nmin_interval_seconds = 0\n{client}')
     with gateway.connect() as connection:
         connection.sendall((SHARED / "client-requests" / f"{name}.http").read_bytes())
         answer = b""
