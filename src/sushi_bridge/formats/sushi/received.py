@@ -116,7 +116,7 @@ def _cells(item: Element) -> Iterator[tuple[Slot, int]]:
     begin = end = category = metric = year = ""
     has_counts = False
     for node in item.iter(*_PARTS):
-        part = _part(str(node.tag))
+        part = local_name(node)
         if part == "Count":
             yield _cell(node, _slot(begin, end, category, metric, year))
             metric, has_counts = "", True
@@ -137,11 +137,6 @@ def _cells(item: Element) -> Iterator[tuple[Slot, int]]:
 
 def _is_sessions(category: str) -> bool:
     return clean(category).lower() == "sessions"
-
-
-@lru_cache(maxsize=64)
-def _part(tag: str) -> str:
-    return tag.rpartition("}")[2]
 
 
 def _cells_2004(item: Element) -> Iterator[tuple[Slot, int]]:

@@ -6,14 +6,16 @@
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lxml import etree
 from lxml.builder import ElementMaker
+from spyne import Application, Service, rpc
 from spyne.interface.xml_schema import XmlSchema
+from spyne.protocol.soap import Soap11
 
 from sushi_bridge.formats.sushi import namespaces as ns
-from sushi_bridge.formats.sushi.contract.models import Edition
-from sushi_bridge.formats.sushi.contract.service import application
+from sushi_bridge.formats.sushi.contract.models import Edition, messages
 
 EXAMPLE_ADDRESS = "http://127.0.0.1:8080/sushi/NAME"
 BINDINGS = {"SushiService": ns.WSDL_SOAP_11, "SushiServiceSoap12": ns.WSDL_SOAP_12}
@@ -27,9 +29,28 @@ _FILES = {
 }
 
 
+def _get_report(ctx: Any, request: Any) -> None:
+    """Spyne needs a function to hang the operation's messages on."""
+
+
+@cache
+def _application(edition: Edition) -> Any:
+    """The schemas are generated from it. It has one operation, and serves no request."""
+    request, response = messages(edition)
+    operation = rpc(
+        request,
+        _returns=response,
+        _body_style="bare",
+        _in_message_name="ReportRequest",
+        _out_message_name="ReportResponse",
+    )(_get_report)
+    service = type(Service)("SushiService", (Service,), {"GetReport": operation})
+    return Application([service], edition.namespace, edition.value, Soap11(), Soap11())
+
+
 @cache
 def schemas(edition: Edition, *, as_files: bool) -> dict[str, bytes]:
-    document = XmlSchema(application(edition).interface)
+    document = XmlSchema(_application(edition).interface)
     document.build_schema_nodes()
     made = {schema.get("targetNamespace"): schema for schema in document.schema_dict.values()}
     namespaces = [namespace for namespace in _FILES if namespace in made]
