@@ -10,7 +10,7 @@ import httpx
 from msgspec.structs import replace
 
 from harness import CLIENT, Bench, Service, heading, post, row, seconds_text, serve, soap_request
-from sushi_bridge.harvest.schedule import due_month
+from sushi_bridge.months.dates import due_month
 from sushi_bridge.store import exchanges, harvests
 from sushi_bridge.store.database import Database
 

@@ -9,6 +9,7 @@ refused key, a busy provider, a gap, a restatement or a copy that is held back.
 import json
 import logging
 import random
+import secrets
 import sys
 import time
 from contextlib import closing
@@ -16,21 +17,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from sushi_bridge import config
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import Archive, NewDelivery
+from sushi_bridge.accounts import Requester
+from sushi_bridge.archive import Archive
 from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.harvest import failures, states
-from sushi_bridge.harvest.jobs import Job, Requester
-from sushi_bridge.harvest.schedule import due_month
-from sushi_bridge.intake.replies import KeptReply, take_in
-from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.harvest.jobs import Job
+from sushi_bridge.intake.replies import take_in
+from sushi_bridge.model.delivery import CopyOrigin, Delivery, KeptReply, NewDelivery
 from sushi_bridge.model.months import MonthRange, MonthState, Verdict
 from sushi_bridge.model.notices import Notice
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.times import DAY, HOUR
-from sushi_bridge.months.copies import CopyOrigin
+from sushi_bridge.months.dates import due_month
 from sushi_bridge.reports.selection import scope_of
-from sushi_bridge.store import harvests, replies
+from sushi_bridge.store import copies, deliveries, harvests
 from sushi_bridge.store.database import Database
 
 YEARS = 5
@@ -86,7 +86,7 @@ class _Filler:
         last = due_month(now)
         self._years = [MonthRange(last.plus(-12 * n - 11), last.plus(-12 * n)) for n in reversed(range(YEARS))]
         self._queries: dict[str, Query] = {}  # by source
-        self._extracts: dict[tuple[str, MonthRange, int | None], KeptReply] = {}
+        self._kepts: dict[tuple[str, MonthRange, int | None], KeptReply] = {}
 
     def fill(self, provider: str, customer_id: str, variant: int, trouble: str) -> None:
         """Each year is one delivery. The trouble concerns the last year of the Title Report."""
@@ -103,13 +103,13 @@ class _Filler:
             years[-1] = MonthRange(years[-1].first, years[-1].last.plus(-2))
         if trouble:
             fetched_at = self._now - 20 * DAY
-        self._store(job, [self._arrival(job, months, variant, fetched_at) for months in years], fetched_at)
+        self._store(job, [self._delivery(job, months, variant, fetched_at) for months in years], fetched_at)
         month = MonthRange(years[-1].last.plus(-3), years[-1].last.plus(-3))
         if trouble == "restated":
             self._note_recipient(job, month)
-            self._store(job, [self._arrival(job, month, variant + 1, self._now - HOUR)], self._now - HOUR)
+            self._store(job, [self._delivery(job, month, variant + 1, self._now - HOUR)], self._now - HOUR)
         if trouble == "held back":
-            empty = self._arrival(job, month, None, self._now - HOUR)
+            empty = self._delivery(job, month, None, self._now - HOUR)
             self._store(job, [empty], self._now - HOUR)
         if job.settings.url:
             self._queue(replace(job, months=years[-1]), fetched_at, None)
@@ -118,36 +118,36 @@ class _Filler:
         if job.settings.url and trouble == "busy":
             self._queue(job, self._now - HOUR, Notice(1010, 'The provider sent 1010 "Service Busy".'))
 
-    def _arrival(self, job: Job, months: MonthRange, variant: int | None, fetched_at: float) -> NewDelivery:
+    def _delivery(self, job: Job, months: MonthRange, variant: int | None, fetched_at: float) -> NewDelivery:
         """Without a variant, the reply is empty."""
         query = replace(self._queries[job.recipe.source], months=months)
         key = (query.source, months, variant)
-        if key not in self._extracts:
+        if key not in self._kepts:
             reply = read_reply(_reply(query.source, months, variant))
-            self._extracts[key] = take_in(reply, months, scope_of(reply, query))
-        extract = self._extracts[key]
+            self._kepts[key] = take_in(reply, months, scope_of(reply, query))
+        kept = self._kepts[key]
         verdict = Verdict(MonthState.USAGE)
         if variant is None:
             verdict = Verdict(MonthState.NO_USAGE, "the provider lists the month as available")
         origin, file_name = CopyOrigin.API, ""
         if not job.settings.url:
             origin, file_name = CopyOrigin.IMPORT, f"TR {months}.xlsx"
-        delivery = Delivery(replies.new_id(), query, "5.1", fetched_at, [extract.summary], file_name=file_name)
-        return NewDelivery(delivery, [extract.blocks], dict.fromkeys(months, verdict), origin=origin)
+        delivery = Delivery(secrets.token_hex(16), query, "5.1", fetched_at, [kept.summary], file_name=file_name)
+        return NewDelivery(delivery, [kept], dict.fromkeys(months, verdict), origin=origin)
 
-    def _store(self, job: Job, arrivals: list[NewDelivery], at: float) -> None:
+    def _store(self, job: Job, added: list[NewDelivery], at: float) -> None:
         account = job.account(self._archive.database.keys)
-        for arrival in arrivals:
-            self._archive.write_blocks(arrival, at)
+        for new in added:
+            deliveries.write(self._archive.database, new, at)
         with self._archive.database.writing() as connection:
-            for arrival in arrivals:
-                self._archive.make_current(connection, account, arrival, job.recipes, at)
+            for new in added:
+                self._archive.make_current(connection, account, new, job.recipes, at)
 
     def _note_recipient(self, job: Job, months: MonthRange) -> None:
         account = job.account(self._archive.database.keys)
         with self._archive.database.writing() as connection:
             holding = self._archive.look_up(connection, account, job.recipe, months)
-            upkeep.note_recipients(connection, [(key, "erm", job.recipe.name) for key in holding.copy_ids])
+            copies.note_recipients(connection, [(key, "erm", job.recipe.name) for key in holding.copy_ids])
 
     def _queue(self, job: Job, at: float, failure: Notice | None) -> None:
         """A busy provider has asked for two days, so no gateway that opens the store calls it."""

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sushi_bridge.reports.catalogue import NO_SOURCE, RECIPES
-from sushi_bridge.reports.caveats import BOOK_SESSIONS, CHAPTERS, FEDERATED, OPEN, SAME_VIEWS
+from sushi_bridge.reports.catalogue import BOOK_SESSIONS, CHAPTERS, FEDERATED, NO_SOURCE, OPEN, RECIPES, SAME_VIEWS
 from sushi_bridge.reports.recipes import Part, Recipe
 
 PAGE = Path(__file__).with_name("reports.md")

@@ -12,11 +12,11 @@ from sqlalchemy import func, select, update
 from replies import COUNTS, exception, item5, item51, report5, report51, report_list, row
 from support import TODAY, Clock, eventually, soap
 from sushi_bridge import config
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.upkeep import Choice
+from sushi_bridge.admin.upkeep import Upkeep
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import tables
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.testing import mock_server
 
 GOOD = report51(item51())
@@ -27,8 +27,7 @@ STALE = 2 * DAY + 60
 
 def restatements(gateway):
     gateway.core.recorder.flush()
-    with gateway.core.database.reading() as connection:
-        return upkeep.restatements(connection, gateway.core.database.keys, Choice())
+    return Upkeep(gateway.core.archive, gateway.core.config(), Choice()).restatements()
 
 
 @pytest.mark.parametrize("release", ["5", "5.1"])
@@ -159,8 +158,10 @@ def test_a_restatement_keeps_the_old_copy_and_names_who_got_it(start_toml, provi
     gateway.core.clock.advance(STALE)
     gateway.ask(requestor="late")
     (restated,) = restatements(gateway)
-    assert (restated.month, restated.recipients) == ("2025-01", ["erm (JR1)"])
-    assert ("JR1", "ft_total", 3, 30) in [(each.report, each.metric, each.old, each.new) for each in restated.changes]
+    assert (str(restated.copy.month), restated.recipients) == ("2025-01", "erm (JR1)")
+    assert ("JR1", "ft_total", 3, 30) in [
+        (each.report, each.metric, each.old, each.new) for each in restated.copy.changes
+    ]
     gateway.core.clock.advance(2 * HOUR)
     eventually(lambda: gateway.count(tables.deliveries) == 2)
 
@@ -279,8 +280,7 @@ def test_a_copy_that_fails_to_decrypt_is_set_aside_reported_and_fetched_again(ga
     response = gateway.ask()
     assert (response.by_month, response.numbers, len(provider.seen)) == (COUNTS, [], 2)
     assert "3 months of the archive cannot be decrypted" in caplog.text
-    with gateway.core.database.reading() as connection:
-        assert len(upkeep.contents(connection, Choice())[0].months["damaged"]) == 3
+    assert len(Upkeep(gateway.core.archive, gateway.core.config(), Choice()).contents()[0].months["damaged"]) == 3
 
 
 @settings(max_examples=25)

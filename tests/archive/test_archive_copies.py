@@ -5,9 +5,9 @@ import json
 import pytest
 
 from replies import COUNTS, exception, item5, item51, report5, report51, report_list, row
-from sushi_bridge.archive import upkeep
 from sushi_bridge.model.times import DAY
-from sushi_bridge.store import tables
+from sushi_bridge.store import deliveries, tables
+from sushi_bridge.store.sweep import sweep_by_age
 
 GOOD = report51(item51())
 LIST, R5 = "/r51/reports", "/reports/tr"
@@ -66,12 +66,12 @@ def test_empty_months_count_toward_the_size_and_an_account_without_months_is_swe
     provider.replace(report51())
     gateway.ask(begin="2015-06", end="2025-05")
     with gateway.core.database.writing() as connection:
-        assert upkeep.size(connection).others > 120 * 400
-        upkeep.sweep(connection, gateway.core.clock())
+        assert deliveries.size(connection).others > 120 * 400
+        sweep_by_age(connection, gateway.core.clock(), 30)
     assert gateway.count(tables.accounts) == 1
     with gateway.core.database.writing() as connection:
-        upkeep.Quota().make_room(connection, 1000, 0)
-        upkeep.sweep(connection, gateway.core.clock())
+        deliveries.Quota().make_room(connection, 1000, 0)
+        sweep_by_age(connection, gateway.core.clock(), 30)
     assert (gateway.count(tables.copies), gateway.count(tables.accounts)) == (0, 0)
 
 

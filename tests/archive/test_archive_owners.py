@@ -3,8 +3,9 @@
 import pytest
 
 from replies import COUNTS, exception, item51, report51, report_list, row
-from sushi_bridge.archive import upkeep
+from sushi_bridge.admin.upkeep import Upkeep
 from sushi_bridge.model.times import DAY
+from sushi_bridge.store.accounts import Choice
 
 GOOD = report51(item51())
 STALE = 2 * DAY + 60
@@ -27,9 +28,10 @@ def test_an_empty_reply_to_a_wrong_key_is_no_zero_once_the_key_is_corrected(star
     provider.replace(GOOD)
     assert gateway.ask(customer="LIB").by_month == COUNTS
     gateway.core.recorder.flush()
-    with gateway.core.database.reading() as connection:
-        restated = upkeep.restatements(connection, gateway.core.database.keys, upkeep.Choice())
-    assert [(each.month, each.recipients) for each in restated] == [(each, ["this machine (JR1)"]) for each in COUNTS]
+    restated = Upkeep(gateway.core.archive, gateway.core.config(), Choice()).restatements()
+    assert [(str(each.copy.month), each.recipients) for each in restated] == [
+        (each, "this machine (JR1)") for each in COUNTS
+    ]
 
 
 def test_a_zero_outlives_a_key_that_has_since_brought_usage(start_account, provider):

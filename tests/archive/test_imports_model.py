@@ -12,17 +12,18 @@ from hypothesis import strategies as st
 from sheets import line, separated, view
 from support import Clock
 from sushi_bridge import config
-from sushi_bridge.admin.exports import held_answer
+from sushi_bridge.accounts import Requester
 from sushi_bridge.admin.imports import Hints, Importer
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import Archive, NewDelivery
-from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.admin.upkeep import Upkeep, held_answer
+from sushi_bridge.archive import Archive
+from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.intake.saved import read_saved, take_in_saved
-from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.delivery import Delivery, NewDelivery
 from sushi_bridge.model.months import MonthRange, MonthState, Verdict
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import day_of
 from sushi_bridge.reports.selection import scope_of_saved
+from sushi_bridge.store import deliveries
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.database import Database
 
 QUARTER = MonthRange.read("2025-01", "2025-03")
@@ -94,24 +95,25 @@ class Library:
         return Job.of(self.settings, "p", Requester("demo"), ReportRequest(report, "4"), months)
 
     def load(self, source):
-        importer = Importer(self.archive, self.settings, self.account, "demo", self.clock(), Hints("", ""))
-        (result,) = importer.store([importer.read("file", source.as_file(), {})], replaces=source.replaces)
+        importer = Importer(self.archive, self.settings, "p", "demo", self.clock(), Hints("", ""))
+        (result,) = importer.run([("file", source.as_file())], {}, replaces=source.replaces, any_customer=True)
         return result
 
     def fetch(self, source):
         job, now, reply = self.job(JOURNAL), self.clock(), read_saved(source.as_file())
-        extract, _ = take_in_saved(reply, scope_of_saved(reply, {}), QUARTER, day_of(now))
+        kept = take_in_saved(reply, scope_of_saved(reply, {}), QUARTER)
         states = {True: MonthState.USAGE, False: source.empty_state}
         verdicts = {month: Verdict(states[is_used]) for month, is_used in zip(QUARTER, source.is_used, strict=True)}
-        delivery = Delivery(secrets.token_hex(16), job.query(), "5.1", now, [extract.summary])
-        arrival = NewDelivery(delivery, [extract.blocks], verdicts)
-        self.archive.write_blocks(arrival, now)
+        delivery = Delivery(secrets.token_hex(16), job.query(), "5.1", now, [kept.summary])
+        new = NewDelivery(delivery, [kept], verdicts)
+        deliveries.write(self.archive.database, new, now)
         with self.archive.database.writing() as connection:
-            self.archive.make_current(connection, self.account, arrival, job.recipes, now)
+            self.archive.make_current(connection, self.account, new, job.recipes, now)
 
     def totals(self, report):
         """By month. One that the report does not have is left out."""
-        found = held_answer(self.archive, self.job(report), QUARTER, self.clock()).report
+        request = ReportRequest(report, "4", str(QUARTER.first), str(QUARTER.last))
+        found = held_answer(self.archive, self.account, self.job(report).recipe, request, self.clock()).report
         if not found:
             return {}
         (customer,) = found.customers
@@ -119,14 +121,13 @@ class Library:
         return dict(zip(customer.months, map(sum, columns), strict=True))
 
     def restatements(self):
-        with self.archive.database.reading() as connection:
-            found = upkeep.restatements(connection, self.archive.database.keys, upkeep.Choice())
-        return {(each.month, change.report, change.old) for each in found for change in each.changes}
+        restated = [each.copy for each in Upkeep(self.archive, self.settings, Choice()).restatements()]
+        return {(str(copy.month), change.report, change.old) for copy in restated for change in copy.changes}
 
     def sweep(self):
         self.clock.advance(7200)
         with self.archive.database.writing() as connection:
-            upkeep.sweep(connection, self.clock())
+            deliveries.sweep(connection, self.clock())
 
 
 SOURCES = st.builds(

@@ -6,8 +6,8 @@ import pytest
 
 from support import ROOT
 from sushi_bridge import config
-from sushi_bridge.admin.attention.advice import ADVICE, Advisor, advice_for
-from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.accounts import Accounts, Requester, account_of
+from sushi_bridge.admin.attention.advice import ADVICE, advice_for, advice_under
 from sushi_bridge.model.notices import MESSAGES
 from sushi_bridge.reports.exceptions import ABOUT_PARAMETERS
 from sushi_bridge.store.keys import Keys
@@ -90,13 +90,14 @@ def test_the_gateways_own_refusal_is_not_blamed_on_the_credentials(settings):
 
 def test_a_stored_account_leads_back_to_its_table(settings):
     keys = Keys("k" * 32)
-    advisor = Advisor(settings, keys)
+    known = Accounts(settings, keys)
     for customer_id in ("own", "twin", "sesame-id"):
         account = account_of(settings, keys, "p", Requester(customer_id))
-        assert advisor.customer_id("p", account.id, account.label) == customer_id
-    assert advisor.customer_id("p", f"{account.id}/member", "own") == "sesame-id"
+        assert known.customer_id("p", account.id, account.label) == customer_id
+    assert known.customer_id("p", f"{account.id}/member", "own") == "sesame-id"
     stranger = account_of(settings, keys, "p", Requester("other"))
-    assert advisor.advice(2010, "p", stranger.id, stranger.label).endswith("the ERM's request.")
+    customer_id = known.customer_id("p", stranger.id, stranger.label)
+    assert advice_under(stranger.label, 2010, settings, "p", customer_id).endswith("the ERM's request.")
 
 
 def test_every_exception_that_a_client_can_get_has_advice():

@@ -8,9 +8,8 @@ from sqlalchemy import update
 
 from replies import exception, item5, item51, report5, report51, report_list, row
 from support import eventually
-from sushi_bridge.harvest import failures
 from sushi_bridge.model.times import DAY, HOUR
-from sushi_bridge.store import harvests, tables
+from sushi_bridge.store import failures, harvests, tables
 from watching import ACCOUNT, GOOD, RESTATED, Watched
 
 FETCH_AHEAD = "[harvest]\nfetch_ahead = true"

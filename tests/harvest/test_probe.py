@@ -5,9 +5,9 @@ import socket
 import pytest
 
 from replies import exception, item5, report5, report51, report_list
+from sushi_bridge.accounts import Requester
 from sushi_bridge.admin.attention.advice import with_advice
 from sushi_bridge.admin.probe import Probe
-from sushi_bridge.harvest.jobs import Requester
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import tables
 from watching import GOOD, Watched

@@ -23,9 +23,10 @@ from sushi_bridge.formats.sheets.files import files_of
 from sushi_bridge.formats.sheets.layouts import LAYOUTS
 from sushi_bridge.formats.sheets.release4 import read_release_4
 from sushi_bridge.formats.sheets.table import find_table
-from sushi_bridge.intake.saved import read_saved, saved_recipe, translate_saved
+from sushi_bridge.intake.saved import read_saved, translate_saved
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import clean
+from sushi_bridge.reports.catalogue import find_recipe
 from sushi_bridge.reports.selection import scope_of_saved
 
 CREATED = "2025-05-20T10:00:00Z"
@@ -158,7 +159,7 @@ USAGE = st.fixed_dictionaries(
 
 def answer_of(report, usage_by_name):
     request = ReportRequest(report, "4", "2025-01", "2025-03")
-    recipe = saved_recipe(request, 2024)
+    recipe = find_recipe(request, (), 2024)
     data_type = {"BR": "Book", "MR": "Sound"}.get(report[:2], "Journal")
     rows = {
         name: row(Data_Type=data_type, Access_Type="Open", YOP="2020") | {"Performance": usage}

@@ -10,8 +10,8 @@ from sqlalchemy import text
 from replies import exception, item51, report51
 from support import eventually
 from sushi_bridge.model.times import DAY
-from sushi_bridge.store import tables
-from sushi_bridge.store.database import Database, WrongStore
+from sushi_bridge.store import WrongStore, tables
+from sushi_bridge.store.database import Database
 
 GOOD = report51(item51())
 

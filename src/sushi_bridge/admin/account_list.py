@@ -3,36 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from heapq import merge
-from itertools import chain
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
-
-from sushi_bridge.archive.storage import AccountRef, owner_id
+from sushi_bridge.accounts import (
+    AccountRef,
+    Accounts,
+    Requester,
+    account_of,
+    customer_ids_of,
+    marked_account_of,
+    masked_label,
+    owner_id,
+)
 from sushi_bridge.config import Config
-from sushi_bridge.gateway.exchange_log import customer_ids_of
-from sushi_bridge.harvest.jobs import Requester, account_of
-from sushi_bridge.harvest.labels import Labels, masked_label
 from sushi_bridge.model.text import natural_order
-from sushi_bridge.store import harvests, tables
+from sushi_bridge.store import accounts as stored
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.keys import Keys
-
-_account = tables.accounts.c
-_IS_NOT_IN_CONFIGURATION = ~_account.is_configured | _account.id.like("%/%/%")  # A member's ID has three parts.
-_WITH_MONTHS = select(_account.id, _account.provider, _account.label).where(_IS_NOT_IN_CONFIGURATION)
-_failure = tables.failures.c
-_FAILED = (  # A failure outlasts its harvest.
-    select(_failure.account_id, _failure.provider, func.coalesce(func.nullif(_failure.member, ""), _failure.account))
-    .where(_failure.account != "", ~_failure.is_configured | (_failure.member != ""))
-    .order_by(_failure.last_at)
-)
-_ASKED = (
-    select(harvests.column.account_id, harvests.column.provider, func.max(harvests.column.account))
-    .where(harvests.column.account_id != "")
-    .where(harvests.column.account_id.not_in(select(_account.id).where(~_IS_NOT_IN_CONFIGURATION)))
-    .group_by(harvests.column.account_id, harvests.column.provider)
-    .order_by(func.max(harvests.column.asked_at))
-)
 
 
 class ListedAccount(NamedTuple):
@@ -42,6 +29,12 @@ class ListedAccount(NamedTuple):
     consortium: str = ""  # the label of the account that listed this member
     settings_of: str = ""  # the configured account whose credentials apply: itself, or its consortium
     earlier: tuple[AccountRef, ...] = ()  # the sets of months that this ID has under other credentials
+
+    def marked(self, config: Config, keys: Keys) -> AccountRef:
+        """With the marks that decide which copies a configured account sees."""
+        if not self.customer_id:
+            return self.ref
+        return marked_account_of(config, keys, self.ref.provider, Requester(self.customer_id))
 
 
 class AccountList:
@@ -69,39 +62,34 @@ class AccountList:
         """In natural order. `words` is a part of the ID that the ERM sends, or a whole customer ID of either side."""
         wanted = words.casefold()
         named = set(self.by_customer_id.get(wanted, ()))
-        labels = Labels(connection, self.config, self._keys)
+        known = stored.read(connection, self.config, self._keys)
         for listed in merge(self._configured, self._others(connection)):
-            each = _as_shown(listed, labels)
+            each = _as_shown(listed, known)
             is_named = wanted in each.ref.label.casefold() or wanted in each.consortium.casefold()
             if provider in ("", each.ref.provider) and (is_named or (each.ref.provider, each.customer_id) in named):
                 yield each
 
     def get(self, connection: Connection, provider: str, label: str, account_id: str = "") -> ListedAccount | None:
         """An account that is not configured is known by its ID in the store."""
-        found = self._get(connection, provider, label, account_id)
-        return found and _as_shown(found, Labels(connection, self.config, self._keys))
-
-    def _get(self, connection: Connection, provider: str, label: str, account_id: str) -> ListedAccount | None:
+        known = stored.read(connection, self.config, self._keys)
         named = self._by_label.get((provider, label))
         if not account_id or (named and named.ref.id == account_id):
-            return named
+            return named and _as_shown(named, known)
         if account_id in self._by_id:
-            return self._by_id[account_id]
+            return _as_shown(self._by_id[account_id], known)
         for each in self._others(connection):
             for ref in (each.ref, *each.earlier):
                 if ref.id == account_id:
-                    return each._replace(ref=ref, earlier=tuple(set(each.earlier) - {ref}))
+                    return _as_shown(each._replace(ref=ref, earlier=tuple(set(each.earlier) - {ref})), known)
         return None
 
     def _others(self, connection: Connection) -> list[ListedAccount]:
         """Of the credentials that have been sent with one customer ID, the latest stand for it."""
         oldest_first: dict[str, AccountRef] = {}
-        for account_id, provider, label in chain.from_iterable(
-            map(connection.execute, (_WITH_MONTHS, _FAILED, _ASKED))
-        ):
-            oldest_first.pop(account_id, None)
-            if provider in self.config.providers and account_id not in self._by_id:
-                oldest_first[account_id] = AccountRef(account_id, provider, label, is_configured=False)
+        for ref in stored.not_in_configuration(connection):
+            oldest_first.pop(ref.id, None)
+            if ref.provider in self.config.providers and ref.id not in self._by_id:
+                oldest_first[ref.id] = ref
         sets, members = defaultdict[tuple[str, str], list[AccountRef]](list), []
         for ref in oldest_first.values():
             if ref.is_member:
@@ -118,13 +106,10 @@ class AccountList:
         return sorted(found)
 
 
-def _as_shown(account: ListedAccount, labels: Labels) -> ListedAccount:
-    label = labels.shown(account.ref.label)
-    if label != account.ref.label:
-        account = account._replace(ref=account.ref._replace(label=label))
-    if account.consortium:
-        account = account._replace(consortium=labels.shown(account.consortium))
-    return account
+def _as_shown(account: ListedAccount, known: Accounts) -> ListedAccount:
+    return account._replace(
+        ref=known.shown(account.ref), consortium=account.consortium and known.label(account.consortium)
+    )
 
 
 def _listed(ref: AccountRef, customer_id: str = "") -> ListedAccount:

@@ -8,54 +8,38 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection, select
 
+from sushi_bridge.accounts import AccountRef
 from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.attention.findings import MAIN_REPORTS
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import AccountRef, Archive
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
-from sushi_bridge.gateway.reports import STORED_REPORT, Found, answer_from
 from sushi_bridge.harvest import states
-from sushi_bridge.harvest.failures import MEMBER_LIST, Failure, settings_mark
-from sushi_bridge.harvest.jobs import Job, Requester
-from sushi_bridge.harvest.schedule import due_month
+from sushi_bridge.harvest.failures import still_stands
+from sushi_bridge.harvest.jobs import Job, Offer, newest_offer
 from sushi_bridge.model.delivery import Delivery, months_with_usage
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import BUSY, INCOMPLETE, Notice, Refusal
+from sushi_bridge.model.notices import BUSY, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.months.copies import ChosenCopies, ReportCopy
-from sushi_bridge.reports.catalogue import find_recipe
-from sushi_bridge.reports.recipes import Recipe
-from sushi_bridge.store import harvests, tables
+from sushi_bridge.months.dates import due_month
+from sushi_bridge.months.outcomes import Result, answer_from, result_of
+from sushi_bridge.store import copies, harvests
+from sushi_bridge.store import failures as stored_failures
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.failures import Failure
 from sushi_bridge.store.harvests import Harvest
-from sushi_bridge.store.keys import Keys
 
 _ACCOUNTS_IN_QUERY = 100
 _ABOUT_SOME_MONTHS = (*BUSY, 3020)  # These failures tell nothing of a call for other months.
 
 
-class Result(StrEnum):
-    USAGE = "usage"
-    NO_USAGE = "no usage"
-    STORED = "older copy, with a Warning"
-    PARTIAL = "incomplete"
-    NOT_READY = "not ready"
-    QUEUED = "waiting for the provider"
-    GONE = "no longer at the provider"
-    FAILED = "error"
-    NOT_HELD = "not fetched or imported"
-
-
-_BY_ERROR = {3030: Result.NO_USAGE, 3031: Result.NOT_READY, 3032: Result.GONE, 3040: Result.PARTIAL}
-_COMPLETE = (Result.USAGE, Result.NO_USAGE)
 _STILL_TO_COME = (Result.NOT_READY, Result.QUEUED, Result.NOT_HELD)
 
 
@@ -66,31 +50,12 @@ class Cell(NamedTuple):
     held: ReportCopy | None
 
 
-class Offer(NamedTuple):
-    """A report in the newest release that has it."""
-
-    recipe: Recipe
-    release: str
-
-
 def offer_of(config: Config, account: ListedAccount, report: str) -> Offer:
     """Raises Refusal."""
-    archive_until = config.providers[account.ref.provider].archive_until
-    try:
-        offer = Offer(find_recipe(ReportRequest(report, "4"), config.reports, archive_until), "4")
-    except Refusal:
-        offer = Offer(find_recipe(ReportRequest(report, "3"), config.reports, archive_until), "3")
+    offer = newest_offer(config, account.ref.provider, report)
     if account.consortium:
         return offer._replace(recipe=replace(offer.recipe, by_member=False))
     return offer
-
-
-def marked(config: Config, keys: Keys, account: ListedAccount, recipe: Recipe) -> AccountRef:
-    """With the marks that decide which copies a configured account sees."""
-    if not account.customer_id:
-        return account.ref
-    any_month = MonthRange(Month(2000, 1), Month(2000, 1))
-    return Job(config, account.ref.provider, Requester(account.customer_id), recipe, "4", any_month).account(keys)
 
 
 @dataclass
@@ -103,7 +68,7 @@ class GridRow:
 
     @cached_property
     def ref(self) -> AccountRef:
-        return marked(self.grid.config, self.grid.archive.database.keys, self.account, self.offer.recipe)
+        return self.account.marked(self.grid.config, self.grid.archive.keys)
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -112,11 +77,8 @@ class GridRow:
     @cached_property
     def problem(self) -> Failure | None:
         """It is known also while the archive's months are so fresh that the ERM does not hear of it."""
-        recipe = self.offer.recipe
-        source = MEMBER_LIST if recipe.by_member else recipe.source
-        own = [each for each in self.failures if each.source == source and each.report in ("", recipe.name)]
-        refusals = [each for each in self.failures if each.is_for_every_source]
-        return max([*own, *refusals], key=lambda each: each.last_at, default=None)
+        own = [failure for failure in self.failures if failure.stops(self.offer.recipe)]
+        return max(own, key=lambda failure: failure.last_at, default=None)
 
     @property
     def release_problem(self) -> Failure | None:
@@ -133,42 +95,42 @@ class GridRow:
         if due and not self._is_complete(due):
             return True
         later = (self._cell(month) for month in months if month not in due)
-        return any(cell.result not in (*_COMPLETE, *_STILL_TO_COME) for cell in later)
+        return not all(cell.result.is_complete or cell.result in _STILL_TO_COME for cell in later)
 
     def _is_complete(self, months: MonthRange) -> bool:
         """Where the provider plays no part, one answer tells for all the months, which is much quicker."""
         if any(map(self._setback, months)):
-            return all(self._cell(month).result in _COMPLETE for month in months)
-        return _result_of(self._answer(months, None)) in _COMPLETE
+            return all(self._cell(month).result.is_complete for month in months)
+        return result_of(self._answer(months, None)).is_complete
 
     @cached_property
     def _held(self) -> dict[Month, ReportCopy]:
         grid, recipe = self.grid, self.offer.recipe
         if recipe.by_member:
             return {}
-        holding = grid.archive.look_up(grid.connection, self.ref, recipe, grid.months)
-        if not holding.missing or not self.account.customer_id or _has_all_credentials(grid.config, self.account):
-            return dict(holding.chosen)
+        chosen = grid.archive.look_up(grid.connection, self.ref, recipe, grid.months)
+        if not chosen.missing or not self.account.customer_id or _has_all_credentials(grid.config, self.account):
+            return dict(chosen.chosen)
         # An empty reply is kept under the secrets that the ERM added to the account's, which only the ERM knows.
         of_anyone = grid.archive.look_up(grid.connection, self.ref._replace(marks=None), recipe, grid.months)
         empty = {month: held for month, held in of_anyone.chosen.items() if _is_empty(held.plan.delivery)}
-        return empty | dict(holding.chosen)
+        return empty | dict(chosen.chosen)
 
     def _cell(self, month: Month) -> Cell:
         held, setback = self._held.get(month), self._setback(month)
         if held or setback:
             answer = self._answer(MonthRange(month, month), setback)
-            return Cell(month, _result_of(answer), answer, held)
+            return Cell(month, result_of(answer), answer, held)
         if self.grid.config.providers[self.ref.provider].url:
             return Cell(month, Result.NOT_HELD, None, None)
         return Cell(month, Result.NOT_HELD, self._answer(MonthRange(month, month), None), None)
 
     def _answer(self, months: MonthRange, setback: Notice | None) -> Answer:
         recipe, release = self.offer
-        holding = ChosenCopies(months, {month: self._held[month] for month in months if month in self._held})
+        chosen = ChosenCopies(months, {month: self._held[month] for month in months if month in self._held})
         request = ReportRequest(recipe.name, release, str(months.first), str(months.last))
         try:
-            return answer_from(self.grid.archive, recipe, Found(holding, setback), request, self.grid.now)
+            return answer_from(chosen, setback, request, recipe, self.grid.archive.read_blocks, self.grid.now)
         except Refusal as refusal:
             return Answer(request, [refusal.notice])
 
@@ -188,19 +150,6 @@ class GridRow:
         if self.problem and self.problem.number not in _ABOUT_SOME_MONTHS:
             return self.problem.notice
         return queued
-
-
-def _result_of(answer: Answer) -> Result:
-    if not answer.report:
-        error = answer.notices[0]
-        if error.queued:
-            return Result.QUEUED
-        return _BY_ERROR.get(error.number, Result.FAILED)
-    if any(notice.number in INCOMPLETE for notice in answer.notices):
-        return Result.PARTIAL
-    if any(notice.own_message == STORED_REPORT for notice in answer.notices):
-        return Result.STORED
-    return Result.USAGE
 
 
 def _is_empty(delivery: Delivery) -> bool:
@@ -239,42 +188,39 @@ class Grid:
 
     def _failures(self, account_ids: Sequence[str]) -> defaultdict[str, list[Failure]]:
         found = defaultdict[str, list[Failure]](list)
-        for row in self.connection.execute(
-            select(tables.failures).where(tables.failures.c.account_id.in_(account_ids))
-        ):
-            found[row.account_id].append(Failure(*row))
+        for failure in stored_failures.find(self.connection, account_ids):
+            found[failure.account_id].append(failure)
         return found
 
     def _under_way(self, account_ids: Sequence[str]) -> defaultdict[str, list[Harvest]]:
         """A harvest that has just failed still answers requests for a while."""
-        column, found = harvests.column, defaultdict[str, list[Harvest]](list)
-        is_failure_held = (column.state == "failed") & (column.due_at > self.now) & (column.credentials != b"")
-        is_under_way = column.state.in_(["waiting", "running"]) | is_failure_held
-        for harvest in harvests.find(self.connection, condition=column.account_id.in_(account_ids) & is_under_way):
-            found[harvest.account_id].append(harvest)
+        found = defaultdict[str, list[Harvest]](list)
+        unfinished = harvests.Filter(account_ids=account_ids, states=["waiting", "running", "failed"])
+        for harvest in harvests.find(self.connection, unfinished):
+            if harvest.state != "failed" or (harvest.due_at > self.now and harvest.credentials):
+                found[harvest.account_id].append(harvest)
         return found
 
     def _reports(self, account_ids: Sequence[str]) -> defaultdict[str, list[tuple[str, str | None]]]:
         """Each source that is held or was asked for, with the reports that were wanted from it."""
-        column, found = harvests.column, defaultdict[str, list[tuple[str, str | None]]](list)
-        asked = select(column.account_id, column.source, column.report).where(column.account_id.in_(account_ids))
-        given = upkeep.reports_given(self.connection, account_ids, self.months)
-        for account_id, source, report in [*self.connection.execute(asked.distinct()), *given]:
+        found = defaultdict[str, list[tuple[str, str | None]]](list)
+        given = copies.reports_given(self.connection, self.months.first, self.months.last, account_ids)
+        for account_id, source, report in [*harvests.reports_asked(self.connection, account_ids), *given]:
             found[account_id].append((source, report))
         return found
 
     def _stands(self, account: ListedAccount, failure: Failure) -> bool:
         """Two configured accounts may share their months and differ in their keys, and a key may have been replaced."""
-        provider, keys = account.ref.provider, self.archive.database.keys
+        provider = account.ref.provider
         if failure.account != account.settings_of and self.config.account(provider, failure.account):
             return False
-        return failure.settings == settings_mark(self.config, keys, provider, account.settings_of, failure.report)
+        return still_stands(failure, self.config, self.archive.keys, account.settings_of)
 
     def _is_joined(self, account: ListedAccount, harvest: Harvest) -> bool:
         """Whether it has the credentials that a request for this account would have."""
         provider = account.ref.provider
         try:
-            job = Job.from_harvest(harvest, self.config, self.archive.database.keys)
+            job = Job.from_harvest(harvest, self.config, self.archive.keys)
         except InvalidTag:
             return False
         if not job:

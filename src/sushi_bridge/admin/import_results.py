@@ -4,29 +4,32 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model.delivery import Delivery, NewDelivery, Summary
 from sushi_bridge.model.months import Month, Verdict, name_months
-from sushi_bridge.months.copies import ReportCopy, filters_of
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.months.copies import ReportCopy
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.selection import Untold
-from sushi_bridge.spool import Spool
 
 Chosen = Mapping[str, Mapping[Month, ReportCopy]]
 """The copy that counts, by report and month."""
 
 
-class BadFile(Exception):
-    """Nothing was imported. The message names the file and the cause."""
+class BadFile(Unusable):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem} Nothing was imported.")
 
 
 @dataclass(frozen=True)
 class ReportFile:
-    delivery: Delivery
-    blocks: Spool
-    verdicts: dict[Month, Verdict]
+    new: NewDelivery
     plans: Sequence[Plan]  # of the reports that it gives
     untold: Mapping[str, Untold]  # for each report that it would give if it showed more attributes
+
+    @property
+    def delivery(self) -> Delivery:
+        return self.new.delivery
 
     @property
     def summary(self) -> Summary:
@@ -34,7 +37,7 @@ class ReportFile:
 
     @property
     def known(self) -> dict[Month, Verdict]:
-        return {month: verdict for month, verdict in self.verdicts.items() if verdict.state.is_known}
+        return {month: verdict for month, verdict in self.new.verdicts.items() if verdict.state.is_known}
 
     def gives(self, held: ReportCopy) -> bool:
         """Whether these figures come from a file with this content."""
@@ -65,7 +68,7 @@ class ImportResult:
             fates[self._fate(month)].append(month)
         for fate, months in fates.items():
             yield f"{fate}: {name_months(months)}."
-        unknown = {month: verdict for month, verdict in file.verdicts.items() if not verdict.state.is_known}
+        unknown = {month: verdict for month, verdict in file.new.verdicts.items() if not verdict.state.is_known}
         for words in exceptions.describe_months(unknown):
             yield f"Not taken. {words}"
         yield from map(str, file.delivery.exceptions)
@@ -114,8 +117,8 @@ class ImportResult:
             totals = _totals({month: held.plan for month, held in displaced.items()})
             yield f"{name_months(displaced)} had {totals} before."
         yield from plan.gaps(known)
-        rivals = [*preferred.values(), *displaced.values()]
-        if plan.is_narrow and any(held.filters and held.filters != filters_of(plan) for held in rivals):
+        others = {held.plan.narrower_filters for held in (*preferred.values(), *displaced.values())}
+        if plan.narrower_filters and others - {frozenset(), plan.narrower_filters}:
             yield "Files with parts of one report are not added together, so download it in one file."
 
     def _reports_not_given(self) -> Iterator[str]:

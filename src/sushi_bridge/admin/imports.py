@@ -4,41 +4,47 @@ Every file is read to its end before anything is written, and one transaction th
 bad file changes nothing. Each file is a delivery of its own, and copies.py says when it counts.
 """
 
+import dataclasses
 import hashlib
-import secrets
-from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, combinations, product
 from typing import IO, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection
 
-from sushi_bridge.admin import import_platforms
+from sushi_bridge.accounts import Requester, account_of
 from sushi_bridge.admin.import_results import BadFile, Chosen, ImportResult, ReportFile
-from sushi_bridge.archive.storage import AccountRef, Archive, NewDelivery
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.formats.sheets.table import key_of
-from sushi_bridge.intake.replies import KeptReply
 from sushi_bridge.intake.saved import advice_on, read_saved, take_in_saved
-from sushi_bridge.model import limits
-from sushi_bridge.model.delivery import Delivery, Summary
+from sushi_bridge.model import blocks, limits
+from sushi_bridge.model.blocks import Block
+from sushi_bridge.model.delivery import CopyOrigin, Delivery, KeptReply, NewDelivery, Summary
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, Query, secrets_in
 from sushi_bridge.model.text import clean, distinctive, mask
-from sushi_bridge.model.times import day_of, moment_of
-from sushi_bridge.model.usage import Header, Reply
-from sushi_bridge.months.copies import CopyOrigin
-from sushi_bridge.months.rules import judge_months
+from sushi_bridge.model.usage import Header, Reply, as_item
+from sushi_bridge.months.copies import Status
+from sushi_bridge.months.rules import judge_file
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.catalogue import recipes_of
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.selection import Untold, folded, scope_of_saved
 from sushi_bridge.standard.vocabulary import SOURCE_METRICS
+from sushi_bridge.store import copies, deliveries
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.deliveries import Damaged
+from sushi_bridge.workload import intake_slot
 
-__all__ = ["BadFile", "Hints", "ImportResult", "Importer", "ReportFile"]
+_OWN_ACCOUNT = "Files are not added together, so give each platform an account or a provider of its own."
+
+Platforms = dict[str, str]
+"""Each name under its plain spelling."""
 
 _MULTIMEDIA_REPORTS = ("IR", "IR_M1")  # They stand in for DR.
 _NAME_CHARACTERS = 200
@@ -56,20 +62,30 @@ class Importer:
     """For one configured account."""
 
     def __init__(
-        self, archive: Archive, config: Config, account: AccountRef, customer_id: str, now: float, hints: Hints
+        self, archive: Archive, config: Config, provider: str, customer_id: str, now: float, hints: Hints
     ) -> None:
         """`customer_id` is the one that the ERM sends."""
         self._archive = archive
         self._config = config
-        self._account = account
+        self._account = account_of(config, archive.keys, provider, Requester(customer_id))
         self._now = now
         self._hints = hints
-        credentials = config.credentials(account.provider, customer_id)
-        older = config.release_5_credentials(account.provider, customer_id)
-        self._secrets = secrets_in(credentials) + secrets_in(older)
+        credentials = config.credentials(provider, customer_id)
+        older = config.release_5_credentials(provider, customer_id)
+        self._secrets = secrets_in(credentials, older)
         self._own_ids = {customer_id, credentials["customer_id"], older.get("customer_id", customer_id)}
 
-    def read(self, name: str, file: IO[bytes], assumed: Filters) -> ReportFile:
+    def run(
+        self, named_files: Iterable[tuple[str, IO[bytes]]], assumed: Filters, *, replaces: bool, any_customer: bool
+    ) -> list[ImportResult]:
+        """Raises BadFile and StoreError."""
+        with intake_slot(is_large=True):
+            files = [self._read(name, file, assumed) for name, file in named_files]
+        if not any_customer:
+            self._check_customers(files)
+        return self._store(files, replaces=replaces)
+
+    def _read(self, name: str, file: IO[bytes], assumed: Filters) -> ReportFile:
         """Raises BadFile."""
         name = mask(clean(name), distinctive(self._secrets))[-_NAME_CHARACTERS:]
         reply = read_saved(file)
@@ -93,32 +109,26 @@ class Importer:
         recipes = self._recipes(source)
         assumed = _applicable(assumed, source, recipes)
         scope = scope_of_saved(reply, assumed)
-        extract, evidence = take_in_saved(reply, scope, months, day_of(self._now), secrets=self._secrets)
-        summary = _limited_to(assumed, extract.summary)
-        delivery = Delivery(
-            secrets.token_hex(16),
-            Query(source, months),
-            reply.release,
-            min(_made_at(header, months), self._now),
-            [summary],
-            views,
-            evidence.unexplained,
-            file_name=name,
-            digest=_digest(extract, months),
-        )
-        file = ReportFile(delivery, extract.blocks, judge_months(evidence), *_plans(delivery, recipes))
+        kept = take_in_saved(reply, scope, months, secrets=self._secrets)
+        limited = dataclasses.replace(kept, summary=_limited_to(assumed, kept.summary))
+        new = NewDelivery.of(Query(source, months), reply.release, [limited], views, name, _digest(kept, months))
+        new = judge_file(new, self._now)
+        file = ReportFile(new, *_plans(new.delivery, recipes))
         if not file.known:
-            raise Refusal(3031, " ".join(["It shows no month's usage.", *exceptions.describe_months(file.verdicts)]))
+            raise Refusal(
+                3031, " ".join(["It shows no month's usage.", *exceptions.describe_months(file.new.verdicts)])
+            )
         return file
 
     def _recipes(self, source: str) -> list[Recipe]:
         return recipes_of(source, self._config.reports, self._config.providers[self._account.provider].archive_until)
 
-    def check_customers(self, files: Sequence[ReportFile]) -> None:
+    def _check_customers(self, files: Sequence[ReportFile]) -> None:
         """Each file must be of the customer that the account, its archive and the files before it name."""
         with self._archive.database.reading() as connection:
-            deliveries = self._archive.deliveries_of(connection, self._account)
-        held = [summary for delivery in deliveries for summary in delivery.summaries]
+            own = copies.of_account(connection, self._archive.keys, self._account.id)
+            opened = deliveries.of_copies(connection, self._archive.keys, (copy for copy in own if copy.is_current))
+        held = [summary for delivery in opened.values() for summary in delivery.summaries]
         # A file's IDs are masked where they are secrets too, as a customer ID that is also the requestor ID is.
         ids = {mask(each, self._secrets) for each in self._own_ids}
         ids.update(*(each.customer_ids for each in held))
@@ -141,49 +151,54 @@ class Importer:
             f"{mask(problem, self._secrets)} If the file is this account's all the same, {self._hints.any_customer}."
         )
 
-    def store(self, files: Sequence[ReportFile], *, replaces: bool) -> list[ImportResult]:
+    def _store(self, files: Sequence[ReportFile], *, replaces: bool) -> list[ImportResult]:
         """Raises BadFile and StoreError."""
         distinct = {file.delivery.digest: file for file in files}
         files = sorted(distinct.values(), key=lambda file: (file.delivery.release, file.delivery.fetched_at))
         with self._archive.database.reading() as connection:
             before = [self._chosen(connection, file) for file in files]
-            arrivals = [
-                self._arrival(connection, file, chosen, distinct, replaces=replaces)
+            new_deliveries = [
+                self._new_months(connection, file, chosen, distinct, replaces=replaces)
                 for file, chosen in zip(files, before, strict=True)
             ]
-        import_platforms.check_together(files)
-        for file, chosen, arrival in zip(files, before, arrivals, strict=True):
-            rivals = import_platforms.rivals_of(file, chosen, arrival.verdicts)
-            import_platforms.check_against_held(self._archive, file, rivals, self._hints.replace, replaces=replaces)
+        _check_together(files)
+        for file, chosen, new in zip(files, before, new_deliveries, strict=True):
+            rivals = _rivals_of(file, chosen, new.verdicts)
+            _check_against_held(self._archive, file, rivals, self._hints.replace, replaces=replaces)
 
-        new = [arrival for arrival in arrivals if arrival.verdicts]
-        for arrival in new:
-            self._archive.write_blocks(arrival, self._now)
+        added = [new for new in new_deliveries if new.verdicts]
+        for new in added:
+            deliveries.write(self._archive.database, new, self._now)
         with self._archive.database.writing() as connection:
-            for arrival in new:
-                recipes = self._recipes(arrival.delivery.query.source)
-                self._archive.make_current(connection, self._account, arrival, recipes, self._now)
+            for new in added:
+                recipes = self._recipes(new.delivery.query.source)
+                self._archive.make_current(connection, self._account, new, recipes, self._now)
             return [
-                ImportResult(file, arrival.verdicts, chosen, self._chosen(connection, file))
-                for file, chosen, arrival in zip(files, before, arrivals, strict=True)
+                ImportResult(file, new.verdicts, chosen, self._chosen(connection, file))
+                for file, chosen, new in zip(files, before, new_deliveries, strict=True)
             ]
 
     def _chosen(self, connection: Connection, file: ReportFile) -> Chosen:
         """For the file's reports and months."""
         chosen = {}
         for plan in file.plans:
-            holding = self._archive.look_up(connection, self._account, plan.recipe, file.delivery.months)
-            chosen[plan.recipe.name] = holding.chosen
+            chosen[plan.recipe.name] = self._archive.look_up(
+                connection, self._account, plan.recipe, file.delivery.months
+            ).chosen
         return chosen
 
-    def _arrival(
+    def _new_months(
         self, connection: Connection, file: ReportFile, chosen: Chosen, digests: Collection[str], *, replaces: bool
     ) -> NewDelivery:
         """It leaves out the months that an earlier import of the same file has brought.
 
         `digests` are those of all files of this import.
         """
-        earlier = self._archive.imported_copies(connection, self._account, file.delivery.digest)
+        own = copies.of_account(connection, self._archive.keys, self._account.id)
+        imported = [copy for copy in own if copy.is_imported and copy.status is not Status.DAMAGED]
+        opened = deliveries.of_copies(connection, self._archive.keys, imported)
+        same = {key for key, delivery in opened.items() if delivery.digest == file.delivery.digest}
+        earlier = [copy for copy in imported if copy.delivery in same]
         origin = CopyOrigin.IMPORT
         if replaces:
             origin = CopyOrigin.REPLACING
@@ -192,14 +207,13 @@ class Importer:
             earlier = [
                 copy for copy in earlier if copy.origin == origin and copy.checked_at > replaced_at.get(copy.month, 0)
             ]
-        done = {Month.stored(copy.month) for copy in earlier}
-        verdicts = {month: verdict for month, verdict in file.known.items() if month not in done}
-        return NewDelivery(file.delivery, [file.blocks], verdicts, origin=origin)
+        months = file.known.keys() - {copy.month for copy in earlier}
+        return dataclasses.replace(file.new.only(months), origin=origin)
 
 
-def _last_replaced(chosen: Chosen, own_digests: Collection[str]) -> dict[str, float]:
+def _last_replaced(chosen: Chosen, own_digests: Collection[str]) -> dict[Month, float]:
     """For each month, when a file other than these last replaced any of its reports."""
-    last: dict[str, float] = {}
+    last: dict[Month, float] = {}
     for by_month in chosen.values():
         for held in by_month.values():
             copy = held.copy
@@ -218,16 +232,10 @@ def _months_of(header: Header) -> MonthRange:
     return months
 
 
-def _made_at(header: Header, months: MonthRange) -> float:
-    """A file without a date counts as made on the earliest day possible, so that it does not pass for the newest."""
-    day = header.created or months.last.last_day
-    return moment_of(datetime.combine(day, time()))
-
-
-def _digest(extract: KeptReply, months: MonthRange) -> str:
+def _digest(kept: KeptReply, months: MonthRange) -> str:
     """Of the content, so it is the same for a TSV and for the workbook that was made of it."""
-    digest = hashlib.sha256(msgspec.json.encode([extract.summary, months, extract.header.created], order="sorted"))
-    for block in extract.blocks:
+    digest = hashlib.sha256(msgspec.json.encode([kept.summary, months, kept.header.created], order="sorted"))
+    for block in kept.blocks:
         digest.update(block)
     return digest.hexdigest()
 
@@ -267,3 +275,66 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> tuple[list[Plan], M
 
 def _share_one(some: Collection[str], others: Collection[str]) -> bool:
     return not set(map(key_of, some)).isdisjoint(map(key_of, filter(None, others)))
+
+
+def _check_together(files: Iterable[ReportFile]) -> None:
+    """Raises BadFile for two files that have one report and month for different platforms.
+
+    Names are compared only where figures would be lost, since a platform may also have changed its name.
+    """
+    for one, other in combinations(files, 2):
+        if not _disagree(one, other):
+            continue
+        first, second = (_named_in(map(blocks.decode, file.new.replies[0].blocks)) for file in (one, other))
+        if first and second and first.keys().isdisjoint(second):
+            raise BadFile(
+                f'{one.delivery.file_name} is for "{min(first.values())}", but {other.delivery.file_name} has the same '
+                f'months for "{min(second.values())}". {_OWN_ACCOUNT}'
+            )
+
+
+def _check_against_held(
+    archive: Archive, file: ReportFile, rivals: Collection[Delivery], how_to_replace: str, *, replaces: bool
+) -> None:
+    """Raises BadFile. To replace is to say that another name is the same platform, but a part never replaces all."""
+    if not rivals:
+        return
+    own = _named_in(map(blocks.decode, file.new.replies[0].blocks))
+    for rival in rivals:
+        if not rival.file_name and not replaces:
+            continue  # The API's usage stays, whatever the file holds.
+        held = {}
+        with suppress(Damaged):  # A damaged one has nothing to lose.
+            held = _named_in(chain(*(archive.read_blocks(rival, number) for number in range(len(rival.summaries)))))
+        lost = [name for key, name in held.items() if key not in own]
+        if not own or not lost:
+            continue
+        name = file.delivery.file_name
+        problem = f'{name}: it is for "{min(own.values())}", but the archive has these months for "{min(lost)}"'
+        if len(lost) == len(held) and not replaces:
+            raise BadFile(f"{problem}. {_OWN_ACCOUNT} If the two are one platform, {how_to_replace}.")
+        if len(lost) < len(held) and "Platform" in file.summary.scope.filters:
+            raise BadFile(f"{problem} too. Download it again without the filter Platform.")
+
+
+def _rivals_of(file: ReportFile, chosen: Chosen, months: Collection[Month]) -> list[Delivery]:
+    """The deliveries that give other usage than the file for any of its reports in these months."""
+    rivals = {}
+    for plan, month in product(file.plans, months):
+        held = chosen[plan.recipe.name].get(month)
+        if held and held.total and held.plan.figures(month) != plan.figures(month):
+            rivals.update({each.id: each for each in held.plan.deliveries})
+    return list(rivals.values())
+
+
+def _disagree(one: ReportFile, other: ReportFile) -> bool:
+    months = one.known.keys() & other.known.keys()
+    for own, theirs in product(one.plans, other.plans):
+        if own.recipe.name == theirs.recipe.name and any(own.figures(each) != theirs.figures(each) for each in months):
+            return True
+    return False
+
+
+def _named_in(run: Iterable[Block]) -> Platforms:
+    names = {as_item(item).platform for block in run for item in block.items}
+    return {key_of(name): name for name in names if name}

@@ -4,34 +4,35 @@ Without an account it can only look whether the service is there, so it never sa
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import msgspec
-from sqlalchemy import Connection
-
-from sushi_bridge.archive.storage import Archive
-from sushi_bridge.config import Config, Provider
+from sushi_bridge.accounts import Requester
+from sushi_bridge.archive import Archive
+from sushi_bridge.config import Config
 from sushi_bridge.formats.counter.lists import read_status
 from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.harvest import failures, schedule
-from sushi_bridge.harvest.jobs import Job, Requester
-from sushi_bridge.harvest.labels import Labels
-from sushi_bridge.harvest.releases import Fetcher
-from sushi_bridge.harvest.session import Providers, ProviderSession
+from sushi_bridge.harvest.jobs import Job
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import Clock
-from sushi_bridge.providers import absence as releases
-from sushi_bridge.providers.asking import NotOffered, ReleaseClient
+from sushi_bridge.months.dates import due_month, last_months
+from sushi_bridge.months.rules import used_months
+from sushi_bridge.providers.asking import NotOffered, ReleaseClient, is_absent, may_be_absent
+from sushi_bridge.providers.habits import ProviderStatus
 from sushi_bridge.providers.query import roots
+from sushi_bridge.providers.releases import Fetcher
+from sushi_bridge.providers.session import ProviderSession
 from sushi_bridge.reports.exceptions import usable_header
 from sushi_bridge.reports.plans import Plan
-from sushi_bridge.standard.vocabulary import Release
-from sushi_bridge.store import provider_status
-from sushi_bridge.store.provider_status import ProviderStatus
+from sushi_bridge.standard.vocabulary import RELEASES, Release
+from sushi_bridge.store import accounts, copies, provider_status
+from sushi_bridge.store.database import Connection
 
 _MONTHS = 3  # This keeps the report small, and seldom leaves it empty.
 _SECONDS = 50  # for the calls of one harvest. A reverse proxy usually waits for 60.
@@ -49,10 +50,9 @@ class ProbeResult:
 class Probe:
     def __init__(self, archive: Archive, config: Config, clock: Clock, provider: str, requester: Requester) -> None:
         """The provider has a URL. The requester's customer ID is "" where there is no account."""
-        self._archive = archive
         self._database = archive.database
         self._clock = clock
-        months = schedule.last_months(schedule.due_month(clock()), _MONTHS)
+        months = last_months(due_month(clock()), _MONTHS)
         jobs = schedule.jobs_for_reports(config, provider, requester, months)
         jobs = jobs or [Job.of(config, provider, requester, ReportRequest("JR1", "4"), months)]
         self._job = min(jobs, key=lambda job: job.recipe.needs_years)  # A report by year is many times larger.
@@ -65,8 +65,8 @@ class Probe:
         if not job.requester.customer_id:
             return job.provider
         with self._database.reading() as connection:
-            labels = Labels(connection, job.config, self._database.keys)
-        return f"{labels.shown(job.account(self._database.keys).label)} at {job.provider}"
+            known = accounts.read(connection, job.config, self._database.keys)
+        return f"{known.label(job.account(self._database.keys).label)} at {job.provider}"
 
     def run(self) -> ProbeResult:
         """Raises StoreError."""
@@ -77,46 +77,46 @@ class Probe:
                 return self._without_credentials(session)
             return self._with_the_account(session)
         except Refusal as refusal:
-            return _failed(refusal, session)
+            return _failed(refusal, job, session.calls)
 
     def _session(self, release: Release | None = None) -> ProviderSession:
         """With a release, it is as if the provider were set to that one."""
-        job = self._job
-        if release:
-            providers = {**job.config.providers, job.provider: msgspec.structs.replace(job.settings, release=release)}
-            job = replace(job, config=replace(job.config, providers=providers))
-        return ProviderSession(self._providers, job, time.monotonic() + _SECONDS)
+        session = self._providers.session(self._job, time.monotonic() + _SECONDS)
+        return replace(session, release=release or session.release)
 
     def _with_the_account(self, session: ProviderSession) -> ProbeResult:
         job = self._job
         with self._database.reading() as connection:
             status = self._load_status(connection)
-            history = self._archive.history(connection, job.account(self._database.keys), job.recipe.source)
+            history = copies.history(
+                connection, self._database.keys, job.account(self._database.keys), job.recipe.source
+            )
         status.absent_since.clear()
-        fetcher = Fetcher(session, status, [job.recipe], history)
+        fetcher = Fetcher(session, status, job.query(), [job.recipe], history)
         if job.recipe.by_member:
             members = fetcher.members()
             self._note_success(status, set())
             return ProbeResult("ok", f"The provider accepts the account, and lists {len(members):,} members.")
-        for arrival in fetcher.months():
-            if refusal := Plan(job.recipe, arrival.delivery).refusal:
+        deliveries = fetcher.months()
+        for new in deliveries:
+            if refusal := Plan(job.recipe, new.delivery).refusal:
                 raise refusal
         answered = fetcher.answered
         release = max(answered)
         if other := self._release_that_may_fail_unseen(answered, status):
             second = self._session(other)
             try:
-                Fetcher(second, status, [job.recipe], []).months()
+                Fetcher(second, status, job.query(), [job.recipe]).months()
             except Refusal as refusal:
                 self._note_release_failure(answered, other, refusal.notice)
-                return _half_failed(_failed(refusal, second), other, release)
+                return _half_failed(_failed(refusal, job, second.calls), other, release)
             answered.add(other)
         status.release = release
         words = f"Release {release} accepts the account"
         if release == "5.1" and (window := self._window(session, status)):
             status.window = window
             words += f", and holds {window}"
-        if not any(fetched.used for fetched, _ in fetcher.fetched):
+        if not any(map(used_months, deliveries)):
             with self._database.writing() as connection:
                 failures.note_answer(connection, job.provider)
             doubt = f"But it sent no usage for {job.months}, as some providers also do for wrong credentials."
@@ -137,7 +137,7 @@ class Probe:
 
     def _window(self, session: ProviderSession, status: ProviderStatus) -> str:
         with suppress(Refusal):
-            listed = ReleaseClient(session, "5.1", status.habits["5.1"], []).report_list() or {}
+            listed = ReleaseClient(session, "5.1", status.habits["5.1"], self._job.query(), []).report_list() or {}
             return str(listed.get(self._job.recipe.source) or "")
         return ""
 
@@ -162,24 +162,23 @@ class Probe:
 
     def _without_credentials(self, session: ProviderSession) -> ProbeResult:
         job, absences = self._job, []
-        both: list[Release] = ["5.1", "5"]
-        for release in (each for each in both if job.settings.release in ("auto", each)):
+        for release in (each for each in RELEASES if job.settings.release in ("auto", each)):
             for root in roots(job.url(release), release):
                 try:
-                    _ask_for_list(session, release, f"{root}/status")
+                    _ask_for_list(job, session, release, f"{root}/status")
                 except NotOffered as absence:
                     absences.append(absence)
                     continue
                 if job.secrets:  # Release 5.1's /status is public, so it does not look at a key.
                     with suppress(NotOffered):
-                        _ask_for_list(session, release, f"{root}/reports")
+                        _ask_for_list(job, session, release, f"{root}/reports")
                 why = "the ERM sends the API key" if job.settings.api_key_from else "there is no account to try"
                 words = f"Release {release} answers, but the credentials are untested, since {why}."
                 return ProbeResult("unsure", words, release=release)
         raise absences[0]
 
 
-def _ask_for_list(session: ProviderSession, release: Release, url: str) -> None:
+def _ask_for_list(job: Job, session: ProviderSession, release: Release, url: str) -> None:
     """Raises Refusal, unless the provider only misses what the ERM is to send."""
     status, body = session.get_list(release, url)
     is_active = read_status(body) if status == 200 else None
@@ -190,23 +189,22 @@ def _ask_for_list(session: ProviderSession, release: Release, url: str) -> None:
     if is_active and not refused:
         return
     excused = {1030, 2010}
-    if "requestor_id" not in session.job.credentials[release]:
+    if "requestor_id" not in job.credentials[release]:
         excused.add(2000)
-    if session.job.settings.api_key_from:
+    if job.settings.api_key_from:
         excused.add(2020)
     try:
         usable_header(reply)
         notice = Notice(1000, " ".join(["The reply is not what was asked for.", *map(str, reply.exceptions)]))
     except Refusal as refusal:
         notice = refusal.notice
-    if releases.is_absent(reply) or releases.may_be_absent(reply):
+    if is_absent(reply) or may_be_absent(reply):
         raise NotOffered.of(notice)
     if notice.number not in excused or refused - excused:
         raise Refusal.of(notice)
 
 
-def _failed(refusal: Refusal, session: ProviderSession) -> ProbeResult:
-    job, calls = session.job, session.calls
+def _failed(refusal: Refusal, job: Job, calls: Sequence[ProviderCall]) -> ProbeResult:
     notice = refusal.notice.without(job.secrets)
     if notice.number in BUSY:
         return ProbeResult("unsure", f"The provider is busy, so test again in some minutes. {notice}")
@@ -233,14 +231,4 @@ def _found_nothing(call: ProviderCall) -> bool:
     reply = read_reply(call.excerpt.encode(), call.status)
     if call.status == 200:
         return reply.is_web_page
-    return releases.is_absent(reply) and not reply.codes & {3000, 3010}
-
-
-def describe_habits(settings: Provider, status: ProviderStatus) -> list[str]:
-    """What harvests have found to work where the usual call did not, in sentences."""
-    urls: dict[Release, str] = {"5.1": settings.url, "5": settings.release_5.url or settings.url}
-    return [
-        f"Release {release} {words}."
-        for release, habits in status.habits.items()
-        for words in habits.describe(roots(urls[release], release)[0])
-    ]
+    return is_absent(reply) and not reply.codes & {3000, 3010}

@@ -1,4 +1,4 @@
-"""The command line. Each command is the function `run` of a module, which is imported only when it is needed."""
+"""The command line. Each command is a function of a module, which is imported only when it is needed."""
 
 import os
 import sys
@@ -9,27 +9,26 @@ from typing import NamedTuple
 import click
 
 from sushi_bridge import __version__
-
-
-class Unusable(Exception):
-    """The command cannot do its work. The message goes to the user, and the exit status is 2."""
+from sushi_bridge.model.notices import Refusal, Unusable
+from sushi_bridge.model.text import printable
 
 
 class _Entry(NamedTuple):
     module: str
     summary: str
+    function: str = "run"
 
 
 _COMMANDS = {
     "demo": _Entry("demo", "Harvest from a mock provider through the gateway."),
-    "init": _Entry("init", "Write a commented configuration."),
+    "init": _Entry("config", "Write a commented configuration.", "init"),
     "config": _Entry("config", "Check a configuration."),
     "serve": _Entry("serve", "Run the gateway."),
     "status": _Entry("status", "List what needs attention."),
     "providers": _Entry("providers", "Find a platform in the COUNTER Registry, or add it."),
     "backup": _Entry("backup", "Copy the store to a file."),
-    "restore": _Entry("restore", "Fill an empty store from a backup."),
-    "console-link": _Entry("console_link", "Print a link that logs in to the console once."),
+    "restore": _Entry("backup", "Fill an empty store from a backup.", "restore"),
+    "console-link": _Entry("serve", "Print a link that logs in to the console once.", "console_link"),
     "harvest": _Entry("harvest", "Fetch the configured accounts' reports ahead of the ERM."),
     "harvests": _Entry("queue", "List, retry or forget what the gateway harvests."),
     "archive": _Entry("archive", "List, move or delete the months that the gateway keeps."),
@@ -51,9 +50,10 @@ class _LazyGroup(click.Group):
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{_COMMANDS[name].module}").run
+        module, summary, function = _COMMANDS[name]
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
         command.name = name
-        command.help = command.help or _COMMANDS[name].summary
+        command.help = command.help or summary
         return command
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
@@ -79,11 +79,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.show()
         return 2
     except Unusable as error:
-        print(f"sushi-bridge: {error}", file=sys.stderr)
-        return 2
+        return _fail(*error.args)
+    except Refusal as refusal:
+        return _fail(refusal.notice.data)
     except BrokenPipeError:
         # This happens after `| head`. Python would complain again at exit unless the output leads somewhere.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         return 130
+
+
+def _fail(*lines: object) -> int:
+    print("sushi-bridge:", "\n".join(printable(str(line)) for line in lines), file=sys.stderr)
+    return 2

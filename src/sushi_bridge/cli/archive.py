@@ -1,41 +1,31 @@
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TypeVar
 
 import click
-from sqlalchemy import Connection
 
-from sushi_bridge.admin.attention.findings import describe_change
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import AccountRef, Archive
-from sushi_bridge.archive.upkeep import Choice, Contents, Restatement
-from sushi_bridge.cli import Unusable, output
-from sushi_bridge.cli.choosing import Wanted, listing_order, with_choosing_options
-from sushi_bridge.cli.running import load, opened_archive
-from sushi_bridge.config import Config, Provider
-from sushi_bridge.harvest import queue
-from sushi_bridge.harvest.jobs import Requester, account_of
-from sushi_bridge.harvest.labels import Labels
-from sushi_bridge.harvest.old_stores import count_unclaimed
-from sushi_bridge.model.months import Month, MonthState, name_months
-from sushi_bridge.model.text import natural_order
+from sushi_bridge.accounts import AccountRef, Requester, account_of
+from sushi_bridge.admin.upkeep import Contents, Restatement, Upkeep
+from sushi_bridge.archive import Archive
+from sushi_bridge.cli import output
+from sushi_bridge.cli.choosing import Actions, Wanted
+from sushi_bridge.cli.running import opened_archive
+from sushi_bridge.config import Config
+from sushi_bridge.model.months import MonthState, name_months
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import natural_order, printable
 from sushi_bridge.model.times import name_time
 from sushi_bridge.months.copies import Status
-from sushi_bridge.reports.catalogue import recipes_of
-from sushi_bridge.store import harvests
-from sushi_bridge.store.database import Database
-
-Listed = TypeVar("Listed", Contents, Restatement)
-Confirm = Callable[[str, Sequence[Contents]], bool]
-"""Shows the months, asks a question about them, and gives the answer."""
+from sushi_bridge.months.outcomes import IMPORTED, WITHHELD
+from sushi_bridge.store import deliveries, replies
+from sushi_bridge.store.accounts import Choice
 
 _SET_CHARACTERS = 6
+
 _NOTES = {
-    upkeep.IMPORTED: "imported",
+    IMPORTED: "imported",
     MonthState.PARTIAL: "partial",
     MonthState.LEFT_OUT: "left out",
     MonthState.NOT_READY: "not ready",
@@ -43,70 +33,100 @@ _NOTES = {
     Status.HELD_BACK: "an empty or partial copy is held back",
     Status.REPLACED: "an earlier copy is kept",
     Status.DAMAGED: "a damaged copy is set aside",
-    upkeep.WITHHELD: "withheld since the provider refused the credentials",
+    WITHHELD: "withheld since the provider refused the credentials",
 }
 
+_set = click.option("--set", "chosen_set", default="", metavar="SET", help="One of the account's sets, as listed.")
+_yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
-@click.command()
-@click.argument("action", type=click.Choice(["list", "restatements", "accept", "move", "delete"]), default="list")
-@with_choosing_options
-@click.option("--set", "chosen_set", default="", metavar="SET", help="One of the account's sets of months, as listed.")
-@click.option("--to-provider", default="", metavar="NAME", help="For move.")
-@click.option("--to-account", default="", metavar="ID", help="For move.")
-@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
-def run(
-    action: str,
-    config_path: Path,
-    provider: str,
-    account: str,
-    begin: Month | None,
-    end: Month | None,
-    form: str,
-    chosen_set: str,
-    to_provider: str,
-    to_account: str,
-    yes: bool,
-) -> int:
-    """Look after the months that the gateway keeps.
+run = Actions("Look after the months that the gateway keeps.", _set)
 
-    \b
-    list          The months that are held. This is the default.
-    restatements  The months whose figures have changed, and who was given the old ones.
-    accept        Let empty or partial copies that were held back replace the held months.
-    move          Give months to another provider name or account.
-    delete        Delete months for good.
-    """
-    wanted, settings = Wanted(provider, account, begin, end), load(config_path)()
-    if action in ("move", "delete") and not provider:
-        raise Unusable(f"{action}: expected --provider NAME")
-    if action != "move" and (to_provider or to_account):
-        raise Unusable(f"{action}: --to-provider and --to-account belong to move")
-    with opened_archive(settings) as archive:
-        database = archive.database
-        with database.reading() as connection:
-            choice = wanted.choice(connection, database.keys, settings)
-            if chosen_set:
-                choice = _narrowed(choice, chosen_set)
-            labels = Labels(connection, settings, database.keys)
-            if action == "restatements":
-                restated = _as_shown(upkeep.restatements(connection, database.keys, choice), labels)
-                restated.sort(key=_by_account)
-                output.print_rows(list(map(_restatement_fields, restated)), form, "No month has been restated.")
-                return 0
-            contents = _as_shown(upkeep.contents(connection, choice), labels)
-            contents.sort(key=lambda entry: (_by_account(entry), entry.source))
-            if action == "list":
-                output.print_rows(list(map(_fields, contents)), form, "The archive holds no such months.")
-                _print_remarks(connection, settings)
-                return 0
-        confirm = partial(_is_confirmed, action, yes=yes)
-        if action == "accept":
-            return _accept(archive, settings, choice, contents, confirm)
-        if action == "delete":
-            return _delete(database, choice, contents, confirm)
-        to_provider = to_provider or provider
-        target = _target(database, settings, wanted, to_provider, to_account)
-        return _move(database, settings, choice, contents, confirm, to_provider, target)
+
+@run.action("list")
+def list_months(wanted: Wanted) -> int:
+    """The months that are held. This is the default."""
+    with _opened(wanted) as upkeep:
+        output.print_rows(list(map(_fields, upkeep.contents())), wanted.form, "The archive holds no such months.")
+        _print_remarks(upkeep)
+    return 0
+
+
+@run.action("restatements")
+def list_restatements(wanted: Wanted) -> int:
+    """The months whose figures have changed, and who was given the old ones."""
+    with _opened(wanted) as upkeep:
+        rows = list(map(_restatement_fields, upkeep.restatements()))
+    output.print_rows(rows, wanted.form, "No month has been restated.")
+    return 0
+
+
+@run.action("accept")
+@_yes
+def accept(wanted: Wanted, yes: bool) -> int:
+    """Let the copies that were held back replace the held months."""
+    with _opened(wanted) as upkeep:
+        held_back = [entry for entry in upkeep.contents() if entry.months[Status.HELD_BACK]]
+        if not held_back:
+            raise Unusable("accept: no copy of these months is held back")
+        if not _is_confirmed("accept", "The ERM will get the copies that are held back.", held_back, yes=yes):
+            return 1
+        print(f"Months accepted: {upkeep.accept(time.time())}")
+    return 0
+
+
+@run.action("delete")
+@_yes
+def delete(wanted: Wanted, yes: bool) -> int:
+    """Delete months for good."""
+    if not wanted.provider:
+        raise Unusable("delete: expected --provider NAME")
+    with _opened(wanted) as upkeep:
+        contents, question = upkeep.contents(), "These months will be deleted for good. The provider may not have them."
+        if not _is_confirmed("delete", question, contents, yes=yes):
+            return 1
+        upkeep.delete(time.time())
+    print(f"Months deleted: {_count(contents)}")
+    return 0
+
+
+@run.action("move")
+@click.option("--to-provider", default="", metavar="NAME")
+@click.option("--to-account", default="", metavar="ID")
+@_yes
+def move(wanted: Wanted, to_provider: str, to_account: str, yes: bool) -> int:
+    """Give months to another provider name or account."""
+    if not wanted.provider:
+        raise Unusable("move: expected --provider NAME")
+    with _opened(wanted) as upkeep:
+        provider = to_provider or wanted.provider
+        target = _target(upkeep.archive, wanted, provider, to_account)
+        # An account's ID starts with its provider's name, and a member's with its consortium's ID. The start changes.
+        new_start, destination = f"{provider}/", provider
+        if target:
+            new_start, destination = target.id, f"{target.label} at {provider}"
+        old_starts = sorted(set(upkeep.choice.account_ids or [f"{wanted.provider}/"]) - {new_start})
+        if not old_starts:
+            raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
+        contents = [entry for entry in upkeep.contents() if entry.account.id.startswith(tuple(old_starts))]
+        if target:
+            _check_one_set(contents)
+        else:
+            _name_lacking_accounts(contents, wanted.settings, provider)
+        question = f"These months will go to {destination}."
+        if in_common := upkeep.months_in_common(old_starts, new_start):
+            question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
+        if not _is_confirmed("move", question, contents, yes=yes):
+            return 1
+        upkeep.move(old_starts, new_start, target)
+    print(f"Months moved: {_count(contents)}")
+    return 0
+
+
+@contextmanager
+def _opened(wanted: Wanted) -> Iterator[Upkeep]:
+    with opened_archive(wanted.settings) as archive:
+        choice = wanted.choice(archive)
+        yield Upkeep(archive, wanted.settings, _narrowed(choice, wanted.chosen_set) if wanted.chosen_set else choice)
 
 
 def _set_of(account_id: str) -> str:
@@ -119,16 +139,8 @@ def _narrowed(choice: Choice, wanted: str) -> Choice:
         raise Unusable("--set: expected --account too")
     ids = [each for each in choice.account_ids if _set_of(each) == wanted.lower()]
     if not ids:
-        raise Unusable(output.printable(f"--set {wanted}: expected a set that `archive` lists for this account"))
+        raise Unusable(f"--set {wanted}: expected a set that `archive` lists for this account")
     return replace(choice, account_ids=ids)
-
-
-def _as_shown(entries: Sequence[Listed], labels: Labels) -> list[Listed]:
-    return [each._replace(account=each.account._replace(label=labels.shown(each.account.label))) for each in entries]
-
-
-def _by_account(entry: Contents | Restatement) -> tuple[str, str]:
-    return listing_order(entry.account.provider, entry.account.label)
 
 
 def _fields(entry: Contents) -> dict[str, str]:
@@ -150,19 +162,21 @@ def _restatement_fields(restated: Restatement) -> dict[str, str]:
     return {
         "account": restated.account.label,
         "provider": restated.account.provider,
-        "month": restated.month,
-        "noticed": name_time(restated.at),
-        "old_figures_given_to": ", ".join(restated.recipients) or "nobody",
-        "changes": "; ".join(map(describe_change, restated.changes)) or "left out",
+        "month": str(restated.copy.month),
+        "noticed": name_time(restated.copy.replaced_at),
+        "old_figures_given_to": restated.recipients or "nobody",
+        "changes": "; ".join(map(str, restated.copy.changes)) or "left out",
     }
 
 
-def _print_remarks(connection: Connection, settings: Config) -> None:
-    size, allowed = upkeep.size(connection), settings.harvest.max_store_mib
+def _print_remarks(upkeep: Upkeep) -> None:
+    with upkeep.archive.database.reading() as connection:
+        size, unclaimed = deliveries.size(connection), len(replies.unclaimed_scopes(connection))
+    allowed = upkeep.config.harvest.max_store_mib
     print(f"The archive takes {sum(size) / 2**20:,.1f} of {allowed:,} MiB.", file=sys.stderr)
     if size.configured > allowed * 2**20:
         print("The store is full. Nothing is lost, but raise max_store_mib or delete months.", file=sys.stderr)
-    if unclaimed := count_unclaimed(connection):
+    if unclaimed:
         print(f"Replies of version 0.2.0 that wait for their client's credentials: {unclaimed}.", file=sys.stderr)
 
 
@@ -185,68 +199,6 @@ def _count(contents: Sequence[Contents]) -> int:
     return sum(len(set().union(*entry.months.values())) for entry in contents)
 
 
-def _accept(archive: Archive, settings: Config, choice: Choice, contents: Sequence[Contents], confirm: Confirm) -> int:
-    held_back = [entry for entry in contents if entry.months[Status.HELD_BACK]]
-    if not held_back:
-        raise Unusable("accept: no copy of these months is held back")
-    if not confirm("The ERM will get the copies that are held back.", held_back):
-        return 1
-    with archive.database.writing() as connection:
-        accepted = upkeep.held_back(connection, choice)
-        for copy in accepted:
-            provider = settings.providers.get(copy.account.partition("/")[0], Provider())
-            recipes = recipes_of(copy.source, settings.reports, provider.archive_until)
-            archive.accept(connection, copy, recipes, time.time())
-    print(f"Months accepted: {len({(copy.account, copy.source, copy.month) for copy in accepted})}")
-    return 0
-
-
-def _delete(database: Database, choice: Choice, contents: Sequence[Contents], confirm: Confirm) -> int:
-    if not confirm("These months will be deleted for good. The provider may not have them.", contents):
-        return 1
-    with database.writing() as connection:
-        upkeep.remove(connection, choice, time.time())
-        for harvest in harvests.find(connection, condition=queue.matching(choice)):
-            harvests.remove(connection, harvest)
-    print(f"Months deleted: {_count(contents)}")
-    return 0
-
-
-def _move(
-    database: Database,
-    settings: Config,
-    choice: Choice,
-    contents: Sequence[Contents],
-    confirm: Confirm,
-    provider: str,
-    target: AccountRef | None,
-) -> int:
-    """An account's ID starts with its provider's name, and a member's with its consortium's ID. The start changes."""
-    new_start, destination = f"{provider}/", provider
-    if target:
-        new_start, destination = target.id, f"{target.label} at {provider}"
-    old_starts = sorted(set(choice.account_ids or [f"{choice.provider}/"]) - {new_start})
-    contents = [entry for entry in contents if entry.account.id.startswith(tuple(old_starts))]
-    if not old_starts:
-        raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
-    if target:
-        _check_one_set(contents)
-    else:
-        _name_lacking_accounts(contents, settings, provider)
-    with database.reading() as connection:
-        in_common = sum(upkeep.months_in_common(connection, each, new_start) for each in old_starts)
-    question = f"These months will go to {destination}."
-    if in_common:
-        question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
-    if not confirm(question, contents):
-        return 1
-    with database.writing() as connection:
-        for old_start in old_starts:
-            upkeep.move(connection, old_start, new_start, target)
-    print(f"Months moved: {_count(contents)}")
-    return 0
-
-
 def _check_one_set(contents: Sequence[Contents]) -> None:
     sets = sorted({_set_of(entry.account.id) for entry in contents})
     if len(sets) > 1:
@@ -259,11 +211,12 @@ def _name_lacking_accounts(contents: Sequence[Contents], settings: Config, provi
     labels = {account.label for account in accounts if account.is_configured}
     lacking = sorted((each for each in labels if not settings.account(provider, each)), key=natural_order)
     if lacking:
-        print(output.printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
+        print(printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
 
 
-def _target(database: Database, settings: Config, wanted: Wanted, provider: str, to_account: str) -> AccountRef | None:
+def _target(archive: Archive, wanted: Wanted, provider: str, to_account: str) -> AccountRef | None:
     """The account that months are moved to, or None where a whole provider moves."""
+    settings = wanted.settings
     if wanted.begin or wanted.end:
         raise Unusable("move: all months of an account move together, so expected no --begin or --end")
     if provider not in settings.providers:
@@ -274,5 +227,5 @@ def _target(database: Database, settings: Config, wanted: Wanted, provider: str,
     if not label:
         return None
     if not settings.account(provider, label):
-        raise Unusable(output.printable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to"))
-    return account_of(settings, database.keys, provider, Requester(label))
+        raise Unusable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to")
+    return account_of(settings, archive.keys, provider, Requester(label))

@@ -1,13 +1,15 @@
 """The command `check`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from tqdm import tqdm
 
-from sushi_bridge.cli import Unusable, options
+from sushi_bridge.cli import options
 from sushi_bridge.cli.validate import choose_format, format_option, show
 from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import utc_today
 from sushi_bridge.tools.check.calls import Target
@@ -36,43 +38,27 @@ _SECONDS = click.FloatRange(0, 86_400)
 @options.output
 def run(
     url: str,
-    customer_id: str,
-    requestor_id: str,
-    api_key: str,
-    platform: str,
     release: str | None,
     report: str,
     month: Month | None,
     quick: bool,
-    pause: float,
-    timeout: float,
-    patience: float,
-    allow_http: bool,
     form: str | None,
     out: Path | None,
+    **given: Any,
 ) -> int:
     form = choose_format(form, out)
     today = utc_today()
     if month and not Month(2002, 1) <= month < Month.of(today):
         raise Unusable("--month: expected yyyy-mm, from 2002 on, of a month that has ended")
-    if not clean(customer_id):
+    for name in ("customer_id", "requestor_id", "api_key", "platform"):
+        given[name] = clean(given[name])
+    target = Target(url.strip(), **given)
+    if not target.customer_id:
         raise Unusable("--customer-id: expected the ID that the provider issued")
-    url = url.strip()
-    options.check_url(url, "URL", allow_http=allow_http)
-    target = Target(
-        url,
-        customer_id=clean(customer_id),
-        requestor_id=clean(requestor_id),
-        api_key=clean(api_key),
-        platform=clean(platform),
-        pause=pause,
-        timeout=timeout,
-        patience=patience,
-        allow_http=allow_http,
-    )
+    options.check_url(target.url, "URL", allow_http=target.allow_http)
     check = ServiceCheck(target, today, release or "", clean(report), month, is_quick=quick)
     click.echo(
-        f"Making at most {check.most_calls()} calls, one at a time and {pause:g} s apart."
+        f"Making at most {check.most_calls()} calls, one at a time and {target.pause:g} s apart."
         " A call that finds the service busy is repeated.",
         err=True,
     )

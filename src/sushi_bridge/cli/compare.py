@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +12,20 @@ from urllib.parse import parse_qsl
 
 import click
 
-from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.options import check_url, is_url
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import Refusal, Unusable
 from sushi_bridge.model.request import Filters, secrets_in
-from sushi_bridge.model.text import mask
+from sushi_bridge.model.text import mask, printable
+from sushi_bridge.standard.vocabulary import RELEASES
 from sushi_bridge.tools.compare import Choices, Comparison, Incomparable, Input, Setting, compare, read_input, search
 from sushi_bridge.tools.compare.exports import as_json, as_tsv
-from sushi_bridge.tools.compare.inputs import read_xml
+from sushi_bridge.tools.compare.inputs import checked, read_xml
 from sushi_bridge.tools.compare.subject import subject_of_legacy
 from sushi_bridge.tools.compare.text import TonedLine, as_text
 
+_REPLY_BYTES = 2**30
 _COLOURS = {"heading": "1", "faint": "2", "good": "32", "bad": "31", "doubt": "33"}
 _OPTION_FOR = {
     Setting.REPORT: "--report",
@@ -99,18 +102,18 @@ def run(**arguments: Any) -> int:
     try:
         comparison = _compare(given)
     except Incomparable as error:
-        raise Unusable(output.printable(mask(error.explained(_OPTION_FOR), _secrets(given)))) from None
+        raise Unusable(mask(error.explained(_OPTION_FOR), _secrets(given))) from None
     finally:
         gc.enable()
     pairs = None
     if given.item is not None:
         pairs = search(comparison, given.item)
         if not pairs:
-            raise Unusable(output.printable(f'--item: no name or identifier on either side holds "{given.item}"'))
+            raise Unusable(f'--item: no name or identifier on either side holds "{given.item}"')
     output.write(_written(comparison, pairs, form, given), given.out)
     if form != "text" or given.out:
         summary = [comparison.verdict, *comparison.warnings, *comparison.findings]
-        print(output.printable(" ".join(summary)), file=sys.stderr)
+        print(printable(" ".join(summary)), file=sys.stderr)
     return 0 if comparison.agrees else 1
 
 
@@ -160,18 +163,24 @@ def _from_service(given: _CompareArguments) -> Input:
 
 
 def _from_api(given: _CompareArguments, first: Input, choices: Choices) -> Input:
-    from sushi_bridge.tools.compare.provider import ask
+    from sushi_bridge.providers.releases import ask_once
+    from sushi_bridge.providers.session import ProviderCache, ProviderSession
+    from sushi_bridge.providers.transport import Bounds
 
     url, credentials = given.second.partition("?")[0], _credentials(given)
     check_url(url, "JSON URL", allow_http=given.allow_http)
     if "customer_id" not in credentials:
         raise Unusable("a COUNTER API URL needs --customer-id")
     subject = subject_of_legacy(first, choices)
+    bounds = Bounds(time.monotonic() + given.timeout, given.timeout, _REPLY_BYTES, given.allow_http)
+    urls, both = dict.fromkeys(RELEASES, url), dict.fromkeys(RELEASES, credentials)
+    session = ProviderSession(urls, both, lambda: bounds, ProviderCache(time.time))
     try:
         with progress.waiting("Asking the COUNTER API"):
-            return ask(url, credentials, subject, given.timeout, allow_http=given.allow_http)
+            reply, is_plain = ask_once(session, subject.recipe, subject.months)
     except Refusal as refusal:
         raise Incomparable(refusal.notice.data) from None
+    return checked(Input("The COUNTER API's reply", reply, asked_plainly=is_plain))
 
 
 def _credentials(given: _CompareArguments) -> dict[str, str]:
@@ -194,28 +203,25 @@ def _secrets(given: _CompareArguments) -> list[str]:
 
 
 def _compare_copies(given: _CompareArguments, choices: Choices) -> Comparison:
+    from sushi_bridge import config
     from sushi_bridge.admin.restatements import changed_months, compare_copies
-    from sushi_bridge.archive.storage import Damaged
     from sushi_bridge.cli.choosing import Wanted
-    from sushi_bridge.cli.running import load, opened_archive
+    from sushi_bridge.cli.running import opened_archive
+    from sushi_bridge.store.accounts import ids_labelled
 
     if given.first or given.begin or given.end or not (given.config_path and given.account and given.month):
         raise Unusable("a restated month needs --config, --account and --month, and no file, --begin or --end")
-    settings = load(given.config_path)()
+    settings = config.load(given.config_path)
     with opened_archive(settings) as archive:
-        keys = archive.database.keys
+        choice = Wanted(settings, given.provider, given.account, given.month, given.month).choice(archive)
         with archive.database.reading() as connection:
-            choice = Wanted(given.provider, given.account, given.month, given.month).choice(connection, keys, settings)
-            changed = changed_months(connection, keys, choice)
-        changed = [each for each in changed if each.account.label == given.account]
+            own = ids_labelled(connection, given.account)  # A consortium's choice has its members too.
+        changed = [month for month in changed_months(archive, settings, choice) if month.account.id in own]
         if not changed:
             raise Incomparable(f"{given.month} has not been restated for {given.account}, and no copy is held back.")
         if len(providers := sorted({each.account.provider for each in changed})) > 1:
             raise Unusable(f"expected --provider with one of {', '.join(providers)}")
-        try:
-            return compare_copies(archive, settings, changed[0], choices)
-        except Damaged as damaged:
-            raise Unusable(damaged) from None
+        return compare_copies(archive, settings, changed[0], choices)
 
 
 def _written(
@@ -238,7 +244,7 @@ def _written(
 
 def _lines(lines: Iterable[TonedLine], *, is_coloured: bool) -> Iterator[bytes]:
     for tone, line in lines:
-        text = output.printable(line).rstrip()
+        text = printable(line).rstrip()
         if is_coloured and tone and text:
             text = f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m"
         yield f"{text}\n".encode()

@@ -6,24 +6,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 from tqdm import tqdm
 
+from sushi_bridge import config
+from sushi_bridge.accounts import Requester
 from sushi_bridge.admin.attention.advice import with_advice
-from sushi_bridge.admin.probe import Probe, describe_habits
-from sushi_bridge.archive.storage import Archive
-from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.admin.probe import Probe
+from sushi_bridge.archive import Archive
+from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import check_providers, chosen_accounts
-from sushi_bridge.cli.running import load, needing_the_store
+from sushi_bridge.cli.running import needing_the_store
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
-from sushi_bridge.harvest.jobs import Requester
-from sushi_bridge.model.text import natural_order
-from sushi_bridge.store import provider_status
-from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import natural_order, printable
+from sushi_bridge.store import StoreError, provider_status
+from sushi_bridge.store.database import Database
 
 _PROVIDERS_AT_ONCE = 16
 _MARKS = {"ok": "ok", "unsure": "unsure", "failed": "FAILED", "note": "note"}
@@ -43,13 +47,13 @@ def check(config_path: Path, connect: bool, providers: Sequence[str], accounts: 
     """Explain the mistakes in a configuration."""
     if (providers or accounts) and not connect:
         raise Unusable("--provider and --account belong to --connect")
-    settings = load(config_path)()
+    settings = config.load(config_path)
     customers = _customers_to_try(settings, providers, accounts)
     account_count = sum(map(len, settings.accounts.values()))
     counts = f"Providers: {len(settings.providers)}, accounts: {account_count}, clients: {len(settings.clients)}"
     print(f"{config_path} is valid. {counts}.")
     for remark in _remarks(settings, config_path):
-        print(output.printable(f"Note: {remark}"))
+        print(printable(f"Note: {remark}"))
     if connect:
         return _connect(settings, customers)
     return 0
@@ -94,7 +98,7 @@ class _Results:
         self.progress = tqdm(total=total, disable=None, leave=False)
 
     def add(self, outcome: str, subject: str, words: str) -> None:
-        self.progress.write(output.printable(f"{_MARKS[outcome]:8}{subject}: {words}"))
+        self.progress.write(printable(f"{_MARKS[outcome]:8}{subject}: {words}"))
         if outcome != "note":
             self.outcomes.append(outcome)
             self.progress.update()
@@ -116,9 +120,10 @@ def _connect(settings: Config, customers: Mapping[str, Sequence[str]]) -> int:
                 if stopping.is_set():
                     return
                 _try_account(database, settings, name, customer_id, results)
+            provider = settings.providers[name]
             with database.reading() as connection:
-                status = provider_status.load(connection, name, settings.providers[name].url, time.time())
-            for habit in describe_habits(settings.providers[name], status):
+                status = provider_status.load(connection, name, provider.url, time.time())
+            for habit in status.describe_habits(provider.url, provider.release_5.url):
                 results.add("note", name, habit)
 
         try:
@@ -153,3 +158,18 @@ def _try_account(database: Database, settings: Config, provider: str, customer_i
     probe = Probe(Archive(database), settings, time.time, provider, Requester(customer_id))
     result, subject = probe.run(), probe.subject
     results.add(result.outcome, subject, with_advice(result, settings, provider, customer_id, subject))
+
+
+@click.command()
+@click.option("--config", "path", type=options.FILE, default="gateway.toml", show_default=True, metavar="FILE")
+def init(path: Path) -> int:
+    example = files("sushi_bridge").joinpath("config/example.toml").read_bytes()
+    # The file is private, since it will hold keys.
+    with output.naming(path), open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+        file.write(example)
+    print(
+        f"Wrote {path}. Put your provider's name and URL in it, then run:\n"
+        f"  sushi-bridge config check --config {path} --connect\n"
+        f"  sushi-bridge serve --config {path}"
+    )
+    return 0

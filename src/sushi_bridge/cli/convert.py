@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.saving import save_answer
 from sushi_bridge.formats.sheets.files import ENDINGS
 from sushi_bridge.formats.sushi.requests import plain_release
-from sushi_bridge.intake.saved import advice_on, read_saved, saved_recipe, translate_saved
-from sushi_bridge.model.notices import Refusal, UnreadableItem
+from sushi_bridge.intake.saved import advice_on, read_saved, translate_saved
+from sushi_bridge.model.notices import Refusal, UnreadableItem, Unusable
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.usage import Answer, Header, Reply
+from sushi_bridge.reports.catalogue import find_recipe
 from sushi_bridge.reports.exceptions import usable_header
 from sushi_bridge.reports.selection import Untold, scope_of_saved
 
@@ -42,7 +43,7 @@ def run(
     with output.opened(path) as file:
         reply = read_saved(file)
     if reply.problem:
-        raise Unusable(output.printable(f"{path}: {reply.problem}"))
+        raise Unusable(f"{path}: {reply.problem}")
     reply = replace(reply, batches=progress.of_batches(reply.batches, "Reading"))
     header, now = reply.header or Header(), datetime.now(UTC)
     request = ReportRequest(
@@ -62,7 +63,7 @@ def _convert(
     path: Path, reply: Reply, request: ReportRequest, archive_until: int, assumed: Filters, today: date
 ) -> Answer:
     try:
-        recipe = saved_recipe(request, archive_until)
+        recipe = find_recipe(request, (), archive_until, archive_hint="give --archive-until")
         if recipe.by_member:
             raise Refusal(3000, f"{recipe.name} needs a report for each member, and a file holds only one.")
         request = replace(request, report=recipe.name)
@@ -72,7 +73,7 @@ def _convert(
             raise Unusable(f"{path}: {problem}; give --begin and --end")
         return translate_saved(request, recipe, reply, scope_of_saved(reply, assumed), today)
     except UnreadableItem as unreadable:
-        raise Unusable(output.printable(f"{path}: {unreadable.notice.data}")) from None
+        raise Unusable(f"{path}: {unreadable.notice.data}") from None
     except Untold as untold:
         data = f"{untold.notice.data} {advice_on(untold, ', with --assume')}"
         return Answer(request, [replace(untold.notice, data=data)])

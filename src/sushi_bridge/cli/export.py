@@ -8,21 +8,25 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from sushi_bridge.admin.exports import held_answer
-from sushi_bridge.archive.storage import Archive, Damaged
-from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge import config
+from sushi_bridge.admin.upkeep import held_answer
+from sushi_bridge.archive import Archive
+from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
-from sushi_bridge.cli.running import load, opened_archive
+from sushi_bridge.cli.running import opened_archive
 from sushi_bridge.cli.saving import save_answer
 from sushi_bridge.formats.sheets import files
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.writer import check_layout
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model.months import Month, MonthRange
-from sushi_bridge.model.notices import INCOMPLETE, Refusal
+from sushi_bridge.model.notices import INCOMPLETE, Unusable
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.text import printable
 from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Answer
+from sushi_bridge.months.outcomes import Result, result_of
+from sushi_bridge.store.deliveries import Damaged
 
 _COMPLETE = "complete"
 _NO_USAGE = "no usage, so no file"
@@ -50,11 +54,8 @@ def run(
     form: str | None,
 ) -> int:
     """Write reports from the archive to files. No provider is called."""
-    settings, now = load(config_path)(), time.time()
-    try:
-        months = ReportRequest(begin=str(begin), end=str(end)).months()
-    except Refusal as refusal:
-        raise Unusable(refusal.notice.data) from None
+    settings, now = config.load(config_path), time.time()
+    months = ReportRequest(begin=str(begin), end=str(end)).months()
     chosen = chosen_accounts(settings, providers, accounts)
     named = jobs_of(settings, chosen, reports, "4", months.ended_before(day_of(now)))
     # A report that is named twice would be written twice, and might then be loaded twice.
@@ -67,41 +68,27 @@ def run(
         advice = "Name a folder, or choose one with --account and --report"
         raise Unusable(f"{out}: there are {len(jobs)} reports. {advice}")
     if reports and form != "xml":
-        _check_layouts(jobs, form)
+        for job in jobs:
+            check_layout(job.recipe.name, job.release, form)
     with opened_archive(settings) as archive:
         if is_file:
             return _write_file(archive, jobs[0], months, out, form, now)
         return _write_folder(archive, jobs, months, out, form, now)
 
 
-def _check_layouts(jobs: Sequence[Job], form: str) -> None:
-    try:
-        for job in jobs:
-            check_layout(job.recipe.name, job.release, form)
-    except SheetError as error:
-        raise Unusable(error) from None
-
-
-def _has_no_usage(answer: Answer) -> bool:
-    return not answer.report and answer.notices[0].number == 3030
+def _held_answer(archive: Archive, job: Job, months: MonthRange, now: float) -> Answer:
+    customer_id = job.requester.customer_id
+    request = ReportRequest(job.recipe.name, job.release, str(months.first), str(months.last), customer_id)
+    return held_answer(archive, job.account(archive.keys), job.recipe, request, now)
 
 
 def _write_file(archive: Archive, job: Job, months: MonthRange, path: Path, form: str, now: float) -> int:
     had_file = output.has_content(path)
-    try:
-        answer = held_answer(archive, job, months, now)
-        is_whole = save_answer(answer, form, path, datetime.fromtimestamp(now, UTC))
-    except Damaged as damaged:
-        raise Unusable(_set_aside(archive, damaged)) from None
+    answer = _held_answer(archive, job, months, now)
+    is_whole = save_answer(answer, form, path, datetime.fromtimestamp(now, UTC))
     # After a success, an earlier file would pass for this report.
-    is_done = is_whole or (_has_no_usage(answer) and not had_file)
+    is_done = is_whole or (result_of(answer) is Result.NO_USAGE and not had_file)
     return int(not is_done)
-
-
-def _set_aside(archive: Archive, damaged: Damaged) -> str:
-    """Until it is set aside, a damaged part counts as held and cannot come again. Gives the words for the operator."""
-    archive.set_aside(damaged)
-    return f"{damaged}, and has been set aside. Harvest or import these months again"
 
 
 def _write_folder(
@@ -115,22 +102,18 @@ def _write_folder(
     for job in tqdm(jobs, unit="report", disable=None, leave=False):
         label = job.account(archive.database.keys).label
         try:
-            answer = held_answer(archive, job, months, now)
+            answer = _held_answer(archive, job, months, now)
             written = files.files_of(answer, form, datetime.fromtimestamp(now, UTC))
             for each in written:
                 name = _unused(files.file_name(job.provider, label, job.recipe.name, each.months, form), names)
                 output.write(each.chunks, folder / name)
                 file_count += 1
             outcome, details = _outcome(answer, written)
-        except SheetError as error:
+        except (SheetError, Damaged) as error:
             outcome, details = _MISSING, f"{error}."
-        except Damaged as damaged:
-            outcome, details = _MISSING, f"{_set_aside(archive, damaged)}."
         summary[outcome] += 1
         if outcome != _COMPLETE:
-            tqdm.write(
-                output.printable(f"{label} at {job.provider}, {job.recipe.name}: {outcome}. {details}"), sys.stdout
-            )
+            tqdm.write(printable(f"{label} at {job.provider}, {job.recipe.name}: {outcome}. {details}"), sys.stdout)
     print(f"Files written to {folder}: {file_count}")
     output.print_counts(summary)
     return int(bool(summary[_INCOMPLETE] or summary[_MISSING]))
@@ -149,7 +132,7 @@ def _unused(name: str, used: set[str]) -> str:
 
 def _outcome(answer: Answer, written: Sequence[files.Written]) -> tuple[str, str]:
     """Words for the summary, and the details."""
-    if _has_no_usage(answer):
+    if result_of(answer) is Result.NO_USAGE:
         return _NO_USAGE, ""
     if not answer.report:
         return _MISSING, answer.notices[0].data

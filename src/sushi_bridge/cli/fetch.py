@@ -2,30 +2,28 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.saving import save_report
-from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.layouts import LAYOUTS
 from sushi_bridge.formats.sheets.writer import check_layout
 from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.formats.sushi.requests import plain_release
 from sushi_bridge.formats.sushi.results import read_result
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.text import clean, mask
+from sushi_bridge.model.text import clean, mask, printable
 from sushi_bridge.reports.catalogue import report_key
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import LEGACY_TITLES
 from sushi_bridge.tools.client import tables
 from sushi_bridge.tools.client.reports import as_answer
-from sushi_bridge.tools.client.soap import Unreachable, open_report
+from sushi_bridge.tools.client.soap import open_report
 
 # Plain "tsv" is this command's own table, so the standard layout has another name here.
 _SHEETS = {"counter-tsv": "tsv", "csv": "csv", "xlsx": "xlsx", "coral": "coral"}
@@ -71,35 +69,17 @@ def request_of(report: str, release: str, begin: str, end: str, customer_id: str
 def call(url: str, request: ReportRequest, soap: str, timeout: float) -> tuple[int, Iterator[bytes]]:
     """The status, and the body as it arrives."""
     options.check_url(url, "URL", allow_http=True)
-    with _as_unusable(), progress.waiting("Waiting for the service"):
+    with progress.waiting("Waiting for the service"):
         request.months()
         status, chunks = open_report(url, request, soap, timeout)
-
-    def body() -> Iterator[bytes]:
-        with _as_unusable():
-            yield from progress.of_bytes(chunks, "Receiving")
-
-    return status, body()
-
-
-@contextmanager
-def _as_unusable() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Unusable(refusal.notice.data) from None
-    except Unreachable as error:
-        raise Unusable(f"cannot reach the service: {error}") from None
+    return status, iter(progress.of_bytes(chunks, "Receiving"))
 
 
 def _for_sheet(request: ReportRequest, form: str) -> ReportRequest:
     """With the report's name as the layouts spell it. A report without a layout is refused before it is asked for."""
     by_key = {report_key(name): key for key in LAYOUTS for name in (key, LEGACY_TITLES[key])}
     report = by_key.get(report_key(request.report), request.report)
-    try:
-        check_layout(report, plain_release(request.release), form)
-    except SheetError as error:
-        raise Unusable(error) from None
+    check_layout(report, plain_release(request.release), form)
     return replace(request, report=report, release="4")
 
 
@@ -119,7 +99,7 @@ def fetch(
     try:
         result = read_result(chunks, with_counts=form != "xml")
     except Unreadable as error:
-        raise Unusable(output.printable(mask(f"HTTP {status}. {error}", [request.requestor_id]))) from None
+        raise Unusable(mask(f"HTTP {status}. {error}", [request.requestor_id])) from None
 
     for exception in result.exceptions:
         output.tell(*exception[:3], mask(exception.data, [request.requestor_id]))
@@ -153,4 +133,4 @@ def _keeping(chunks: Iterable[bytes], spool: Spool) -> Iterator[bytes]:
 
 
 def _printable_lines(lines: Iterable[str]) -> bytes:
-    return "".join([f"{output.printable(line)}\n" for line in lines]).encode()
+    return "".join([f"{printable(line)}\n" for line in lines]).encode()

@@ -10,27 +10,29 @@ import click
 from tqdm import tqdm
 
 from sushi_bridge.admin.attention.advice import NextSteps
-from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of
-from sushi_bridge.cli.running import load, needing_the_store, start_service
+from sushi_bridge.cli.running import needing_the_store, start_service
+from sushi_bridge.config.live import LiveConfig
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.harvest import states
-from sushi_bridge.harvest.ahead import ConfigurationChanged, FetchingAhead
+from sushi_bridge.harvest.ahead import FetchingAhead
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model import limits
-from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
-from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
+from sushi_bridge.model.months import Month, MonthRange, name_months
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice, Unusable
+from sushi_bridge.model.text import printable
 from sushi_bridge.model.times import day_of, name_time
 from sushi_bridge.months.copies import ChosenCopies
+from sushi_bridge.months.outcomes import Result, result_in_archive
+from sushi_bridge.store import accounts as stored_accounts
 from sushi_bridge.store import heartbeats
 from sushi_bridge.store.harvests import Harvest
 
 _LACKS = {
-    MonthState.NOT_READY: ("not ready", 3031),
-    MonthState.GONE: ("no longer held", 3032),
-    MonthState.LEFT_OUT: ("partial", 3040),
-    MonthState.PARTIAL: ("partial", 3040),
+    Result.NOT_READY: ("not ready", 3031),
+    Result.GONE: ("no longer held", 3032),
+    Result.PARTIAL: ("partial", 3040),
 }
 _NO_GATEWAY = "No gateway is running, so nothing is retried until `serve` starts or `harvest` runs again."
 
@@ -62,7 +64,7 @@ def run(
 ) -> int:
     if begin and length:
         raise Unusable("expected --begin or --months, not both")
-    live = load(config_path)
+    live = LiveConfig(config_path)
     start_service(logging.CRITICAL)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     # It shares the gateway's queue, so it leaves the harvests of other providers alone.
@@ -91,7 +93,7 @@ def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
     counts, steps = Counter[str](), NextSteps(gateway.config())
     has_problem = has_waiting = False
     with gateway.database.reading() as connection:
-        labels = Labels(connection, gateway.config(), gateway.database.keys)
+        known = stored_accounts.read(connection, gateway.config(), gateway.database.keys)
     fetching = FetchingAhead(gateway.harvester, gateway.worker, gateway.providers, jobs)
     with tqdm(total=len(jobs), unit="report", disable=None, leave=False) as progress:
         try:
@@ -100,19 +102,19 @@ def _harvest(gateway: Gateway, jobs: Sequence[Job]) -> int:
                 counts[result.summary] += 1
                 if result.problem:
                     has_problem = True
-                    label = labels.shown(job.account(gateway.database.keys).label)
+                    label = known.label(job.account(gateway.database.keys).label)
                     steps.add(job.provider, result.number, job.requester.customer_id, label)
-                    progress.write(output.printable(f"{_subject(label, job, result)}: {result.problem}"))
+                    progress.write(printable(f"{_subject(label, job, result)}: {result.problem}"))
                 if harvest and harvest.state == "waiting":
                     has_waiting = True
                 progress.total = fetching.total
                 progress.update()
-        except ConfigurationChanged as changed:
+        except Unusable:
             output.print_counts(counts)
-            raise Unusable(f"the configuration of {changed} has changed meanwhile; run harvest again") from None
+            raise
     output.print_counts(counts)
     for line in steps.lines():
-        print(output.printable(line))
+        print(printable(line))
     if has_waiting and not _is_served(gateway):
         print(_NO_GATEWAY)
     return int(has_problem)
@@ -139,31 +141,25 @@ def _failure(notice: Notice, what_follows: str = "") -> _Result:
     return _Result(f"{notice.number} {notice.message}", f"{notice} {what_follows}".strip(), notice.number)
 
 
-def _result_in_archive(holding: ChosenCopies) -> _Result:
-    for held in holding.chosen.values():
-        if held.plan.refusal:
-            return _failure(held.plan.refusal.notice)
-    if holding.missing:
-        return _Result("some months not kept", f"not kept: {name_months(holding.missing)}")
-    if holding.held_back:
-        months = name_months(holding.held_back)
-        problem = f"empty or partial now: {months}; the earlier usage is kept; see `archive accept`"
+def _result_in_archive(held: ChosenCopies) -> _Result:
+    for chosen in held.chosen.values():
+        if chosen.plan.refusal:
+            return _failure(chosen.plan.refusal.notice)
+    result, months = result_in_archive(held)
+    if result is Result.NOT_HELD:
+        return _Result("some months not kept", f"not kept: {name_months(months)}")
+    if held.held_back:
+        problem = (
+            f"empty or partial now: {name_months(held.held_back)}; the earlier usage is kept; see `archive accept`"
+        )
         return _Result("some months came back empty or partial", problem)
-    for state, (words, number) in _LACKS.items():
-        if lacking := [month for month, held in holding.chosen.items() if held.state is state]:
-            problem = f"{words}: {name_months(lacking)}{_reason(holding, lacking[0])}"
-            return _Result(f"some months {words}", problem, number)
-    if any(held.plan.has_usage([month]) for month, held in holding.chosen.items()):
-        return _Result("complete")
-    return _Result("no usage")
-
-
-def _reason(holding: ChosenCopies, month: Month) -> str:
-    held = holding.chosen[month]
-    reason = " ".join(held.plan.gaps([month])) or held.copy.verdict.reason
-    if not reason:
-        return ""
-    return f" ({reason.rstrip('.')})"
+    if result.is_complete:
+        return _Result("complete" if result is Result.USAGE else "no usage")
+    words, number = _LACKS[result]
+    problem, first = f"{words}: {name_months(months)}", held.chosen[months[0]]
+    if reason := " ".join(first.plan.gaps(months[:1])) or first.copy.verdict.reason:
+        problem += f" ({reason.rstrip('.')})"
+    return _Result(f"some months {words}", problem, number)
 
 
 def _is_served(gateway: Gateway) -> bool:

@@ -1,15 +1,17 @@
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import click
 
-from sushi_bridge.admin.imports import BadFile, Hints, Importer, ReportFile
-from sushi_bridge.cli import Unusable, options, output
+from sushi_bridge import config
+from sushi_bridge.admin.imports import Hints, Importer
+from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import chosen_accounts
-from sushi_bridge.cli.running import load, opened_archive
-from sushi_bridge.harvest.jobs import Requester, account_of
+from sushi_bridge.cli.running import opened_archive
 from sushi_bridge.model.request import Filters
+from sushi_bridge.model.text import printable
 
 _HINTS = Hints(assume=", with --assume", any_customer="add --any-customer", replace="add --replace")
 
@@ -32,25 +34,19 @@ def run(
     any_customer: bool,
 ) -> int:
     """Put Release 5 and 5.1 reports, as TSV, CSV, XLSX or JSON, into an account's archive."""
-    settings = load(config_path)()
+    settings = config.load(config_path)
     chosen_accounts(settings, [provider], [account])
     with opened_archive(settings) as archive:
-        owner = account_of(settings, archive.database.keys, provider, Requester(account))
-        importer = Importer(archive, settings, owner, account, time.time(), _HINTS)
-        try:
-            files = [_read(importer, path, assumed) for path in paths]
-            if not any_customer:
-                importer.check_customers(files)
-            results = importer.store(files, replaces=replaces)
-        except BadFile as error:
-            raise Unusable(output.printable(f"{error} Nothing was imported.")) from None
+        importer = Importer(archive, settings, provider, account, time.time(), _HINTS)
+        results = importer.run(_opened(paths), assumed, replaces=replaces, any_customer=any_customer)
     for result in results:
-        print(output.printable(result.heading))
+        print(printable(result.heading))
         for line in result.details():
-            print(output.printable(f"  {line}"))
+            print(printable(f"  {line}"))
     return 0
 
 
-def _read(importer: Importer, path: Path, assumed: Filters) -> ReportFile:
-    with output.opened(path) as file:
-        return importer.read(path.name, file, assumed)
+def _opened(paths: Sequence[Path]) -> Iterator[tuple[str, IO[bytes]]]:
+    for path in paths:
+        with output.opened(path) as file:
+            yield path.name, file

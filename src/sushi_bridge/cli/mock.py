@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from sushi_bridge.cli import Unusable, options, output
-from sushi_bridge.config.tables import ConfigError
+from sushi_bridge.cli import options
 from sushi_bridge.tools.mock.app import create_app
 from sushi_bridge.tools.mock.examples import Examples
 from sushi_bridge.tools.mock.provider import MockProvider
@@ -23,10 +22,7 @@ from sushi_bridge.web.server import Server
 @click.option("--seed", default=1, show_default=True, help="Another seed gives other usage.")
 @click.option("--scenarios", type=options.FILE, metavar="FILE", help="Your own, in TOML.")
 def run(host: str, port: int, titles: int, members: int, seed: int, scenarios: Path | None) -> int:
-    try:
-        provider = MockProvider(titles, members, seed, scenarios)
-    except ConfigError as error:
-        raise Unusable(output.printable(str(error))) from None
+    provider = MockProvider(titles, members, seed, scenarios)
     with options.listening(host, port):
         server = Server(create_app(provider), host, port, threads=64)
     examples = Examples(server.url, provider.window())

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 import click
 
-from sushi_bridge.cli import Unusable
 from sushi_bridge.model.months import Month
+from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import fold
-from sushi_bridge.providers.addresses import exposes_credentials
+from sushi_bridge.model.urls import exposes_credentials
 from sushi_bridge.standard.vocabulary import ATTRIBUTES
 
 # A file's own error names the cause better than click's check would, so click checks nothing.

@@ -14,7 +14,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from sushi_bridge.cli import Unusable, progress
+from sushi_bridge.cli import progress
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import printable
 from sushi_bridge.standard.vocabulary import words
 
 _FORMATS = words("xml json html tsv csv xlsx xls xlsm xlsb ods pdf doc docx odt rtf zip gz")
@@ -129,13 +131,6 @@ def keeps_earlier_file(path: Path | None) -> bool:
         return False
     print(f"{path} is left as it was.", file=sys.stderr)
     return True
-
-
-def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def print_rows(rows: Sequence[Mapping[str, object]], form: str, if_none: str) -> None:

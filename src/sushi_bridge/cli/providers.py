@@ -8,16 +8,11 @@ from pathlib import Path
 import click
 
 from sushi_bridge.admin.adding import ConfigFile, is_base_url, provider_table, url_problem
-from sushi_bridge.cli import Unusable, options, output, progress
+from sushi_bridge.cli import options, progress
 from sushi_bridge.config import ConfigError, HarvestSettings
-from sushi_bridge.providers.registry import (
-    Registry,
-    RegistryError,
-    RegistryPlatform,
-    RegistryService,
-    best_matches,
-    matching,
-)
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import printable
+from sushi_bridge.providers.registry import Registry, RegistryPlatform, RegistryService, best_matches, matching
 
 _MOST_IN_DETAIL = 10  # Each platform's details cost the Registry a call or two.
 _WIDTH = 100
@@ -50,7 +45,7 @@ def find(words: Sequence[str], config_path: Path | None, registry_url: str | Non
     if details:
         print("\n\n".join(details))
     else:
-        print(_listed(found))
+        print(*_listed(found), sep="\n")
         print(f"\n{len(found)} platforms match. Give more words, or an ID, to see URLs and credentials.")
     return 0
 
@@ -75,7 +70,7 @@ def add(name: str, config_path: Path, wanted: str, registry_url: str | None) -> 
     print(textwrap.indent("\n".join(lines), "  "))
     print(f"\nFill in your credentials and remove the # before them. The ERM's SUSHI URL ends in /sushi/{name}.")
     for note in notes:
-        print(output.printable(f"Note: {note}"))
+        print(printable(f"Note: {note}"))
     print(f"Then run:\n  sushi-bridge config check --config {shlex.quote(str(config_path))} --connect")
     return 0
 
@@ -85,9 +80,7 @@ def _explaining(config_path: Path | None) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        raise Unusable(output.printable(f"{config_path}: {error}")) from None
-    except RegistryError as error:
-        raise Unusable(output.printable(str(error))) from None
+        raise Unusable(f"{config_path}: {error}") from None
 
 
 def _registry(file: ConfigFile | None, given_url: str | None) -> Registry:
@@ -104,16 +97,16 @@ def _only(found: Sequence[RegistryPlatform], text: str) -> RegistryPlatform:
     if not found:
         raise Unusable(_none_found(text))
     if len(found) > 1:
-        raise Unusable(f"{len(found)} platforms match. Give the ID of one of them to --platform:\n{_listed(found)}")
+        raise Unusable(f"{len(found)} platforms match. Give the ID of one of them to --platform:", *_listed(found))
     return found[0]
 
 
 def _none_found(text: str) -> str:
-    return output.printable(f'No platform in the COUNTER Registry matches "{text}". Try fewer words, or the publisher.')
+    return printable(f'No platform in the COUNTER Registry matches "{text}". Try fewer words, or the publisher.')
 
 
-def _listed(platforms: Sequence[RegistryPlatform]) -> str:
-    return "\n".join(f"{platform.id}  {platform}" for platform in platforms)
+def _listed(platforms: Sequence[RegistryPlatform]) -> list[str]:
+    return [f"{platform.id}  {platform}" for platform in platforms]
 
 
 def _described(platform: RegistryPlatform, services: Sequence[RegistryService]) -> str:

@@ -9,24 +9,15 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
-from sushi_bridge.archive.storage import Archive
-from sushi_bridge.cli import Unusable
-from sushi_bridge.config import Config, ConfigError
-from sushi_bridge.config.live import LiveConfig
-from sushi_bridge.harvest.old_stores import OldStore
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.archive import Archive
+from sushi_bridge.config import Config
+from sushi_bridge.model.notices import Unusable
 from sushi_bridge.providers import transport
-from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.store import StoreError
+from sushi_bridge.store.database import Database
+from sushi_bridge.upgrade import OldStore
 from sushi_bridge.workload import limit_heaps
-
-
-def load(path: Path) -> LiveConfig:
-    try:
-        return LiveConfig(path)
-    except ConfigError as error:
-        raise Unusable(error) from None
 
 
 @contextmanager
@@ -38,20 +29,20 @@ def needing_the_store() -> Iterator[None]:
 
 
 @contextmanager
-def opened_archive(settings: Config) -> Iterator[Archive]:
+def opened_store(settings: Config) -> Iterator[Database]:
     """For a command that manages the store. Its error is printed once, and not logged as well."""
     logging.disable()
     with needing_the_store(), closing(Database(settings.state_dir, settings.server.database_url)) as database:
+        yield database
+
+
+@contextmanager
+def opened_archive(settings: Config) -> Iterator[Archive]:
+    with opened_store(settings) as database:
         archive = Archive(database)
-        OldStore(archive, time.time).carry_over(settings)
+        database.carry_over = OldStore(archive, time.time)
+        database.carry_over(settings)
         yield archive
-
-
-def _prepare_calls() -> None:
-    try:
-        transport.prepare()
-    except Refusal as refusal:
-        raise Unusable(refusal.notice.data) from None
 
 
 class _JsonLines(logging.Formatter):
@@ -66,7 +57,7 @@ class _JsonLines(logging.Formatter):
 def start_service(level: int = logging.INFO) -> None:
     """Sets the process up for a gateway: its memory, its log and its signals."""
     limit_heaps()
-    _prepare_calls()
+    transport.prepare()
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler])

@@ -4,9 +4,8 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from sushi_bridge.cli import Unusable, output
+from sushi_bridge.cli import output
 from sushi_bridge.formats.sheets import files
-from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sushi.requests import Dialect
 from sushi_bridge.formats.sushi.responses import write_response
 from sushi_bridge.model.notices import INCOMPLETE
@@ -29,10 +28,7 @@ def save_answer(answer: Answer, form: str, path: Path | None, now: datetime) -> 
 
 
 def save_report(answer: Answer, form: str, path: Path | None, now: datetime) -> bool:
-    try:
-        written = files.longest(files.files_of(answer, form, now))
-    except SheetError as error:
-        raise Unusable(error) from None
+    written = files.longest(files.files_of(answer, form, now))
     output.write(written.chunks, path)
     if left_out := files.months_left_out(answer, [written]):
         print(f"The file covers {written.months}, and leaves out {left_out}. {_WHY_ONE_RUN}", file=sys.stderr)

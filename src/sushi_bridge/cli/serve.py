@@ -7,13 +7,17 @@ from pathlib import Path
 
 import click
 
+from sushi_bridge import config
 from sushi_bridge.access import console_links
 from sushi_bridge.admin.attention.daily import DailyMessage
 from sushi_bridge.cli import options
-from sushi_bridge.cli.running import load, needing_the_store, start_service
+from sushi_bridge.cli.running import needing_the_store, opened_store, start_service
+from sushi_bridge.config import Config
+from sushi_bridge.config.live import LiveConfig
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.harvest.schedule import Schedule
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.store import StoreError
 from sushi_bridge.web.app import create_app
 from sushi_bridge.web.channel import ChannelOptions
 from sushi_bridge.web.console import Console
@@ -30,7 +34,7 @@ log = logging.getLogger(__name__)
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=options.PORT, default=8080, show_default=True)
 def run(config_path: Path, host: str, port: int) -> int:
-    settings = load(config_path)
+    settings = LiveConfig(config_path)
     start_service()
     with needing_the_store(), settings, Gateway(settings) as gateway:
         console = Console(gateway, lambda: settings.problem)
@@ -76,3 +80,27 @@ def _console_link(console: Console, root: str) -> str:
     if console.password:
         return f"{root}/console/"
     return console_links.new_link(console.signing_key, root)
+
+
+@click.command()
+@options.config
+@click.option("--url", help="The gateway's address. Else `public_url`, or port 8080 of this machine.")
+def console_link(config_path: Path, url: str | None) -> int:
+    settings = config.load(config_path)
+    if settings.console.password:
+        raise Unusable("console-link: the console has a password, so it takes no links. Log in with the password.")
+    root = url or _default_root(settings)
+    if not root.startswith(("http://", "https://")):
+        raise Unusable("--url: expected an address that starts with http:// or https://")
+    # Opening the store checks the key. A link that was signed with another would fail without saying why.
+    with opened_store(settings) as database:
+        key = console_links.signing_key(database.open())
+    print(console_links.new_link(key, root.rstrip("/")))
+    return 0
+
+
+def _default_root(settings: Config) -> str:
+    if settings.server.public_url:
+        return settings.server.public_url
+    scheme = "https" if settings.tls else "http"
+    return f"{scheme}://127.0.0.1:8080"

@@ -1,9 +1,7 @@
 import json
-import logging
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 import click
@@ -19,8 +17,10 @@ from sushi_bridge.admin.attention.entries import (
     as_lines,
     unreadable_configuration,
 )
-from sushi_bridge.cli import Unusable, options, output
-from sushi_bridge.cli.running import needing_the_store
+from sushi_bridge.cli import options, output
+from sushi_bridge.cli.running import opened_store
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import printable
 from sushi_bridge.store.database import Database
 
 _MOST_ITEMS = 10  # of each entry in the text
@@ -38,11 +38,10 @@ def run(config_path: Path, form: str, shows_all: bool, ids: Sequence[str], send:
         settings = config.load(config_path)
     except config.ConfigError as error:
         if ids or send:
-            raise Unusable(output.printable(str(error))) from None
+            raise Unusable(error) from None
         _print([unreadable_configuration(str(error))], form, shows_all=shows_all)
         return 1
-    logging.disable()  # A failure of the store is an entry, so it need not be logged as well.
-    with needing_the_store(), closing(Database(settings.state_dir, settings.server.database_url)) as database:
+    with opened_store(settings) as database:
         attention = AttentionList(database, settings, time.time())
         if ids:
             attention.mark_as_known(_chosen(attention.entries(), ids), ACKNOWLEDGED)
@@ -59,7 +58,7 @@ def _chosen(entries: Sequence[Entry], ids: Sequence[str]) -> list[Entry]:
     wanted = [each.strip("[]").lower() for each in ids]
     if unknown := [each for each in wanted if each not in by_id]:
         problem = f"--acknowledge {unknown[0]}: no entry has this ID. An ID changes with its entry, so list them again"
-        raise Unusable(output.printable(problem))
+        raise Unusable(problem)
     return [by_id[each] for each in wanted]
 
 
@@ -70,7 +69,7 @@ def _print(entries: Sequence[Entry], form: str, *, shows_all: bool) -> None:
         output.write([json.dumps(document, indent=2, ensure_ascii=False).encode(), b"\n"], None)
         return
     for line in as_lines(entries, None if shows_all else _MOST_ITEMS):
-        print(output.printable(line))
+        print(printable(line))
     if any(entry.can_be_acknowledged for entry in entries):
         print("\nTo take an entry off the list, add --acknowledge with the ID that stands in its brackets.")
 
@@ -87,4 +86,4 @@ def _send(database: Database, settings: config.Config, entries: Sequence[Entry])
         else:
             print(f"The list was sent by {channel}.", file=sys.stderr)
     if problems:
-        raise Unusable(output.printable(" ".join(problems)))
+        raise Unusable(" ".join(problems))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from sushi_bridge.cli import options, output
+from sushi_bridge.model.text import printable
 from sushi_bridge.tools.check.files import validate_file
 from sushi_bridge.tools.check.findings import Assessment, as_json, as_junit, as_lines
 
@@ -38,7 +39,7 @@ def choose_format(given: str | None, out: Path | None) -> str:
 def show(assessment: Assessment, form: str, out: Path | None) -> int:
     """Writes what `check` or `validate` found, and gives the exit status."""
     if form == "text":
-        chunks = [f"{output.printable(line)}\n".encode() for line in as_lines(assessment)]
+        chunks = [f"{printable(line)}\n".encode() for line in as_lines(assessment)]
     elif form == "json":
         chunks = [as_json(assessment)]
     else:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sushi_bridge.model import profiles
+from sushi_bridge.model.notices import Unusable
 
 Text = Annotated[str, Meta(description="text in quotes")]
 Url = Annotated[str, Meta(description="an http or https URL with no query, user name or password")]
@@ -20,7 +21,7 @@ Flag = Annotated[bool, Meta(description="true or false")]
 _Settings = TypeVar("_Settings", bound=Struct)
 
 
-class ConfigError(Exception):
+class ConfigError(Unusable):
     pass
 
 

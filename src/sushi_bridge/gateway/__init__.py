@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 from sushi_bridge.access.guard import Caller, Guard
-from sushi_bridge.archive.storage import Archive, Damaged
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.formats.sushi.requests import Call, Dialect, read_call
@@ -22,7 +22,7 @@ from sushi_bridge.gateway.responses import ResponseBody, spool
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.harvester import DirectHarvester, Harvester
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.session import Providers
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.harvest.worker import Worker
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
@@ -31,8 +31,11 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.reports.fitting import fit_to_client
-from sushi_bridge.store.database import Database, StoreError, WrongStore
+from sushi_bridge.store import StoreError, WrongStore
+from sushi_bridge.store.database import Database
+from sushi_bridge.store.deliveries import Damaged
 from sushi_bridge.store.engines import short_timeout
+from sushi_bridge.upgrade import OldStore
 from sushi_bridge.workload import answer_slot
 
 log = logging.getLogger(__name__)
@@ -68,6 +71,7 @@ class Gateway:
         self.clock = clock
         self.database = Database(config().state_dir, config().server.database_url)
         self.archive = Archive(self.database)
+        self.database.carry_over = OldStore(self.archive, clock)
         self.providers = Providers(self.database, config, clock)
         self.worker = Worker(self.archive, self.providers, takes)
         self.harvester = Harvester(self.archive, self.providers, self.worker)
@@ -78,7 +82,7 @@ class Gateway:
         """Raises WrongStore. A store that is only away is tried again with each use."""
         try:
             self.database.open()
-            self.worker.old_store.carry_over(self.config())
+            self.database.carry_over(self.config())
             self.worker.announce()
         except WrongStore:
             raise
@@ -126,9 +130,8 @@ class Gateway:
         try:
             try:
                 return serve_from(self.harvester)
-            except Damaged as damaged:
+            except Damaged:
                 exchange.note("A part of the archive cannot be decrypted. It is set aside, and fetched again.")
-                self.archive.set_aside(damaged)
                 return serve_from(self.harvester)
         except StoreError as error:
             if not job.settings.url:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from sushi_bridge.access.guard import Caller, Challenge, Guard
+from sushi_bridge.accounts import Requester
 from sushi_bridge.config import Config
 from sushi_bridge.gateway.exchange_log import ExchangeLog
-from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model import limits, profiles
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import Profile

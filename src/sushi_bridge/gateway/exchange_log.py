@@ -12,7 +12,7 @@ from secrets import token_hex
 
 from msgspec.structs import asdict
 
-from sushi_bridge.archive import upkeep
+from sushi_bridge.accounts import customer_ids_of
 from sushi_bridge.config import Config
 from sushi_bridge.formats.sushi.security import masked_request
 from sushi_bridge.gateway.responses import RecordedAnswer
@@ -25,8 +25,8 @@ from sushi_bridge.model.times import name_time
 from sushi_bridge.model.usage import Answer, Customer
 from sushi_bridge.months.copies import ChosenCopies
 from sushi_bridge.reports.exceptions import describe_months
-from sushi_bridge.store import counters, exchanges, replies, sweep
-from sushi_bridge.store.database import Database, StoreError
+from sushi_bridge.store import StoreError, copies, counters, exchanges, replies, sweep
+from sushi_bridge.store.database import Database
 
 DURATIONS = (0.01, 0.05, 0.25, 1, 5, 15, 30, float("inf"))  # the histogram's buckets, in seconds
 _GATHER_SECONDS = 0.1
@@ -71,16 +71,18 @@ class ExchangeLog:
     def forget_sources(self) -> None:
         self.replies, self.copy_ids = [], []
 
-    def add_source(self, account: str, holding: ChosenCopies) -> None:
+    def add_source(self, account: str, held_months: ChosenCopies) -> None:
         """Notes what a customer's part of the answer is made from."""
-        self.copy_ids += holding.copy_ids
-        for plan in dict.fromkeys(held.plan for held in holding.chosen.values()):
-            verdicts = {month: held.copy.verdict for month, held in holding.chosen.items() if held.plan is plan}
+        self.copy_ids += held_months.copy_ids
+        for plan in dict.fromkeys(held.plan for held in held_months.chosen.values()):
+            verdicts = {month: held.copy.verdict for month, held in held_months.chosen.items() if held.plan is plan}
             said = [each for delivery in plan.deliveries for each in delivery.exceptions]
             self.note(" ".join([*map(_origin, plan.deliveries), *describe_months(verdicts), *map(str, said)]))
             for remark in (each for each in said if each.code == 0):  # No client is told of these.
                 log.info("%s", mask(str(remark), self.secrets))
-            label = account if len(verdicts) == len(holding.chosen) else account + MONTHS_MARK + name_months(verdicts)
+            label = (
+                account if len(verdicts) == len(held_months.chosen) else account + MONTHS_MARK + name_months(verdicts)
+            )
             readings = {replies.reply_id(each.delivery.id, each.number): each for each in plan.readings}
             for reply_id, reading in readings.items():
                 self.is_large |= reading.summary.blocks > _LARGE_BLOCKS
@@ -166,7 +168,7 @@ class Recorder:
         with suppress(StoreError):
             with self._database.writing() as connection:
                 counters.add(connection, amounts)
-                upkeep.note_recipients(connection, recipients)
+                copies.note_recipients(connection, recipients)
                 added = exchanges.add(connection, self._database.keys, records) if records else 0
                 self._quota.make_room(connection, self._config().console.max_exchanges_mib * 2**20, added)
             self._take_off(amounts, recipients)
@@ -178,14 +180,6 @@ class Recorder:
                 self._amounts[key] -= amount
                 if not self._amounts[key]:
                     del self._amounts[key]
-
-
-def customer_ids_of(config: Config, provider: str, customer_id: str) -> list[str]:
-    """The ID that the ERM sends, and then those by which the provider knows that customer."""
-    ids = [customer_id]
-    if account := config.account(provider, customer_id):
-        ids += [account.customer_id, account.release_5.customer_id]
-    return list(filter(None, ids))
 
 
 def _origin(delivery: Delivery) -> str:

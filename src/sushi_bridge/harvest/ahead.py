@@ -6,18 +6,14 @@ from collections.abc import Iterable, Iterator
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.harvester import Harvester
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.session import Providers
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.harvest.waiters import Inbox
 from sushi_bridge.harvest.worker import TICK_SECONDS, Worker
-from sushi_bridge.model.notices import REFUSED_CREDENTIALS
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Unusable
 from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
 
-Result = tuple[Job, Harvest | None]
+Attempted = tuple[Job, Harvest | None]
 """A job, with its harvest as the attempt left it. It has none where it needed no call."""
-
-
-class ConfigurationChanged(Exception):
-    """The message names the provider."""
 
 
 class FetchingAhead:
@@ -39,7 +35,7 @@ class FetchingAhead:
         self.total = 0
         self._add(jobs)
 
-    def __iter__(self) -> Iterator[Result]:
+    def __iter__(self) -> Iterator[Attempted]:
         with self._worker.waiters.inbox() as inbox:
             while self._ready or self._awaited:
                 self._check_configuration()
@@ -58,7 +54,7 @@ class FetchingAhead:
                 self.total += 1
                 self._ready += [job] if len(line) == 1 else []
 
-    def _queue_ready(self, inbox: Inbox) -> Iterator[Result]:
+    def _queue_ready(self, inbox: Inbox) -> Iterator[Attempted]:
         ready, self._ready = self._ready, []
         failed = {job: self._failures.get(job.scope(self._keys)) for job in ready}
         wanted = [job for job in ready if not failed[job]]
@@ -70,7 +66,7 @@ class FetchingAhead:
             else:
                 yield from self._end(job, harvest)
 
-    def _end(self, job: Job, harvest: Harvest | None) -> Iterator[Result]:
+    def _end(self, job: Job, harvest: Harvest | None) -> Iterator[Attempted]:
         line = self._lines[_account_of(job)]
         failure = harvest if harvest and states.notice_for_client(harvest, self._providers.clock()) else None
         if failure and states.refuses_another_report(failure, job.recipe.name):
@@ -103,7 +99,7 @@ class FetchingAhead:
         for job in (job for line in self._lines.values() for job in line):
             harvest = job.as_harvest(self._keys, 0)
             if not Job.from_harvest(harvest, config, self._keys):
-                raise ConfigurationChanged(job.provider)
+                raise Unusable(f"the configuration of {job.provider} has changed meanwhile; run harvest again")
 
 
 def _account_of(job: Job) -> object:

@@ -6,18 +6,18 @@ from contextlib import suppress
 from queue import Empty
 from typing import NamedTuple
 
-from sushi_bridge.archive.storage import AccountRef, Archive, MemberList
+from sushi_bridge.accounts import AccountRef
+from sushi_bridge.archive import Archive
 from sushi_bridge.harvest import queue, states
 from sushi_bridge.harvest.attempt import Attempt
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.session import Providers, ProviderSession
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.harvest.waiters import Inbox
 from sushi_bridge.harvest.worker import Worker
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import Notice
-from sushi_bridge.months.copies import ChosenCopies
-from sushi_bridge.store import harvests
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.months.copies import ChosenCopies, MemberList
+from sushi_bridge.store import StoreError, harvests
 from sushi_bridge.store.harvests import FOR_A_CLIENT, Harvest
 
 _JOBS_IN_TRANSACTION = 100  # All other writing waits for it.
@@ -42,7 +42,8 @@ class _ArchiveReader:
             return self.archive.member_list(connection, account)
 
     def _account(self, job: Job) -> AccountRef:
-        return job.account(self.archive.database.keys)
+        self.archive.database.carry_over(job.config, job.provider, job.requester)
+        return job.account(self.archive.keys)
 
 
 class Harvester(_ArchiveReader):
@@ -51,11 +52,6 @@ class Harvester(_ArchiveReader):
         self._database = archive.database
         self._clock = providers.clock
         self._worker = worker
-
-    def _account(self, job: Job) -> AccountRef:
-        """A store of version 0.2.0 may hold replies that only the job's own credentials can claim."""
-        self._worker.old_store.claim(job)
-        return super()._account(job)
 
     def fetch(self, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
         """The jobs are for one provider, and the deadline is on the monotonic clock. Raises StoreError."""
@@ -127,13 +123,12 @@ class DirectHarvester(_ArchiveReader):
         if seconds <= 0 or not turn.acquire(timeout=seconds):
             return Outcome(states.without_store(Notice(1000, "The provider's turn did not come in time.")))
         try:
-            attempt = Attempt(self.archive, ProviderSession(self._providers, job, deadline))
+            attempt = Attempt(self.archive, job, self._providers.session(job, deadline))
             failure = attempt.fetch()
         finally:
             turn.release()
         if not failure:
             now = self._providers.clock()
-            attempt.write_blocks()
             with self.archive.database.writing() as connection:
                 attempt.make_current(connection, now, retry_at=now + job.config.harvest.wait_seconds)
         return Outcome(failure and states.without_store(failure), attempt.session.calls)

@@ -1,40 +1,24 @@
-"""What is to be fetched, with which credentials, and whose months they become."""
+"""What is to be fetched, and with which credentials."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
-from msgspec import Struct
 
-from sushi_bridge.archive.storage import AccountRef, Marks
+from sushi_bridge.accounts import AccountRef, Requester, credentials_of, marked_account_of
 from sushi_bridge.config import Config, Provider
-from sushi_bridge.harvest.labels import masked_label
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest, secrets_in
-from sushi_bridge.model.text import MASK, mask
 from sushi_bridge.model.usage import Member
 from sushi_bridge.reports.catalogue import find_recipe, recipes_of
 from sushi_bridge.reports.recipes import Recipe, shared_query
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.store.harvests import Harvest
 from sushi_bridge.store.keys import Keys
-
-
-class Requester(Struct, frozen=True):
-    """What a client sent and is allowed. A waiting harvest keeps it sealed; the rest comes from the configuration."""
-
-    customer_id: str
-    requestor_id: str = ""
-    api_key: str = ""
-    allowed_members: frozenset[str] | None = None  # of a consortium; None allows all
-    member: Member | None = None  # the one that this job is for
-
-    def __repr__(self) -> str:
-        return "Requester(...)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +48,7 @@ class Job:
 
     @cached_property
     def credentials(self) -> Mapping[Release, Mapping[str, str]]:
-        """For each release, the query parameters that name the customer and prove the right to its usage."""
-        sent, member = self.requester, self.requester.member
-        own = {}
-        if member and member.customer_id:
-            own["customer_id"] = member.customer_id
-        if member and member.requestor_id:
-            own["requestor_id"] = member.requestor_id
-        newer = self.config.credentials(self.provider, sent.customer_id, sent.requestor_id, sent.api_key)
-        older = self.config.for_release_5(self.provider, sent.customer_id, newer)
-        return {"5.1": newer | own, "5": older | own}
+        return credentials_of(self.config, self.provider, self.requester)
 
     def url(self, release: Release) -> str:
         if release == "5":
@@ -82,14 +57,14 @@ class Job:
 
     @cached_property
     def secrets(self) -> list[str]:
-        return list(dict.fromkeys(secret for each in self.credentials.values() for secret in secrets_in(each)))
+        return secrets_in(*self.credentials.values())
 
     @cached_property
     def recipes(self) -> list[Recipe]:
         """All that are made from the same source."""
         return recipes_of(self.recipe.source, self.config.reports, self.settings.archive_until)
 
-    def query(self, also: tuple[Recipe, ...] = ()) -> Query:
+    def query(self, also: Sequence[Recipe] = ()) -> Query:
         """One call serves every report of the source. YOP makes a reply many times larger, so it needs a reason."""
         without_years = [recipe for recipe in self.recipes if not recipe.needs_years]
         return shared_query([self.recipe, *also, *without_years], self.months)
@@ -107,20 +82,7 @@ class Job:
         return replace(self, requester=requester, recipe=replace(self.recipe, by_member=False))
 
     def account(self, keys: Keys) -> AccountRef:
-        sent = self.requester
-        account = account_of(self.config, keys, self.provider, sent)
-        account = account._replace(marks=self._marks(keys, is_configured=account.is_configured))
-        if not sent.member:
-            return account
-        label = _label(self.config, keys, sent.member.customer_id, self.secrets)
-        return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label)
-
-    def _marks(self, keys: Keys, *, is_configured: bool) -> Marks:
-        newer, older = ((each["customer_id"], each.get("platform", "")) for each in self.credentials.values())
-        return Marks(
-            release_5=keys.name("release 5", older) if older != newer else "",
-            credentials=keys.name("credentials", self.credentials) if is_configured else "",
-        )
+        return marked_account_of(self.config, keys, self.provider, self.requester)
 
     def scope(self, keys: Keys) -> str:
         """Requests share a harvest only within one scope, so all that can change its calls is part of it."""
@@ -174,22 +136,15 @@ class Job:
             return None
 
 
-def account_of(config: Config, keys: Keys, provider: str, sent: Requester) -> AccountRef:
-    """A configured account's months follow its customer ID and platform. Any others follow the exact credentials."""
-    credentials = config.credentials(provider, sent.customer_id, sent.requestor_id, sent.api_key)
-    label = _label(config, keys, sent.customer_id, secrets_in(credentials))
-    if config.account(provider, sent.customer_id):
-        owner = keys.name("account", credentials["customer_id"], credentials.get("platform", ""))
-        return AccountRef(f"{provider}/{owner}", provider, label, is_configured=True)
-    # Of the secrets that the gateway adds, only their presence counts. They can be rotated, but not removed.
-    added = config.added_secrets(provider)
-    own = {name: value for name, value in credentials.items() if name not in added}
-    return AccountRef(f"{provider}/{keys.name('request', own, added)}", provider, label, is_configured=False)
+class Offer(NamedTuple):
+    recipe: Recipe
+    release: str
 
 
-def _label(config: Config, keys: Keys, customer_id: str, secrets: list[str]) -> str:
-    """The customer ID. Where that is a secret too, a mark that tells one such account from another."""
-    shown = MASK if customer_id in config.secrets else mask(customer_id, secrets)
-    if shown == customer_id:
-        return shown
-    return masked_label(keys, customer_id, shown)
+def newest_offer(config: Config, provider: str, report: str) -> Offer:
+    """The report in the newest release that has it. Raises Refusal."""
+    archive_until = config.providers[provider].archive_until
+    try:
+        return Offer(find_recipe(ReportRequest(report, "4"), config.reports, archive_until), "4")
+    except Refusal:
+        return Offer(find_recipe(ReportRequest(report, "3"), config.reports, archive_until), "3")

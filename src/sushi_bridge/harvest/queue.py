@@ -4,11 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import msgspec
-from sqlalchemy import Connection
 
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import Archive
-from sushi_bridge.archive.upkeep import Choice
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import rate_limits, states
 from sushi_bridge.harvest.jobs import Job
@@ -17,6 +14,7 @@ from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import BUSY, Notice
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import harvests
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.harvests import IN_BACKGROUND, Harvest
 
 HUNG_SECONDS = 120  # After this, a call no longer holds up the provider's other harvests.
@@ -65,8 +63,8 @@ def _months_to_ask(connection: Connection, archive: Archive, job: Job, now: floa
         listed = archive.member_list(connection, account)
         is_fresh = listed and listed.is_fresh(now) and not (anew and listed.fetched_at <= now - DAY)
         return None if is_fresh else job.months
-    holding = archive.look_up(connection, account, job.recipe, job.months)
-    months = holding.over_a_day_old(now) if anew else holding.stale(now)
+    held = archive.look_up(connection, account, job.recipe, job.months)
+    months = held.over_a_day_old(now) if anew else held.stale(now)
     return MonthRange.around(months) if months else None
 
 
@@ -106,41 +104,3 @@ def lease(
             return leased
         leased.append(states.started(due, now))
         harvests.save(connection, leased[-1])
-
-
-def can_retry(harvest: Harvest) -> bool:
-    """Credentials are erased when a harvest is done, and when the provider refuses them."""
-    return harvest.state != "running" and bool(harvest.credentials)
-
-
-def retry(connection: Connection, harvest: Harvest, now: float) -> None:
-    harvests.save(connection, states.begun_anew(harvest, now))
-
-
-def with_members(connection: Connection, harvest: Harvest) -> list[Harvest]:
-    """A consortium's harvest stands for its members' harvests of the same source and months too."""
-    if not (harvest.lists_members and harvest.account_id):
-        return [harvest]
-    found = harvests.find(connection, condition=matching(_choice_of(harvest)))
-    return [harvest, *(each for each in found if each.account_id != harvest.account_id)]
-
-
-def forget(connection: Connection, harvest: Harvest) -> None:
-    """Its months stay in the archive, but the next request for them asks the provider."""
-    harvests.remove(connection, harvest)
-    if harvest.account_id:
-        upkeep.mark_stale(connection, _choice_of(harvest), with_members=harvest.lists_members)
-
-
-def matching(choice: Choice) -> harvests.Condition:
-    """Of the harvests for any of the chosen months."""
-    column = harvests.column
-    chosen = replace(choice, provider="").has_account(column.account_id)
-    chosen &= choice.overlaps(column.first_month, column.last_month)
-    if choice.provider:
-        chosen &= column.provider == choice.provider
-    return chosen & (column.source == choice.source) if choice.source else chosen
-
-
-def _choice_of(harvest: Harvest) -> Choice:
-    return Choice("", [harvest.account_id], harvest.months.first, harvest.months.last, harvest.source)

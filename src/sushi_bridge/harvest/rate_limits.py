@@ -1,34 +1,30 @@
-"""Keeping the calls to a service apart, and pausing after a 1020. Both hold across all gateways.
+"""The pace of calls: keeping those to a service apart, and pausing after a 1020. Both hold across all gateways.
 
 Providers that are configured with the same URL are one service.
 """
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
-from sqlalchemy import Connection, bindparam, delete, select
-
+from sushi_bridge.config import Config
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.times import DAY, HOUR, Clock
-from sushi_bridge.store import harvests
-from sushi_bridge.store.database import Database, StoreError, upsert
-from sushi_bridge.store.harvests import Harvest
-from sushi_bridge.store.tables import last_calls, pauses
+from sushi_bridge.providers import transport
+from sushi_bridge.providers.session import ProviderCache, ProviderSession
+from sushi_bridge.store import StoreError, harvests, provider_status
+from sushi_bridge.store.database import Connection, Database
+from sushi_bridge.store.harvests import Filter, Harvest
 
 REFUSALS_BEFORE_PAUSE = 3
 LONGEST_SERVICE_PAUSE = HOUR
 _LONGEST_SLEEP = 1  # The interval may be corrected meanwhile.
-
-_LAST_CALL = select(last_calls.c.at).where(last_calls.c.service == bindparam("key"))
-_PAUSES = select(pauses).where((pauses.c.id == bindparam("service")) | (pauses.c.id == bindparam("account")))
-_END_PAUSES = delete(pauses).where(
-    (pauses.c.id == bindparam("account"))
-    | ((pauses.c.id == bindparam("service")) & (pauses.c.until <= bindparam("now")))
-)
 
 
 class RateLimiter:
@@ -57,8 +53,8 @@ class RateLimiter:
     def _start_call(self, service: str, interval: float) -> float:
         """Notes a call and gives 0, or gives the seconds that are still to wait."""
         with suppress(StoreError), self._database.writing() as connection:
-            seconds = self._claim(service, connection.scalar(_LAST_CALL, {"key": service}) or 0, interval)
-            upsert(connection, last_calls, [{"service": service, "at": self._last_calls[service]}])
+            seconds = self._claim(service, provider_status.last_call(connection, service), interval)
+            provider_status.note_call(connection, service, self._last_calls[service])
             return seconds
         with self._lock:
             return self._claim(service, self._last_calls.get(service, 0), interval)
@@ -73,32 +69,73 @@ class RateLimiter:
 
 def paused_until(connection: Connection, job: Job, account_id: str, now: float) -> float:
     """The end of the account's or the service's pause, or 0."""
-    rows = connection.execute(_PAUSES, {"service": job.config.service(job.provider), "account": account_id})
-    return max((row.until for row in rows if now < row.until <= now + states.BUSY_DAYS * DAY), default=0.0)
+    ends = provider_status.pause_ends(connection, job.config.service(job.provider), account_id)
+    return max((until for until in ends if now < until <= now + states.BUSY_DAYS * DAY), default=0.0)
 
 
 def note_too_many(connection: Connection, job: Job, refused: Harvest, now: float) -> None:
     """The account waits as long as its harvest does. After several new refusals in a row, the whole service waits."""
     names, service = job.config.same_service(job.provider), job.config.service(job.provider)
-    _pause(connection, refused.account_id, refused.due_at, 0, harvests.column.account_id == refused.account_id, now)
+    _pause(connection, refused.account_id, refused.due_at, 0, Filter(account_ids=[refused.account_id]), now)
     if refused.setbacks > 1:  # One account that is refused again says nothing of the others.
         return
-    refusals = 1 + (connection.scalar(select(pauses.c.refusals).where(pauses.c.id == service)) or 0)
+    refusals = 1 + provider_status.refusals(connection, service)
     seconds = 0.0
     if refusals >= REFUSALS_BEFORE_PAUSE:
         doubled = job.config.harvest.first_retry_seconds * 2 ** min(refusals - REFUSALS_BEFORE_PAUSE, 20)
         seconds = min(max(doubled, refused.due_at - now), LONGEST_SERVICE_PAUSE)
-    _pause(connection, service, now + seconds, refusals, harvests.column.provider.in_(names), now)
+    _pause(connection, service, now + seconds, refusals, Filter(providers=names), now)
 
 
-def note_success(connection: Connection, job: Job, account_id: str, now: float) -> None:
-    connection.execute(_END_PAUSES, {"service": job.config.service(job.provider), "account": account_id, "now": now})
-
-
-def _pause(
-    connection: Connection, key: str, until: float, refusals: int, whose: harvests.Condition, now: float
-) -> None:
-    upsert(connection, pauses, [{"id": key, "until": until, "refusals": refusals}])
+def _pause(connection: Connection, key: str, until: float, refusals: int, whose: Filter, now: float) -> None:
+    provider_status.pause(connection, key, until, refusals)
     if until > now:
-        waiting = harvests.find(connection, states=["waiting"], condition=whose & (harvests.column.due_at < until))
-        harvests.save(connection, *(states.paused(harvest, now, until) for harvest in waiting))
+        waiting = harvests.find(connection, replace(whose, states=["waiting"]))
+        harvests.save(connection, *(states.paused(own, now, until) for own in waiting if own.due_at < until))
+
+
+class Providers:
+    def __init__(self, database: Database, config: Callable[[], Config], clock: Clock) -> None:
+        self.config = config
+        self.clock = clock
+        self.direct_calls = defaultdict[str, threading.Lock](threading.Lock)  # Without the store, these keep order.
+        self._rate_limiter = RateLimiter(database, clock)
+        self._cache = ProviderCache(clock)
+
+    def session(
+        self, job: Job, deadline: float = float("inf"), cancelled: threading.Event | None = None
+    ) -> ProviderSession:
+        """The deadline is for all its calls, on the monotonic clock."""
+        cancelled, service = cancelled or threading.Event(), job.config.service(job.provider)
+        return ProviderSession(
+            {release: job.url(release) for release in job.credentials},
+            job.credentials,
+            partial(_bounds, job, deadline, cancelled),
+            self._cache,
+            partial(self._rate_limiter.paced, service, partial(self._interval, job), deadline, cancelled),
+            job.settings.release,
+            job.settings.full_dates,
+            job.config.console.max_message_mib * 2**20,
+        )
+
+    def _interval(self, job: Job) -> float:
+        """By the configuration of this moment, so that a mistyped interval ends when it is corrected."""
+        config = self.config()
+        if job.provider not in config.providers:
+            config = job.config
+        return max(config.providers[name].min_interval_seconds for name in config.same_service(job.provider))
+
+
+def _bounds(job: Job, deadline: float, cancelled: threading.Event) -> transport.Bounds:
+    config, now = job.config, time.monotonic()
+    seconds = min(config.harvest.call_seconds, round(deadline - now, 1))
+    return transport.Bounds(
+        deadline=now + seconds,
+        seconds=seconds,
+        max_bytes=config.harvest.max_reply_mib * 2**20,
+        allow_http=job.settings.allow_http,
+        authorities=config.authorities,
+        proxy=config.harvest.proxy,
+        user_agent=job.settings.user_agent or config.harvest.user_agent,
+        cancelled=cancelled,
+    )

@@ -8,45 +8,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, time
 
-from sqlalchemy import Connection, select
-
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import owner_id
+from sushi_bridge.accounts import Requester, account_of, owner_id, provider_of
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, queue, states
 from sushi_bridge.harvest.harvester import Harvester
-from sushi_bridge.harvest.jobs import Job, Requester, account_of
-from sushi_bridge.harvest.session import Providers
+from sushi_bridge.harvest.jobs import Job, newest_offer
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import RETRIED, Refusal
-from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import DAY, day_of, moment_of
-from sushi_bridge.months.rules import PROCESSING_DAYS
-from sushi_bridge.store import harvests
+from sushi_bridge.model.times import DAY, day_of
+from sushi_bridge.months.dates import last_months, newest_month, start_of_review
+from sushi_bridge.store import copies, harvests
+from sushi_bridge.store.failures import Failure
 
-MONTHS = 12
-FIRST_ASK_DAYS = 3  # after a month has ended. Few providers have it sooner.
 REFUSAL_DAYS = 7  # After this, an account that was refused is tried again with the same settings.
 IN_USE_MONTHS = 24  # A report is in use while a client has been given one of these. Some ERMs ask only once a year.
 _ACCOUNTS_AT_ONCE = 1000  # for each provider, so that the queue keeps room for clients
-
-
-def newest_month(now: float) -> Month:
-    """The last month that is worth asking for."""
-    return Month.of(day_of(now - FIRST_ASK_DAYS * DAY)).plus(-1)
-
-
-def due_month(now: float) -> Month:
-    """The last month that the Code of Practice obliges providers to have ready."""
-    return Month.of(day_of(now - PROCESSING_DAYS * DAY)).plus(-1)
-
-
-def _start_of_review(now: float) -> float:
-    """When the last month fell due. What was fetched before then is asked for again."""
-    month_end = datetime.combine(due_month(now).plus(1).first_day, time())
-    return moment_of(month_end) + PROCESSING_DAYS * DAY
 
 
 def jobs_for_reports(
@@ -55,23 +33,10 @@ def jobs_for_reports(
     """One for each of the provider's `reports` and of `also`. A report by year goes first, since it serves others."""
     jobs = []
     for report in dict.fromkeys([*config.providers[provider].reports, *sorted(also)]):
-        try:
-            jobs.append(Job.of(config, provider, requester, ReportRequest(report, "4"), months))
-        except Refusal:  # It ended with Release 3, or else it has left the configuration.
-            with suppress(Refusal):
-                jobs.append(Job.of(config, provider, requester, ReportRequest(report, "3"), months))
+        with suppress(Refusal):  # It has left the configuration.
+            recipe, release = newest_offer(config, provider, report)
+            jobs.append(Job(config, provider, requester, recipe, release, months))
     return sorted(jobs, key=lambda job: not job.recipe.needs_years)
-
-
-def last_months(last: Month, count: int = MONTHS) -> MonthRange:
-    return MonthRange(last.plus(1 - count), last)
-
-
-def _accounts_under_way(connection: Connection) -> set[str]:
-    """The IDs of those with a harvest that runs or waits, other than for months that were not ready."""
-    column = harvests.column
-    is_waiting = (column.state == "waiting") & (column.number != states.NOT_READY)
-    return set(connection.scalars(select(column.account_id).where(is_waiting | (column.state == "running"))))
 
 
 class Schedule:
@@ -92,8 +57,8 @@ class Schedule:
         if not self._to_do:
             return
         with self._database.reading() as connection:
-            under_way = _accounts_under_way(connection)
-        queued = Counter(account_id.partition("/")[0] for account_id in under_way)
+            under_way = harvests.accounts_under_way(connection, states.NOT_READY)
+        queued = Counter(map(provider_of, under_way))
         later = []
         for account_id, job in self._to_do:
             # An account's jobs go one by one, so that one call serves several reports, and a refusal ends the rest.
@@ -121,10 +86,11 @@ class Schedule:
     def _reports_in_use(self, now: float) -> defaultdict[str, set[str]]:
         """By account ID. The queue cannot tell this, since a report that is fetched ahead would keep itself in it."""
         with self._database.reading() as connection:
-            given = upkeep.reports_in_use(connection, last_months(newest_month(now), IN_USE_MONTHS).first)
+            given = copies.reports_given(connection, last_months(newest_month(now), IN_USE_MONTHS).first)
         found = defaultdict[str, set[str]](set)
-        for account_id, report in given:
-            found[owner_id(account_id)].add(report)  # A member's report is its consortium's.
+        for account_id, _, report in given:
+            if report:
+                found[owner_id(account_id)].add(report)  # A member's report is its consortium's.
         return found
 
     def _of_members(self, job: Job) -> list[tuple[str, Job]]:
@@ -144,14 +110,12 @@ class Schedule:
             return bool(queue.add(connection, self._harvester.archive, wanted, now, anew_since=now - DAY))
 
     def _months_wanted(self, job: Job, now: float) -> list[Month]:
-        review = _start_of_review(now)
         if job.recipe.by_member:
             listed = self._harvester.member_list(job)
-            return [] if listed and listed.fetched_at >= review else list(job.months)
-        chosen = self._harvester.look_up(job).chosen
-        return [month for month in job.months if month not in chosen or chosen[month].checked_at < review]
+            return [] if listed and listed.fetched_at >= start_of_review(now) else list(job.months)
+        return self._harvester.look_up(job).to_review(now)
 
 
-def _is_too_recent(failure: failures.Failure, now: float) -> bool:
+def _is_too_recent(failure: Failure, now: float) -> bool:
     days = 1 if failure.number in RETRIED else REFUSAL_DAYS
     return 0 <= (day_of(now) - day_of(failure.last_at)).days < days

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 
 from sushi_bridge.model import limits
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError
 from sushi_bridge.store.harvests import Harvest
 
 Inbox = SimpleQueue[tuple[str, Harvest | StoreError | None]]

@@ -8,21 +8,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection
 
-from sushi_bridge.archive import storage, upkeep
-from sushi_bridge.archive.storage import Archive
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.harvest import failures, queue, rate_limits, states
 from sushi_bridge.harvest.attempt import Attempt
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.old_stores import OldStore
-from sushi_bridge.harvest.session import Providers, ProviderSession
+from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.harvest.waiters import Waiters
 from sushi_bridge.model.months import MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, Notice
-from sushi_bridge.store import harvests, heartbeats, sweep
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError, copies, deliveries, harvests, heartbeats, provider_status, sweep
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.engines import short_timeout
 from sushi_bridge.store.harvests import Harvest
 
@@ -46,11 +43,10 @@ class Worker:
         self._clock = providers.clock
         self._takes = takes or (lambda provider: True)
         self._gateway_id = "" if takes else secrets.token_hex(8)
-        self.old_store = OldStore(archive, providers.clock)
         self.waiters = Waiters()
         self.stopping = threading.Event()
         self._running: dict[str, Running] = {}  # by lease
-        self._quota = upkeep.Quota()
+        self._quota = deliveries.Quota()
         self._record_quota = sweep.RecordQuota()
         self._last_done = dict.fromkeys(("leases", "heartbeat", "sweep"), 0.0)
         self._checked_config: Config | None = None
@@ -104,10 +100,8 @@ class Worker:
             with self._database.writing() as connection:
                 return self._end(connection, harvest, states.dropped(harvest, self._clock()))
         cancelled = self._running[harvest.lease].cancelled
-        attempt = Attempt(self._archive, ProviderSession(self._providers, job, cancelled=cancelled))
+        attempt = Attempt(self._archive, job, self._providers.session(job, cancelled=cancelled))
         failure = attempt.fetch()
-        if not failure:
-            attempt.write_blocks()
         with self._database.writing() as connection:
             now = self._clock()
             added = attempt.record(connection, now)
@@ -131,27 +125,28 @@ class Worker:
     def _after_failure(
         self, connection: Connection, harvest: Harvest, attempt: Attempt, failure: Notice, now: float
     ) -> Harvest:
-        session = attempt.session
-        ended = states.set_back(harvest, now, failure, session.job.config.harvest, session.retry_after)
-        failures.note_failure(connection, self._database.keys, session.job, failure, now)
+        job, session = attempt.job, attempt.session
+        ended = states.set_back(harvest, now, failure, job.config.harvest, session.retry_after)
+        failures.note_failure(connection, self._database.keys, job, failure, now)
         if failure.number in REFUSED_CREDENTIALS:
-            storage.withhold(connection, attempt.account)
+            copies.withhold(connection, attempt.account)
         if failure.number == 1020:
-            rate_limits.note_too_many(connection, session.job, ended, now)
+            rate_limits.note_too_many(connection, job, ended, now)
         return ended.with_calls(self._database.keys, session.calls)
 
     def _after_success(self, connection: Connection, harvest: Harvest, attempt: Attempt, now: float) -> Harvest:
-        job = attempt.session.job
+        job = attempt.job
         again_at = states.next_look(harvest, now, job.config.harvest, is_undecided=attempt.is_undecided)
-        rate_limits.note_success(connection, job, harvest.account_id, now)
+        provider_status.end_pauses(connection, job.config.service(job.provider), harvest.account_id, now)
         attempt.note_success(connection, now)
-        self._quota.make_room(connection, job.config.harvest.max_store_mib * 2**20, attempt.size)
+        size = sum(map(deliveries.size_of, attempt.deliveries))
+        self._quota.make_room(connection, job.config.harvest.max_store_mib * 2**20, size)
         months = attempt.make_current(connection, now, again_at)
         # The members are queued here, since the client may have stopped waiting.
         for member in filter(None, map(job.for_member, attempt.members)):
             queue.add(connection, self._archive, member, now)
         is_awaited = MonthState.NOT_READY in months.values()
-        is_awaited |= any(states.NOT_READY in each.delivery.said_of_all for each in attempt.arrivals)
+        is_awaited |= any(states.NOT_READY in new.delivery.said_of_all for new in attempt.deliveries)
         month_states = "".join(months[month] for month in sorted(months))
         return states.stored(harvest, now, month_states, again_at if is_awaited else 0)
 
@@ -174,7 +169,7 @@ class Worker:
 
     def _tick(self, now: float) -> None:
         config = self._providers.config()
-        self.old_store.carry_over(config)
+        self._database.carry_over(config)
         if self._running and self._is_time_for("leases", now, states.LEASE_SECONDS / 5):
             self._renew_leases(now)
         if config is not self._checked_config:
@@ -194,8 +189,6 @@ class Worker:
         if self._is_time_for("sweep", now, _SWEEP_SECONDS):
             with self._database.writing() as connection:
                 sweep.sweep_by_age(connection, now, config.console.exchange_days)
-                upkeep.sweep(connection, now)
-                failures.sweep(connection, now)
 
     def announce(self) -> None:
         """Lets commands know that a gateway will make the retries."""

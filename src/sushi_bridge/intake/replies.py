@@ -18,21 +18,11 @@ from msgspec.structs import astuple
 
 from sushi_bridge.model import blocks, limits
 from sushi_bridge.model.blocks import LARGEST_SUM, Block, CountKind, Numbers
-from sushi_bridge.model.delivery import Scope, Summary, months_with_usage
-from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.delivery import KeptReply, Scope, Summary, months_with_usage
+from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Refusal, TotalsOnly
 from sushi_bridge.model.text import distinctive, mask, may_occur
-from sushi_bridge.model.usage import (
-    DamagedRow,
-    Entry,
-    Header,
-    ItemText,
-    MonthCounts,
-    Reply,
-    as_texts,
-    names_in,
-    with_dicts,
-)
+from sushi_bridge.model.usage import DamagedRow, Entry, ItemText, MonthCounts, Reply, as_texts, names_in, with_dicts
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.rows import TotalRows, add_repeated_rows, link_items
 from sushi_bridge.spool import Spool
@@ -40,16 +30,6 @@ from sushi_bridge.spool import Spool
 _SORTED_AT_ONCE_BYTES = 24 * 2**20
 _ITEM_BYTES = 250  # This is about what an item's text takes in memory.
 _TOO_LARGE = "The reply's counts add up to more than can be held exactly."
-
-
-@dataclass(frozen=True)
-class KeptReply:
-    """What is kept of one reply."""
-
-    summary: Summary
-    blocks: Spool
-    header: Header
-    used: set[Month]
 
 
 @dataclass

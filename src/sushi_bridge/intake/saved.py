@@ -6,22 +6,24 @@ from datetime import date
 from functools import partial
 from typing import IO, NamedTuple
 
+import msgspec
+
 from sushi_bridge.formats.counter.body import WINDOW_BYTES
 from sushi_bridge.formats.counter.reply import stream_reply
 from sushi_bridge.formats.sheets.cells import Format, SheetError, format_of
 from sushi_bridge.formats.sheets.release5 import read_release_5
 from sushi_bridge.formats.sheets.table import Table, find_table
-from sushi_bridge.intake.replies import KeptReply, Repairs, take_in
+from sushi_bridge.intake.replies import Repairs, take_in
 from sushi_bridge.model import blocks
-from sushi_bridge.model.delivery import Delivery, Scope
+from sushi_bridge.model.delivery import Delivery, KeptReply, NewDelivery, Scope
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import start_of
 from sushi_bridge.model.usage import Answer, Reply
-from sushi_bridge.months.rules import Evidence, judge_months
+from sushi_bridge.months.rules import judge_file
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.answers import JudgedMonth, make_answer
-from sushi_bridge.reports.catalogue import find_recipe
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.selection import Untold
@@ -71,27 +73,16 @@ def take_in_saved(
     reply: Reply,
     scope: Scope,
     months: MonthRange,
-    today: date,
-    window: MonthRange | None = None,
     *,
     asked_plainly: bool = False,
     repairs: Repairs | None = None,
     secrets: Sequence[str] = (),
-) -> tuple[KeptReply, Evidence]:
-    """Each month is to be judged as it stood when the report was made. Raises Refusal."""
-    header = exceptions.usable_header(reply)
-    extract = take_in(reply, months, scope, secrets, repairs)
-    if not extract.used and not (asked_plainly and reply.header):
+) -> KeptReply:
+    """Raises Refusal."""
+    kept = take_in(reply, months, scope, secrets, repairs)
+    if not kept.used and not (asked_plainly and reply.header):
         exceptions.check_emptiness(reply)
-    day = min(today, header.created or today)
-    missing = "the file does not say when it was made" if header.is_undated_file else ""
-    return extract, Evidence(
-        months, day, extract.used, reply.codes, header.first_month, header.last_day, window, missing=missing
-    )
-
-
-def saved_recipe(request: ReportRequest, archive_until: int, own: Sequence[Recipe] = ()) -> Recipe:
-    return find_recipe(request, own, archive_until, archive_hint="give --archive-until")
+    return kept
 
 
 class JudgedReply(NamedTuple):
@@ -123,14 +114,14 @@ def judge_saved(
     if header.report_id[:2] not in ("", recipe.source) and header.report_id not in stand_ins:
         raise Refusal(1000, f"{recipe.name} is made from {recipe.source}, but this report is {header.report_id}.")
     months = request.months().ended_before(today)
-    extract, evidence = take_in_saved(reply, scope, months, today, window, asked_plainly=asked_plainly, repairs=repairs)
-    delivery = Delivery("", recipe.query(months), reply.release, 0, [extract.summary], said_of_all=evidence.unexplained)
-    plan = Plan(recipe, delivery)
+    kept = take_in_saved(reply, scope, months, asked_plainly=asked_plainly, repairs=repairs)
+    new = judge_file(NewDelivery.of(recipe.query(months), reply.release, [kept]), start_of(today), window)
+    plan = Plan(recipe, msgspec.structs.replace(new.delivery, fetched_at=0))
     if plan.refusal:
         raise plan.refusal
 
     def read_blocks(delivery: Delivery, number: int) -> Iterable[blocks.Block]:
-        return map(blocks.decode, extract.blocks)
+        return map(blocks.decode, kept.blocks)
 
-    judged = {month: JudgedMonth(plan, verdict) for month, verdict in judge_months(evidence).items()}
+    judged = {month: JudgedMonth(plan, verdict) for month, verdict in new.verdicts.items()}
     return JudgedReply(plan, judged, read_blocks)

@@ -1,13 +1,20 @@
-"""What is known of a provider's replies without reading their blocks. The archive stores it in this form."""
+"""Replies and deliveries, as months/ defines these words. The structs are stored, so a new field needs a default."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from secrets import token_hex
+from typing import Self
 
 from msgspec import Struct
 
 from sushi_bridge.model.blocks import CountKind
-from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.exchange import RawReply
+from sushi_bridge.model.months import Month, MonthRange, Verdict
 from sushi_bridge.model.notices import ProviderException
 from sushi_bridge.model.request import Filters, Query
+from sushi_bridge.model.usage import Header
+from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import Release
 
 
@@ -67,3 +74,60 @@ def months_with_usage(summaries: Sequence[Summary], months: MonthRange) -> set[M
         if not kind.is_lost
     ]
     return {month for month, column in zip(months, zip(*rows, strict=True), strict=False) if any(column)}
+
+
+@dataclass(frozen=True)
+class KeptReply:
+    """What is kept of one reply."""
+
+    summary: Summary
+    blocks: Spool
+    header: Header
+    used: set[Month]
+    raw: RawReply | None = None  # for the record, where it came by a call
+    is_before_list: bool = False  # The provider's list of available months had not been read yet.
+
+    def covers(self, month: Month) -> bool:
+        first, last_day = self.header.first_month or month, self.header.last_day or month.last_day
+        return first <= month and month.last_day <= last_day
+
+
+class CopyOrigin(StrEnum):
+    API = ""
+    IMPORT = "import"  # It counts where the API has given no usage.
+    REPLACING = "replacing"  # It was imported with --replace, and always counts.
+
+
+@dataclass(frozen=True)
+class NewDelivery:
+    """A delivery on its way into the archive."""
+
+    delivery: Delivery
+    replies: Sequence[KeptReply]  # one for each of its summaries
+    verdicts: Mapping[Month, Verdict] = field(default_factory=dict)  # of the months that it is to give
+    window: MonthRange | None = None  # that they were judged by
+    is_settled: bool = True
+    origin: CopyOrigin = CopyOrigin.API
+
+    @classmethod
+    def of(
+        cls,
+        query: Query,
+        release: Release,
+        replies: Sequence[KeptReply],
+        views: Iterable[str] = (),
+        file_name: str = "",
+        digest: str = "",
+    ) -> Self:
+        summaries = [reply.summary for reply in replies]
+        delivery = Delivery(
+            token_hex(16), query, release, 0, summaries, frozenset(views), file_name=file_name, digest=digest
+        )
+        return cls(delivery, replies)
+
+    @property
+    def has_usage(self) -> bool:
+        return any(verdict.state.has_usage for verdict in self.verdicts.values())
+
+    def only(self, months: Container[Month]) -> Self:
+        return replace(self, verdicts={month: verdict for month, verdict in self.verdicts.items() if month in months})

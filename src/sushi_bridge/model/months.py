@@ -105,6 +105,10 @@ class MonthState(StrEnum):
         """Whether a report has counts for such a month."""
         return self.has_usage or self is MonthState.NO_USAGE
 
+    @property
+    def is_complete(self) -> bool:
+        return self in (MonthState.USAGE, MonthState.NO_USAGE)
+
 
 class Verdict(NamedTuple):
     state: MonthState

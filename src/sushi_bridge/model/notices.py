@@ -48,6 +48,10 @@ def _safe_url(url: str, secrets: Sequence[str]) -> str:
 UNEXPECTED = Notice(1000, "The gateway failed unexpectedly; its log has the cause.")
 
 
+class Unusable(Exception):
+    """The work cannot be done. The arguments are the lines of a message for the user, and hold no secret."""
+
+
 class Refusal(Exception):
     """No report can be given, and this notice says why."""
 

@@ -13,9 +13,10 @@ Filters = Mapping[str, frozenset[str]]
 """The values that each Release 5 attribute may have."""
 
 
-def secrets_in(credentials: Mapping[str, str]) -> list[str]:
+def secrets_in(*credentials: Mapping[str, str]) -> list[str]:
     """Of query parameters. A requestor ID is often a provider's only credential."""
-    return [credentials[name] for name in ("requestor_id", "api_key") if name in credentials]
+    found = (own[name] for own in credentials for name in ("requestor_id", "api_key") if name in own)
+    return list(dict.fromkeys(found))
 
 
 @dataclass(frozen=True)

@@ -95,3 +95,10 @@ def _spellings(character: str) -> str:
     # A reply may be JSON inside a JSON string, which doubles its backslashes.
     plain = "|".join(map(re.escape, [*escaped - {character}, character]))
     return rf"(?:(?i:{in_url}|{in_json}|{in_markup})|\\{{0,3}}(?:{plain}))"
+
+
+def printable(text: str) -> str:
+    """Other people's text must not steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -22,5 +22,9 @@ def moment_of(written: datetime) -> float:
     return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
 
 
+def start_of(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
+
+
 def name_time(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

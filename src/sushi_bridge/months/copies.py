@@ -1,30 +1,25 @@
-"""Which copy of a month counts, and when its provider is asked again. No I/O.
+"""Which copy of a month counts, and when its provider is asked again.
 
-A copy is one month of one delivery. A month usually has one current copy. It has several where they answer different
-reports, as imported Standard Views do. So the choice is made for each report, by `best_of`.
+A month usually has one current copy. It has several where they answer different reports, as imported Standard Views do.
+So the choice is made for each report, by ORDER.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from typing import NamedTuple
 
-import msgspec
-from cryptography.exceptions import InvalidTag
 from msgspec import Struct
 
-from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.delivery import CopyOrigin, Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
-from sushi_bridge.model.times import DAY, HOUR, day_of
-from sushi_bridge.months.rules import must_be_kept
+from sushi_bridge.model.times import DAY, day_of
+from sushi_bridge.model.usage import Member
+from sushi_bridge.months.dates import is_within, must_be_kept, start_of_review
 from sushi_bridge.reports.answers import JudgedMonth
-from sushi_bridge.reports.plans import Plan
+from sushi_bridge.reports.plans import Figures, Plan
 from sushi_bridge.reports.recipes import Recipe
-from sushi_bridge.store.keys import Keys
-
-FRESH_SECONDS = 2 * DAY
-CLOCK_SLACK = HOUR / 12  # Gateways that share a store may differ by this much.
 
 
 class Status(StrEnum):
@@ -35,13 +30,8 @@ class Status(StrEnum):
     DAMAGED = "damaged"
 
 
-class CopyOrigin(StrEnum):
-    API = ""
-    IMPORT = "import"  # It counts where the API has given no usage.
-    REPLACING = "replacing"  # It was imported with --replace, and always counts.
-
-
 SERVED = (Status.CURRENT, Status.HELD_BACK, Status.SPARE)
+
 _DOUBTS_FIRST = (
     MonthState.NOT_READY,
     MonthState.GONE,
@@ -60,15 +50,20 @@ class Change(Struct, frozen=True):
     old: int
     new: int
 
+    def __str__(self) -> str:
+        if self.old == self.new:
+            return f"{self.report} {self.metric} {self.old:,}, split differently"
+        return f"{self.report} {self.metric} {self.old:,} to {self.new:,}"
+
 
 class Copy(Struct, frozen=True):
     id: str
     account: str
     source: str
-    month: str
+    month: Month
     delivery: str
-    status: str
-    state: str  # a MonthState
+    status: Status
+    state: MonthState
     reason: str
     release: str
     fetched_at: float
@@ -76,47 +71,54 @@ class Copy(Struct, frozen=True):
     fresh_until: float
     is_settled: bool  # Once it is older than providers must keep, it is not asked for again.
     is_withheld: bool = False  # The provider has refused the request's own credentials.
-    replaced_at: float = 0
-    changes: bytes = b""  # what its restatement changed, sealed
+    replaced_at: float = 0  # when it was restated
+    changes: Sequence[Change] = ()  # what that changed
     mark: str = ""  # Only an account that has this among its marks sees the copy.
-    origin: str = CopyOrigin.API
+    origin: CopyOrigin = CopyOrigin.API
 
     @property
     def is_imported(self) -> bool:
-        return self.origin != CopyOrigin.API
+        return self.origin is not CopyOrigin.API
 
     @property
-    def month_state(self) -> MonthState:
-        return MonthState(self.state)
+    def is_current(self) -> bool:
+        return self.status is Status.CURRENT
 
     @property
     def verdict(self) -> Verdict:
-        if self.status != Status.CURRENT and self.month_state is MonthState.NO_USAGE:
+        if not self.is_current and self.state is MonthState.NO_USAGE:
             return Verdict(MonthState.LEFT_OUT, "empty now, though the provider has sent usage for it before")
-        return Verdict(self.month_state, self.reason)
+        return Verdict(self.state, self.reason)
 
-    def opened_changes(self, keys: Keys) -> list[Change]:
-        if not self.changes:
-            return []
-        try:
-            return msgspec.msgpack.decode(keys.open(self.changes, self.id), type=list[Change])
-        except InvalidTag:
-            return []
+    @property
+    def fills_its_month(self) -> bool:
+        """The API is not asked for a month that a file has filled."""
+        return self.is_imported and self.is_current and self.state.is_complete
 
     def is_fresh(self, now: float) -> bool:
-        if self.is_settled and self.month_state.is_known and not must_be_kept(Month.stored(self.month), day_of(now)):
+        if self.is_settled and self.state.is_known and not must_be_kept(self.month, day_of(now)):
             return True
         return is_within(self.checked_at, now, self.fresh_until)
 
+    def has_changed_in(self, report: str) -> bool:
+        """Changes are not recorded for a consortium's reports, and those of a damaged record are not known."""
+        return not self.changes or report.startswith("CR") or any(change.report == report for change in self.changes)
 
-def is_within(checked_at: float, now: float, fresh_until: float) -> bool:
-    """What was checked in the future was checked under a wrong clock."""
-    return checked_at - CLOCK_SLACK <= now < fresh_until
+    def makes_up_for(self, damaged: "Copy") -> bool:
+        if damaged.state.has_usage:
+            return self.state.has_usage
+        return self.state.is_known or not damaged.state.is_known
 
 
-def filters_of(plan: Plan) -> frozenset[str]:
-    """Those that have kept out usage which the report needs, as TR_J1's keep open access out of JR1."""
-    return frozenset(name for reading in plan.readings for name in reading.narrower_filters)
+class MemberList(NamedTuple):
+    """Whose months a consortium's report has."""
+
+    members: Sequence[Member]
+    fetched_at: float
+    fresh_until: float
+
+    def is_fresh(self, now: float) -> bool:
+        return is_within(self.fetched_at, now, self.fresh_until)
 
 
 class ReportCopy(NamedTuple):
@@ -131,9 +133,7 @@ class ReportCopy(NamedTuple):
         """The API is asked in spite of an imported copy only where it may have more of this report."""
         if not self.copy.is_imported:
             return self.copy.is_fresh(now)
-        if self.state in (MonthState.USAGE, MonthState.NO_USAGE):
-            return True
-        return bool(self.of_api and self.of_api.is_fresh(now))
+        return self.state.is_complete or bool(self.of_api and self.of_api.is_fresh(now))
 
     @property
     def checked_at(self) -> float:
@@ -145,10 +145,6 @@ class ReportCopy(NamedTuple):
         return self.copy.checked_at
 
     @property
-    def month(self) -> Month:
-        return Month.stored(self.copy.month)
-
-    @property
     def state(self) -> MonthState:
         """For this report, which may lack something in a month that is otherwise whole."""
         state = self.copy.verdict.state
@@ -158,27 +154,32 @@ class ReportCopy(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        is_partial = self.copy.month_state is MonthState.PARTIAL
-        return not (is_partial or self.plan.refusal or self.plan.gaps([self.month]))
+        return not (self.copy.state is MonthState.PARTIAL or self.plan.refusal or self.plan.gaps([self.copy.month]))
 
     @property
-    def filters(self) -> frozenset[str]:
-        return filters_of(self.plan)
+    def lacks_counts(self) -> bool:
+        """Within the rows that its filters let through."""
+        return self.copy.state is MonthState.PARTIAL or any(self.plan.doubted([self.copy.month]))
 
     @property
     def coverage(self) -> tuple[frozenset[str], bool]:
-        """Only copies with the same coverage count the same usage. An Item Report may count other media than DR."""
-        return self.filters, any(each.summary.scope.report_id.startswith("IR") for each in self.plan.readings)
+        """Only copies with the same coverage count the same rows. An Item Report may count other media than DR."""
+        report_ids = [reading.summary.scope.report_id for reading in self.plan.readings]
+        return self.plan.narrower_filters, any(report_id.startswith("IR") for report_id in report_ids)
+
+    @property
+    def figures(self) -> Figures:
+        return self.plan.figures(self.copy.month)
 
     @property
     def total(self) -> int:
-        return sum(self.plan.figures(self.month).totals.values())
+        return sum(self.figures.totals.values())
 
     def changes_from(self, old: "ReportCopy") -> list[Change]:
         """Empty unless this copy has other figures than the old one gave."""
-        if old.plan.refusal or not (old.copy.month_state.is_known and self.copy.month_state.is_known):
+        if old.plan.refusal or not (old.copy.state.is_known and self.copy.state.is_known):
             return []
-        before, after = old.plan.figures(self.month), self.plan.figures(self.month)
+        before, after = old.figures, self.figures
         moved = {route.metric for route, _ in before.checksums.items() ^ after.checksums.items()}
         changes = []
         for metric in self.plan.recipe.metrics:
@@ -186,6 +187,69 @@ class ReportCopy(NamedTuple):
             if metric in moved or old_total != new_total:
                 changes.append(Change(self.plan.recipe.name, metric, old_total, new_total))
         return changes
+
+
+class Among(Flag):
+    """The copies that are set against each other."""
+
+    SUCCESSORS = auto()  # the API's new copy and its current one
+    REPLIES = auto()  # the API's copies that are kept
+    SAME_ROWS = auto()  # the API's best copy and the files, where they have the same coverage
+    OTHER_ROWS = auto()  # the best copies of different coverage
+
+
+class Criterion(NamedTuple):
+    among: Among
+    value: Callable[[ReportCopy], object]
+
+
+def _replacing_since(held: ReportCopy) -> float:
+    """The last file that was imported with --replace counts."""
+    return held.copy.checked_at if held.copy.origin is CopyOrigin.REPLACING else 0
+
+
+SUCCESSORS, REPLIES, SAME_ROWS, OTHER_ROWS = Among
+ALL = SUCCESSORS | REPLIES | SAME_ROWS | OTHER_ROWS
+
+# The first row that applies and that tells two copies apart decides, and the higher value counts.
+ORDER = (
+    Criterion(~SUCCESSORS,              lambda held: not held.plan.refusal),
+    Criterion(REPLIES,                  lambda held: held.copy.is_current),
+    Criterion(SAME_ROWS,                _replacing_since),
+    Criterion(OTHER_ROWS,               lambda held: not held.plan.narrower_filters and _replacing_since(held) > 0),
+    Criterion(ALL,                      lambda held: held.copy.state.has_usage),
+    Criterion(OTHER_ROWS,               lambda held: not held.plan.narrower_filters),
+    Criterion(OTHER_ROWS,               _replacing_since),
+    Criterion(REPLIES,                  lambda held: held.copy.state is MonthState.USAGE),
+    Criterion(SAME_ROWS,                lambda held: not held.lacks_counts),
+    Criterion(SAME_ROWS,                lambda held: held.lacks_counts and held.total),
+    # The API's usage goes before a file's, and a file's zero before whatever the API says of an empty month.
+    Criterion(SAME_ROWS,                lambda held: held.copy.state.has_usage != held.copy.is_imported),
+    Criterion(OTHER_ROWS,               lambda held: held.total > 0 and not held.copy.is_imported),
+    Criterion(OTHER_ROWS,               lambda held: held.total),
+    Criterion(OTHER_ROWS,               lambda held: held.copy.state.is_known),
+    Criterion(SUCCESSORS,               lambda held: held.copy.state.has_usage and held.copy.release),
+    Criterion(REPLIES | SAME_ROWS,      lambda held: held.copy.release),
+    Criterion(~OTHER_ROWS,              lambda held: held.copy.fetched_at),
+    Criterion(SAME_ROWS,                lambda held: held.copy.checked_at),
+)  # fmt: skip
+
+
+def in_order(copies: Iterable[ReportCopy], among: Among) -> list[ReportCopy]:
+    """The best comes first. Equal ones keep their order."""
+    values = [criterion.value for criterion in ORDER if among in criterion.among]
+    return sorted(copies, key=lambda held: [value(held) for value in values], reverse=True)
+
+
+def best_of(candidates: Sequence[ReportCopy]) -> ReportCopy:
+    """Of one month's copies for one report. Copies of different coverage hold different parts of the report."""
+    if len(candidates) == 1:
+        return candidates[0]
+    files = [held for held in candidates if held.copy.is_imported]
+    replies = in_order((held for held in candidates if not held.copy.is_imported), REPLIES)
+    worst_first = in_order(reversed([*files, *replies[:1]]), SAME_ROWS)[::-1]
+    winners = {held.coverage: held for held in worst_first}
+    return in_order(winners.values(), OTHER_ROWS)[0]
 
 
 @dataclass(frozen=True)
@@ -219,102 +283,47 @@ class ChosenCopies:
         old = [month for month, held in self.chosen.items() if not now - DAY < held.checked_at]
         return sorted({*old, *self.stale(now)})
 
+    def to_review(self, now: float) -> list[Month]:
+        """The months for which `fetch_ahead` asks the provider."""
+        review = start_of_review(now)
+        return [month for month in self.months if month not in self.chosen or self.chosen[month].checked_at < review]
+
     def lacking(self, now: float) -> list[Month]:
         """The stale months for which no copy can stand in."""
-        ready = {month for month, held in self.chosen.items() if held.copy.month_state is not MonthState.NOT_READY}
+        ready = {month for month, held in self.chosen.items() if held.copy.state is not MonthState.NOT_READY}
         return [month for month in self.stale(now) if month not in ready]
 
 
-def choose(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]) -> dict[Month, ReportCopy]:
-    """The copy that gives this report for each month."""
+def choose(
+    recipe: Recipe, months: MonthRange, found: Sequence[Copy], deliveries: Mapping[str, Delivery]
+) -> ChosenCopies:
+    served = [copy for copy in found if not copy.is_withheld]
+    held_back = [copy.month for copy in served if copy.status is Status.HELD_BACK]
+    return ChosenCopies(months, _best_by_month(recipe, served, deliveries), held_back)
+
+
+def _best_by_month(
+    recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]
+) -> dict[Month, ReportCopy]:
     plans = {key: Plan(recipe, delivery) for key, delivery in deliveries.items()}
     answering = {key for key, plan in plans.items() if plan.is_answer}
     candidates = defaultdict[Month, list[ReportCopy]](list)
     for copy in found:
         if copy.delivery in answering:
-            candidates[Month.stored(copy.month)].append(ReportCopy(copy, plans[copy.delivery]))
+            candidates[copy.month].append(ReportCopy(copy, plans[copy.delivery]))
     chosen = {month: best_of(own) for month, own in candidates.items()}
     if len(recipe.parts) > 1 and any(copy.is_imported for copy in found):
         chosen |= _part_by_part(recipe, found, deliveries)
     for month, held in chosen.items():
         if held.copy.is_imported:
-            of_api = [each.copy for each in candidates[month] if not each.copy.is_imported]
+            of_api = [other.copy for other in candidates[month] if not other.copy.is_imported]
             chosen[month] = held._replace(of_api=max(of_api, key=lambda copy: copy.checked_at, default=None))
     return chosen
 
 
-def best_of(candidates: Sequence[ReportCopy]) -> ReportCopy:
-    """Of one month's copies for one report.
-
-    The API's best copy meets the files. Among copies with the same coverage, precedence decides. Copies that differ
-    in coverage hold different parts of the report, so the fullest of those winners counts.
-    """
-    if len(candidates) == 1:
-        return candidates[0]
-    contenders = [each for each in candidates if each.copy.is_imported]
-    if replies := [each for each in candidates if not each.copy.is_imported]:
-        contenders.append(max(replies, key=_rank_of_reply))
-    if len(contenders) == 1:
-        return contenders[0]
-    winners = {each.coverage: each for each in sorted(contenders, key=_precedence)}
-    return max(winners.values(), key=_fullness)
-
-
-# In each of these three ranks the highest counts, and an earlier line goes before all later ones.
-def _rank_of_reply(held: ReportCopy) -> tuple[object, ...]:
-    copy = held.copy
-    return (
-        not held.plan.refusal,
-        copy.status == Status.CURRENT,
-        copy.month_state.has_usage,
-        copy.month_state is MonthState.USAGE,
-        copy.release,
-        copy.fetched_at,
-    )
-
-
-def _precedence(held: ReportCopy) -> tuple[object, ...]:
-    copy, has_usage = held.copy, held.copy.month_state.has_usage
-    lacks_counts = copy.month_state is MonthState.PARTIAL or any(held.plan.doubted([held.month]))
-    return (
-        not held.plan.refusal,
-        _replacing_since(copy),
-        has_usage,
-        not lacks_counts,
-        lacks_counts and held.total,
-        has_usage and not copy.is_imported,
-        copy.is_imported,  # A file's zero goes before whatever the API says of an empty month.
-        copy.release,
-        copy.fetched_at,
-        copy.checked_at,
-    )
-
-
-def _fullness(held: ReportCopy) -> tuple[object, ...]:
-    copy, has_usage = held.copy, held.copy.month_state.has_usage
-    is_unfiltered = not held.filters
-    return (
-        not held.plan.refusal,
-        is_unfiltered and copy.origin == CopyOrigin.REPLACING,
-        has_usage,
-        is_unfiltered,
-        _replacing_since(copy),
-        held.total > 0 and not copy.is_imported,
-        held.total,
-        copy.month_state.is_known,
-    )
-
-
-def _replacing_since(copy: Copy) -> float:
-    """The last file that was imported with --replace counts."""
-    if copy.origin != CopyOrigin.REPLACING:
-        return 0
-    return copy.checked_at
-
-
 def _part_by_part(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str, Delivery]) -> dict[Month, ReportCopy]:
     """Imported views make a report together: TR1 may take its journals from one file and its books from another."""
-    parts = [choose(replace(recipe, parts=(part,)), found, deliveries) for part in recipe.parts]
+    parts = [_best_by_month(replace(recipe, parts=(part,)), found, deliveries) for part in recipe.parts]
     plans: dict[tuple[str, ...], Plan] = {}
     chosen = {}
     for month in set(parts[0]).intersection(*parts):

@@ -7,16 +7,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import msgspec
+
+from sushi_bridge.model.delivery import NewDelivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
-
-PROCESSING_DAYS = 28  # The Code gives providers four weeks.
-YEARS_KEPT = 2  # It makes them keep this year and the two before.
-
-
-def must_be_kept(month: Month, today: date) -> bool:
-    return month.year >= today.year - YEARS_KEPT
+from sushi_bridge.model.times import day_of, start_of
+from sushi_bridge.months.dates import PROCESSING_DAYS, must_be_kept
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,21 @@ class Evidence:
     used_lately: Collection[Month] = ()  # the months for which this release has just shown usage
     used_once: Collection[Month] = ()  # those for which it showed usage at any time
     release_5_until: Month | None = None  # the last month that Release 5 holds and Release 5.1 does not
+
+    @classmethod
+    def of(cls, new: NewDelivery, today: date, window: MonthRange | None = None, missing: str = "") -> Self:
+        headers = [reply.header for reply in new.replies]
+        return cls(
+            new.delivery.months,
+            today,
+            used=used_months(new),
+            codes={exception.code for exception in new.delivery.exceptions},
+            begins=max((header.first_month for header in headers if header.first_month), default=None),
+            ends=min((header.last_day for header in headers if header.last_day), default=None),
+            window=window,
+            is_window_late=any(reply.is_before_list for reply in new.replies),
+            missing=missing,
+        )
 
     @property
     def has_empty_end(self) -> bool:
@@ -95,7 +108,6 @@ class Rule(NamedTuple):
 
 
 NOT_READY, GONE, LEFT_OUT, NO_USAGE = MonthState.NOT_READY, MonthState.GONE, MonthState.LEFT_OUT, MonthState.NO_USAGE
-BETWEEN_USAGE = "between months with usage"
 _LISTED = "the provider lists {window} as available"
 
 RULES = (
@@ -116,7 +128,7 @@ RULES = (
     Rule(lambda e, m: e.unexplained,
          LEFT_OUT, "empty, and the provider says that some usage is missing"),
     Rule(Evidence.is_between_usage,
-         NO_USAGE, BETWEEN_USAGE),
+         NO_USAGE, "between months with usage"),
     Rule(lambda e, m: (e.today - m.last_day).days <= PROCESSING_DAYS,
          NOT_READY, f"empty on {{today}}, within the {PROCESSING_DAYS} days allowed for processing"),
     Rule(lambda e, m: e.release_5_until and m < e.release_5_until,
@@ -132,6 +144,38 @@ RULES = (
     Rule(lambda e, m: True,
          NO_USAGE, "empty, and nothing suggests that it is unprocessed or deleted"),
 )  # fmt: skip
+
+
+def used_months(new: NewDelivery) -> set[Month]:
+    """One reply's usage does not vouch for a month that another says it leaves out."""
+    used = set[Month]().union(*(reply.used for reply in new.replies))
+    for reply in new.replies:
+        used = {month for month in used if month in reply.used or reply.covers(month)}
+    return used
+
+
+def judge(new: NewDelivery, evidence: Evidence, fetched_at: float) -> NewDelivery:
+    delivery = msgspec.structs.replace(new.delivery, fetched_at=fetched_at, said_of_all=evidence.unexplained)
+    return replace(new, delivery=delivery, verdicts=judge_months(evidence), window=evidence.window)
+
+
+def judge_file(new: NewDelivery, now: float, window: MonthRange | None = None) -> NewDelivery:
+    """Each month is judged as it stood when the file was made.
+
+    A file without a date counts as made on the earliest day possible, so that it does not pass for the newest.
+    """
+    header, today = new.replies[0].header, day_of(now)
+    missing = "the file does not say when it was made" if header.is_undated_file else ""
+    evidence = Evidence.of(new, min(today, header.created or today), window, missing)
+    made_at = start_of(header.created or new.delivery.months.last.last_day)
+    return judge(new, evidence, min(made_at, now))
+
+
+def judge_old_reply(new: NewDelivery, fetched_at: float, window: MonthRange | None, *, is_certain: bool) -> NewDelivery:
+    """Version 0.2.0 read the window after the report, and believed an empty reply to a filtered query."""
+    missing = "" if is_certain else "it was fetched without the evidence that a zero needs"
+    evidence = Evidence.of(new, day_of(fetched_at), window, missing)
+    return judge(new, replace(evidence, is_window_late=True), fetched_at)
 
 
 def judge_months(evidence: Evidence) -> dict[Month, Verdict]:
@@ -150,3 +194,13 @@ def _judge(evidence: Evidence, month: Month) -> Verdict:
     rule = next(rule for rule in RULES if rule.fits(evidence, month))
     reason = rule.reason.format(today=evidence.today, window=evidence.window, missing=evidence.missing)
     return Verdict(rule.state, reason, rule.is_undecided)
+
+
+def months_doubted(asked: MonthRange, used: set[Month], shown: set[Month], codes: Collection[int]) -> set[Month]:
+    """Of a legacy report. Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
+    evidence = Evidence(asked, date.max, used, codes)
+    if shown:  # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
+        evidence = replace(evidence, begins=min(shown), ends=max(shown).last_day)
+    if evidence.unexplained:
+        return set(asked) - used
+    return (evidence.said_not_ready | evidence.said_gone) - used

@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.urls import exposes_credentials as exposes_credentials
-from sushi_bridge.model.urls import is_loopback
+from sushi_bridge.model.urls import exposes_credentials, is_loopback
 
 
 def redirect_objection(from_url: str, to_url: str, *, allow_http: bool) -> str:

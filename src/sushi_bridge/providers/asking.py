@@ -12,25 +12,25 @@ from typing import TypeVar
 from sushi_bridge.formats.counter.body import ReplyBody
 from sushi_bridge.formats.counter.lists import ReportList, read_members, read_report_list
 from sushi_bridge.formats.counter.reply import read_reply
-from sushi_bridge.harvest.fetched import Fetched, Received
-from sushi_bridge.harvest.session import ProviderSession
 from sushi_bridge.intake.replies import take_in
+from sushi_bridge.model.delivery import KeptReply, NewDelivery
+from sushi_bridge.model.exchange import raw_reply
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, Refusal, TotalsOnly
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Header, Member, Reply
-from sushi_bridge.providers import absence as releases
+from sushi_bridge.providers.habits import Habits
 from sushi_bridge.providers.query import SEPARATORS, report_parameters, roots
+from sushi_bridge.providers.session import ProviderSession
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.catalogue import REGULAR
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.selection import Untold, folded, scope_of
+from sushi_bridge.standard.counter_api import WITH_LISTED_MONTHS
 from sushi_bridge.standard.vocabulary import Release
-from sushi_bridge.store.provider_status import Habits
-from sushi_bridge.store.replies import raw_reply
 from sushi_bridge.workload import intake_slot
 
 T = TypeVar("T")
@@ -43,42 +43,45 @@ class NotOffered(Refusal):
 
 
 class ReleaseClient:
-    def __init__(self, session: ProviderSession, release: Release, habits: Habits, wanted: Sequence[Recipe]) -> None:
+    def __init__(
+        self, session: ProviderSession, release: Release, habits: Habits, query: Query, wanted: Sequence[Recipe]
+    ) -> None:
         """`wanted` are the reports that the replies must be able to give."""
         self._session = session
-        self._job = job = session.job
+        self._cache = session.cache
         self._release = release
         self._habits = habits
+        self._query = query
         self._wanted = wanted
-        self._roots = roots(job.url(release), release)
+        self._roots = roots(session.urls[release], release)
         if habits.root in self._roots:
             self._roots = [habits.root]
-        this_month = Month.of(day_of(session.providers.clock()))
-        self._account_key = (job.url(release), release, this_month, *job.credentials[release].items())
-        self._listed: ReportList | Refusal | None = session.providers.report_lists.get(self._account_key)
+        this_month = Month.of(day_of(session.cache.clock()))
+        self._account_key = (session.urls[release], release, this_month, *session.credentials[release].items())
+        self._listed: ReportList | Refusal | None = session.cache.report_lists.get(self._account_key)
 
     @property
     def has_seen_window(self) -> bool:
         if not isinstance(self._listed, dict):
             return False
-        source = self._job.recipe.source
+        source = self._query.source
         return any(window for report_id, window in self._listed.items() if report_id.startswith(source))
 
-    def fetch(self, months: MonthRange) -> list[Fetched]:
+    def fetch(self, months: MonthRange) -> list[NewDelivery]:
         """From the full report, or from the views where the provider lists only those. Raises Refusal."""
-        source = self._job.recipe.source
-        if self._session.providers.needs_window.get(self._account_key):
+        source = self._query.source
+        if self._cache.needs_window.get(self._account_key):
             # Ask for the window first, because only then is it evidence, and some providers refuse every second call.
             self.report_list()
         if source in self._habits.without_full_report:
             return self.fetch_views(months)
-        if all(self._session.providers.needs_views.get((self._account_key, each.name)) for each in self._wanted):
+        if all(self._cache.needs_views.get((self._account_key, each.name)) for each in self._wanted):
             with suppress(NotOffered):
                 return self._by_period(months, has_full_report=False)
         try:
             return self._by_period(months, has_full_report=True)
         except NotOffered as absent:
-            listed = self.report_list() if self._release == "5.1" else {}
+            listed = self.report_list() if self._release in WITH_LISTED_MONTHS else {}
             if listed is None:
                 raise Refusal.of(absent.notice) from None
             if source in listed:
@@ -87,14 +90,14 @@ class ReleaseClient:
                 raise
         return self.fetch_views(months)
 
-    def fetch_views(self, months: MonthRange) -> list[Fetched]:
-        source = self._job.recipe.source
+    def fetch_views(self, months: MonthRange) -> list[NewDelivery]:
+        source = self._query.source
         self._habits.without_full_report.discard(source)
         fetched = self._by_period(months, has_full_report=False)
         self._habits.without_full_report.add(source)
         return fetched
 
-    def _by_period(self, months: MonthRange, *, has_full_report: bool) -> list[Fetched]:
+    def _by_period(self, months: MonthRange, *, has_full_report: bool) -> list[NewDelivery]:
         if not self._habits.month_by_month:
             try:
                 return [self._fetch_period(months, has_full_report=has_full_report)]
@@ -105,77 +108,80 @@ class ReleaseClient:
         self._habits.month_by_month = True
         return fetched
 
-    def _fetch_period(self, months: MonthRange, *, has_full_report: bool) -> Fetched:
-        fetched = Fetched(replace(self._job.query(tuple(self._wanted)), months=months), self._release)
+    def _fetch_period(self, months: MonthRange, *, has_full_report: bool) -> NewDelivery:
+        query, replies, plans = replace(self._query, months=months), [], []
+        needed = [part.views for recipe in self._wanted for part in recipe.parts]
         if has_full_report:
-            found = self._full_report(fetched.query, self._wanted)
-            fetched.replies.append(found)
+            found = self._full_report(query, self._wanted)
             if _holds_the_metrics(found, self._wanted):  # A report that needs other metrics will cause another call.
-                taken = _metrics_taken(found, fetched.query.filters["Metric_Type"])
-                fetched.query = replace(fetched.query, filters={"Metric_Type": taken})
-            plans = [Plan(recipe, fetched.delivery()) for recipe in self._wanted]
+                query = replace(query, filters={"Metric_Type": _metrics_taken(found, query.filters["Metric_Type"])})
+            replies = [found]
+            plans = self._plans(found, self._wanted)
             needed = [views for plan in plans for views in plan.needed_views]
-        else:
-            plans, needed = [], [part.views for recipe in self._wanted for part in recipe.parts]
-        self._add_views(fetched, needed)
-        fetched.replies = list(self._up_to_date(fetched.replies))
-        for recipe in (plan.recipe for plan in plans if len(plan.needed_views) == len(plan.recipe.parts)):
-            # This is kept for each account, because one customer's odd rows say little of another's.
-            self._session.providers.needs_views.put((self._account_key, recipe.name), True)
-        return fetched
+        views = self._add_views(replies, months, needed)
+        replies = list(self._up_to_date(replies))
+        for plan in plans:
+            if len(plan.needed_views) == len(plan.recipe.parts):
+                # This is kept for each account, because one customer's odd rows say little of another's.
+                self._cache.needs_views.put((self._account_key, plan.recipe.name), True)
+        return NewDelivery.of(query, self._release, replies, views)
 
-    def _add_views(self, fetched: Fetched, needed: Sequence[tuple[str, ...]]) -> None:
-        """Adds the first view of each set that the provider offers. Raises NotOffered where no reply has come."""
-        absent = NotOffered(3000, f"The provider offers no {fetched.query.source}.")
+    def _add_views(self, replies: list[KeptReply], months: MonthRange, needed: Sequence[tuple[str, ...]]) -> set[str]:
+        """Adds the first view of each set that the provider offers, and gives those that were asked for.
+
+        Raises NotOffered where no reply has come.
+        """
+        asked, absent = set(), NotOffered(3000, f"The provider offers no {self._query.source}.")
         for alternatives in dict.fromkeys(needed):
             for view in sorted(alternatives, key=lambda view: view not in self._habits.views):
-                fetched.views.add(view)
+                asked.add(view)
                 try:
-                    fetched.replies.append(self._view(view, fetched.query.months))
+                    replies.append(self._view(view, months))
                 except NotOffered as refusal:
                     absent = refusal
                 else:
                     self._habits.views.add(view)
                     break
-        if not fetched.replies:
+        if not replies:
             raise absent
+        return asked
 
-    def _up_to_date(self, replies: Sequence[Received]) -> Iterator[Received]:
+    def _up_to_date(self, replies: Sequence[KeptReply]) -> Iterator[KeptReply]:
         """The newest month may have been loaded between the calls, so those before its first usage are made again."""
-        newest = max((month for each in replies for month in each.extract.used), default=None)
-        first = next((number for number, each in enumerate(replies) if newest in each.extract.used), 0)
-        yield from (self._receive(each.query) for each in replies[:first])
+        newest = max((month for reply in replies for month in reply.used), default=None)
+        first = next((number for number, reply in enumerate(replies) if newest in reply.used), 0)
+        yield from (self._receive(_query_of(reply)) for reply in replies[:first])
         yield from replies[first:]
 
-    def _view(self, view: str, months: MonthRange) -> Received:
+    def _view(self, view: str, months: MonthRange) -> KeptReply:
         if view != "IR":
             return self._receive(Query(view, months))
         media = [recipe for recipe in self._wanted if view in recipe.parts[0].views]
         metrics = {"Metric_Type": media[0].needs["Metric_Type"]}
         return self._full_report(Query(view, months, metrics, ("Data_Type", "Access_Method")), media)
 
-    def _full_report(self, query: Query, wanted: Sequence[Recipe]) -> Received:
+    def _full_report(self, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
         if query.source in self._habits.hiding_access_method:
             found = self._receive(replace(query, filters=REGULAR))
         else:
             found = self._receive(query)
         if not _holds_the_metrics(found, wanted):
             found = self._without_lists(found, query, wanted)
-        if self._untold(found, wanted) == {"Access_Method"} and found.query.filters != REGULAR:
-            filtered = self._receive(replace(found.query, filters=REGULAR))
-            if filtered.extract.used and not self._untold(filtered, wanted):
+        if self._untold(found, wanted) == {"Access_Method"} and _query_of(found).filters != REGULAR:
+            filtered = self._receive(replace(_query_of(found), filters=REGULAR))
+            if filtered.used and not self._untold(filtered, wanted):
                 self._habits.hiding_access_method.add(query.source)
                 return filtered
         return found
 
-    def _without_lists(self, doubtful: Received, query: Query, wanted: Sequence[Recipe]) -> Received:
+    def _without_lists(self, doubtful: KeptReply, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
         """An empty reply proves nothing until the plain query is empty too, since a list may have been misread."""
-        if self._release == "5.1" and not doubtful.extract.used:
+        if self._release in WITH_LISTED_MONTHS and not doubtful.used:
             self.report_list()
         plain = self._receive(Query(query.source, query.months))
-        kinds, metrics = plain.extract.summary.kinds, folded(query.filters["Metric_Type"])
-        if not plain.extract.used or metrics.isdisjoint(fold(kind.metric) for kind in kinds):
-            return doubtful if doubtful.extract.used else plain
+        kinds, metrics = plain.summary.kinds, folded(query.filters["Metric_Type"])
+        if not plain.used or metrics.isdisjoint(fold(kind.metric) for kind in kinds):
+            return doubtful if doubtful.used else plain
         if not self._untold(plain, wanted):
             return plain
         # The same separator comes first, because the usage may have been loaded just now.
@@ -187,27 +193,31 @@ class ReleaseClient:
                     return again
         return plain
 
-    def _untold(self, found: Received, wanted: Sequence[Recipe]) -> set[str]:
-        """The attributes that these reports need and that the reply does not show."""
-        delivery = Fetched(found.query, self._release, [found]).delivery()
-        refusals = [reading.refusal for recipe in wanted for reading in Plan(recipe, delivery).readings]
-        return {name for each in refusals if isinstance(each, Untold) for name in each.attributes}
+    def _plans(self, found: KeptReply, wanted: Sequence[Recipe]) -> list[Plan]:
+        delivery = NewDelivery.of(_query_of(found), self._release, [found]).delivery
+        return [Plan(recipe, delivery) for recipe in wanted]
 
-    def _receive(self, query: Query, separator: str = "") -> Received:
-        is_after_list = isinstance(self._listed, dict)
-        reply, body = self._with_either_dates(query, separator or self._habits.separator)
+    def _untold(self, found: KeptReply, wanted: Sequence[Recipe]) -> set[str]:
+        """The attributes that these reports need and that the reply does not show."""
+        refusals = [reading.refusal for plan in self._plans(found, wanted) for reading in plan.readings]
+        return {name for refusal in refusals if isinstance(refusal, Untold) for name in refusal.attributes}
+
+    def _receive(self, query: Query, separator: str = "") -> KeptReply:
+        is_before_list = not isinstance(self._listed, dict)
+        full_dates, reply, body = self.ask(query, separator or self._habits.separator)
+        _check(reply)
+        self._habits.full_dates = full_dates if self._session.full_dates is None else None
         _check_report_id(reply, query.source)
         named = replace(reply, header=replace(reply.header or Header(), report_id=query.source))
         with intake_slot(is_large=body.size > _LARGE_REPLY_BYTES):
-            extract = take_in(named, query.months, scope_of(named, query), self._job.secrets)
-        if not (extract.used or query.filters or reply.header):
+            kept = take_in(named, query.months, scope_of(named, query), self._session.secrets)
+        if not (kept.used or query.filters or reply.header):
             exceptions.check_emptiness(reply)
-        most_bytes = self._job.config.console.max_message_mib * 2**20
-        raw = raw_reply(body, body.size, most_bytes, reply.status, query, self._job.secrets)
-        return Received(query, extract, raw, is_after_list)
+        raw = raw_reply(body, body.size, self._session.most_raw_bytes, reply.status, query, self._session.secrets)
+        return replace(kept, raw=raw, is_before_list=is_before_list)
 
-    def _with_either_dates(self, query: Query, separator: str) -> tuple[Reply, ReplyBody]:
-        """Some providers refuse full dates, with 3020 or 1000. Others read a bare month as its first day."""
+    def ask(self, query: Query, separator: str = SEPARATORS[0]) -> tuple[bool, Reply, ReplyBody]:
+        """Also gives whether it took full dates. Some providers refuse them, and others cut a bare month short."""
 
         def ask(full_dates: bool) -> tuple[Reply, ReplyBody]:
             parameters = report_parameters(query, self._release, full_dates=full_dates)
@@ -216,15 +226,13 @@ class ReleaseClient:
                 path, lambda url: self._session.get_report(self._release, url, parameters, separator)
             )
 
-        configured, known = self._job.settings.full_dates, self._habits.full_dates
+        configured, known = self._session.full_dates, self._habits.full_dates
         full_dates = next(each for each in (configured, known, True) if each is not None)
         reply, body = ask(full_dates)
         if configured is None and (3020 in reply.codes or (1000 in reply.codes and not known)):
             with unless_busy():
                 full_dates, (reply, body) = _with_other_dates(ask, reply, were_full=full_dates)
-        _check(reply)
-        self._habits.full_dates = full_dates if configured is None else None
-        return reply, body
+        return full_dates, reply, body
 
     def _at_any_root(self, path: str, ask: Callable[[str], tuple[Reply, T]]) -> tuple[Reply, T]:
         """The first answer that comes from a COUNTER API, or else the first of all."""
@@ -232,7 +240,7 @@ class ReleaseClient:
         for root in self._roots:
             answers.append(ask(f"{root}/{path}"))
             reply = answers[-1][0]
-            if not (releases.is_absent(reply) or releases.may_be_absent(reply)):
+            if not (is_absent(reply) or may_be_absent(reply)):
                 # A failure is not remembered, because a proxy in front of the API may send one for any path.
                 if reply.header or reply.members:
                     self._roots, self._habits.root = [root], root
@@ -257,11 +265,11 @@ class ReleaseClient:
         if self._listed is None:
             try:
                 self._listed = self._read_report_list()
-                self._session.providers.report_lists.put(self._account_key, self._listed)
+                self._cache.report_lists.put(self._account_key, self._listed)
             except Refusal as refusal:
                 self._listed = refusal.with_traceback(None)
             if self._listed:
-                self._session.providers.needs_window.put(self._account_key, True)
+                self._cache.needs_window.put(self._account_key, True)
         if isinstance(self._listed, Refusal) and self._listed.notice.number in BUSY:
             raise self._listed
         if isinstance(self._listed, Refusal):
@@ -273,10 +281,15 @@ class ReleaseClient:
         if status == 200 and (listed := read_report_list(body)):
             return listed
         reply = read_reply(body, status)
-        if releases.is_absent(reply) or (status == 200 and body.strip() == b"[]"):
+        if is_absent(reply) or (status == 200 and body.strip() == b"[]"):
             return {}
         exceptions.usable_header(reply)
         raise Refusal(1000, "The reply is not a list of reports.")
+
+
+def _query_of(found: KeptReply) -> Query:
+    assert found.raw
+    return found.raw.query
 
 
 def _with_other_dates(
@@ -306,19 +319,19 @@ def _check(reply: Reply) -> None:
     try:
         exceptions.usable_header(reply)
     except Refusal as refusal:
-        if releases.is_absent(reply):
+        if is_absent(reply):
             raise NotOffered.of(refusal.notice) from None
         raise
 
 
-def _holds_the_metrics(found: Received, wanted: Sequence[Recipe]) -> bool:
+def _holds_the_metrics(found: KeptReply, wanted: Sequence[Recipe]) -> bool:
     """False also where the provider says that it took only a part of the list, which lacks a wanted metric."""
     needed = frozenset[str]().union(*(recipe.needs["Metric_Type"] for recipe in wanted))
-    return bool(found.extract.used) and _metrics_taken(found, needed) == needed
+    return bool(found.used) and _metrics_taken(found, needed) == needed
 
 
-def _metrics_taken(found: Received, metrics: frozenset[str]) -> frozenset[str]:
-    applied = folded(found.extract.summary.scope.filters.get("Metric_Type", metrics))
+def _metrics_taken(found: KeptReply, metrics: frozenset[str]) -> frozenset[str]:
+    applied = folded(found.summary.scope.filters.get("Metric_Type", metrics))
     return frozenset(metric for metric in metrics if fold(metric) in applied)
 
 
@@ -330,3 +343,16 @@ def unless_busy() -> Iterator[None]:
     except Refusal as refusal:
         if refusal.notice.number in BUSY:
             raise
+
+
+def is_absent(reply: Reply) -> bool:
+    """Whether the reply says that this path, report or release does not exist."""
+    if reply.codes & {3000, 3010}:
+        return True
+    has_counter_exception = any(code and code > 999 for code in reply.codes)
+    return reply.status in (404, 410, 501) and not reply.header and not has_counter_exception
+
+
+def may_be_absent(reply: Reply) -> bool:
+    """Web servers also answer an unknown path with a refusal or with their home page."""
+    return bool(reply.problem) and not reply.broken and reply.status in (200, 400, 401, 403, 405)

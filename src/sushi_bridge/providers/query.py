@@ -13,10 +13,6 @@ _BESIDE_R51 = ("/r5", "/R5", "/v5")
 SEPARATORS = ("%7C", ",", "|")  # between a parameter's values, as written in the URL; the Code has the first
 
 
-def endpoint(configured_url: str, release: Release, path: str) -> str:
-    return f"{roots(configured_url, release)[0]}/{path}"
-
-
 def roots(configured_url: str, release: Release) -> list[str]:
     """Where a release's paths may begin, the likeliest first. All are on the configured host."""
     base, typed = base_url(configured_url), configured_url.rstrip("/")

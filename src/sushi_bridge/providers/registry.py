@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from sushi_bridge.model import limits
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import Refusal, Unusable
 from sushi_bridge.providers import transport
 from sushi_bridge.standard.vocabulary import RELEASES, Release
 
@@ -24,7 +24,7 @@ _MOST_SERVICES = 20  # A platform usually has one for each release.
 _SERVICE_LINK = re.compile(r"/sushi-service/([A-Za-z0-9_-]+)/?$")
 
 
-class RegistryError(Exception):
+class RegistryError(Unusable):
     """The Registry cannot be read, or does not have what was asked for."""
 
 

@@ -4,12 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.text import fold
 from sushi_bridge.reports.recipes import Measures, Part, Recipe
 from sushi_bridge.standard.vocabulary import BOOK_TYPES, LEGACY_TITLES, OPEN_ACCESS_TYPES, expand_years, words
+
+SAME_VIEWS = "Result clicks and record views are one figure: never add them"
+FEDERATED = "Federated searches are inside search_reg"
+CHAPTERS = "Release 5.1 has no Section_Type and counts a whole-book download once for each chapter"
+BOOK_SESSIONS = "Counts sessions in which a book was used, whole or by chapter"
+OPEN = "Release 5.1's Open is wider than gold open access"
 
 REGULAR = {"Access_Method": words("Regular")}
 
@@ -160,3 +167,21 @@ def _with_archive_years(recipe: Recipe, until: int, hint: str) -> Recipe:
 @lru_cache(maxsize=16)
 def _years_until(last: int) -> frozenset[str]:
     return frozenset(expand_years([f"2-{last}"]))  # 0001 is an unknown year, not an old one.
+
+
+class Caveat(NamedTuple):
+    """A legacy count that Release 5 only comes near. The manual and `compare` both quote these."""
+
+    reports: frozenset[str]
+    metrics: frozenset[str]
+    text: str
+    releases: frozenset[str] = words("5 5.1")  # of the JSON
+
+
+CAVEATS = (
+    Caveat(words("DB1 PR1 CR2"), words("result_click record_view"), SAME_VIEWS),
+    Caveat(words("PR1 DB3"), words("search_reg"), FEDERATED),
+    Caveat(words("BR2 TR1 CR1"), words("ft_total"), CHAPTERS, words("5.1")),
+    Caveat(words("BR1 BR7"), words("ft_total"), BOOK_SESSIONS),
+    Caveat(words("JR1GOA"), words("ft_total"), OPEN, words("5.1")),
+)

@@ -1,7 +1,7 @@
 """How a recipe reads a delivery. A plan is made from the summaries alone, so it needs no block."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import NamedTuple
@@ -74,9 +74,9 @@ class Plan:
         return self.delivery.query.covers(self.recipe.query(self.delivery.months)) and not self.needed_views
 
     @property
-    def is_narrow(self) -> bool:
-        """Whether a filter has kept out usage that the report needs."""
-        return any(reading.narrower_filters for reading in self.readings)
+    def narrower_filters(self) -> frozenset[str]:
+        """Those that have kept out usage which the report needs, as TR_J1's keep open access out of JR1."""
+        return frozenset(name for reading in self.readings for name in reading.narrower_filters)
 
     @property
     def metrics(self) -> set[str]:
@@ -125,6 +125,12 @@ class Plan:
             for reading in self.readings
             for route in reading.routes
         )
+
+
+def answering_plans(delivery: Delivery, recipes: Iterable[Recipe]) -> dict[str, Plan]:
+    """By name, of the reports that the delivery answers."""
+    plans = (Plan(recipe, delivery) for recipe in recipes)
+    return {plan.recipe.name: plan for plan in plans if plan.is_answer}
 
 
 def _read_part(recipe: Recipe, part: Part, delivery: Delivery) -> Reading:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from functools import lru_cache
-from operator import attrgetter
 
 from sushi_bridge.model.delivery import Scope
 from sushi_bridge.model.notices import Refusal
@@ -18,8 +17,6 @@ from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS, UNKNOWN_YE
 _IGNORED_A_FILTER = (3050, 3060, 3061)
 _REFUSED_AN_ATTRIBUTE = (3050, 3062)
 _PARAMETERS = (*ATTRIBUTES, "Metric_Type", "Platform", "Attributes_To_Show", "Requestor_ID", "API_Key")
-
-attributes_of = attrgetter(*ATTRIBUTES)
 
 
 @lru_cache(maxsize=64)

@@ -1,43 +1,38 @@
 """Copying every row out of a store, and into another, on either database.
 
-No table is named here. The migrations say which tables a revision has, so a new table is backed up without more code.
+The migrations say which tables a revision has, so a new table is backed up without more code.
 """
 
 import secrets
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
-from sqlalchemy import Connection, LargeBinary, MetaData, Table, delete, false, func, insert, literal, select
+from sqlalchemy import Connection, LargeBinary, MetaData, Table, delete, false, func, insert, literal, select, update
 
-from sushi_bridge.store import migrations
+from sushi_bridge.model.notices import Unusable
+from sushi_bridge.store import StoreError, WrongStore, deliveries, harvests, heartbeats, migrations, replies, tables
 from sushi_bridge.store.backup_format import BackupHeader, RowBatch, write_backup
-from sushi_bridge.store.database import Database, StoreError, WrongStore, stored_fingerprint
-from sushi_bridge.store.keys import Keys
+from sushi_bridge.store.database import Database, stored_fingerprint
+from sushi_bridge.store.keys import Keys, key_place
 
+_STOP_IT = "Stop it, and restore again. One that was killed counts as running for half a minute"
 _SMALL_ROW_BYTES = 2**14
 _SMALL_ROWS_AT_ONCE = 200
-
-
-class OtherKey(WrongStore):
-    """The key at hand is not the store's."""
 
 
 def dump(database: Database, keys: Keys, now: float) -> Generator[bytes, None, None]:
     """The bytes of a backup, in pieces. Raises StoreError."""
     with database.snapshot() as connection:
-        try:
-            revision = migrations.revision_of(connection)
-        except ValueError as error:
-            raise WrongStore(error) from None
+        revision = migrations.revision_of(connection)
         if not revision:
             raise StoreError(f"there is none in {database.place}")
         if stored_fingerprint(connection) != keys.fingerprint:
-            raise OtherKey
+            raise WrongStore(f"the store was made with another key than the one in {key_place(database.state_dir)}")
         header = BackupHeader(secrets.token_hex(16), now, revision, keys.fingerprint)
-        tables = _reflect(connection, migrations.table_names(revision)).sorted_tables
-        for table in tables:
+        stored = _reflect(connection, migrations.table_names(revision)).sorted_tables
+        for table in stored:
             # PostgreSQL then keeps the table from being altered, which would hide its rows from the snapshot.
             connection.execute(select(table).where(false()))
-        batches = (batch for table in tables for batch in _batches(connection, table))
+        batches = (batch for table in stored for batch in _batches(connection, table))
         yield from write_backup(header, batches, keys)
 
 
@@ -77,3 +72,43 @@ def _reflect(connection: Connection, names: Sequence[str]) -> MetaData:
     schema = MetaData()
     schema.reflect(connection, only=names)
     return schema
+
+
+class StoreInUse(Unusable):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}. Nothing was changed.")
+
+
+def restore(database: Database, header: BackupHeader, batches: Iterable[RowBatch], now: float) -> None:
+    """It is one transaction, so after any failure the store is as it was. Raises StoreInUse and StoreError."""
+    with database.replacing() as connection:
+        migrations.upgrade(connection)
+        if deliveries.any_is_held(connection) or replies.unclaimed_scopes(connection):
+            raise StoreInUse(
+                f"{database.place} already holds usage, which restore never overwrites. "
+                "Set state_dir or database_url to an empty store"
+            )
+        is_running = _is_worked_on(connection, now)
+        if is_running and stored_fingerprint(connection) != header.fingerprint:
+            # It would take the restored months for damaged ones, and set them aside.
+            raise StoreInUse(f"a gateway with another key than the backup's is running on this store. {_STOP_IT}")
+        load(connection, header.revision, batches)
+        if is_running and replies.unclaimed_scopes(connection):
+            reason = "the backup holds replies of version 0.2.0, which a gateway looks for only when it starts"
+            raise StoreInUse(f"{reason}, and one is running on this store. {_STOP_IT}")
+        _end_what_was_running(connection, now)
+
+
+def _is_worked_on(connection: Connection, now: float) -> bool:
+    """`sushi-bridge harvest` has no heartbeat, but it holds leases."""
+    is_leased = any(harvest.lease_until > now for harvest in harvests.running(connection))
+    return is_leased or heartbeats.any_gateway_runs(connection, now)
+
+
+def _end_what_was_running(connection: Connection, now: float) -> None:
+    handed_back = {"state": "waiting", "lease": "", "lease_until": 0, "updated_at": now, "due_at": now}
+    connection.execute(update(tables.harvests).filter_by(state="running").values(handed_back))
+    connection.execute(delete(tables.heartbeats))
+    connection.execute(update(tables.channels).values(tried_at=0))
+    # Someone may have logged out since the backup. The rows stay, so that a used link cannot log in again.
+    connection.execute(update(tables.console_logins).values(ended=True))

@@ -11,14 +11,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
+import sqlalchemy
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection, Executable, StaticPool, Table, create_engine, insert, select
+from sqlalchemy import Executable, StaticPool, Table, create_engine, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from sushi_bridge.store import engines, migrations, tables
+from sushi_bridge.accounts import Requester
+from sushi_bridge.config import Config
+from sushi_bridge.store import StoreError, WrongStore, engines, migrations, tables
 from sushi_bridge.store.keys import VARIABLE, Keys, key_file, key_place, load_keys
 
 _FILE_NAME = "store.sqlite3"
@@ -26,22 +29,21 @@ _PAUSE_SECONDS = 2  # after a failure to connect, so that not every request wait
 _STALL_SECONDS = 1.5  # A failure that took this long was a wait.
 _FULL_SECONDS = 300  # Small writes go on working on a full disk, so they do not show that it has room again.
 
+Connection = sqlalchemy.Connection  # Other packages only pass it on.
 Use = Literal["reading", "writing"]
 
 log = logging.getLogger(__name__)
 
 
-class StoreError(Exception):
-    """The store cannot be used just now."""
+class CarryOver(Protocol):
+    """The hook for what a migration cannot do, since it needs the configuration's or a requester's credentials."""
 
-
-class WrongStore(StoreError):
-    """Waiting will not help: the key or the format is not this gateway's."""
+    def __call__(self, config: Config, provider: str = "", requester: Requester | None = None) -> None: ...
 
 
 class Database:
     def __init__(self, state_dir: Path, url: str = "") -> None:
-        self._state_dir = state_dir
+        self.state_dir = state_dir
         self._file = None if url else state_dir / _FILE_NAME
         self._engine = engines.sqlite_engine(self._file) if self._file else engines.postgresql_engine(url)
         self._writer = threading.Lock()  # It is quicker and fairer than the database's own waiting
@@ -49,6 +51,7 @@ class Database:
         self._trouble = ""
         self._paused_until = self._full_until = self._writing_since = 0.0
         self._stalled: set[Use] = set()
+        self.carry_over: CarryOver = lambda config, provider="", requester=None: None
 
     @classmethod
     def temporary(cls) -> Self:
@@ -78,21 +81,18 @@ class Database:
     def open(self) -> Keys:
         """Makes or upgrades the store. Every use tries this until it has worked."""
         with self._failing_clearly("writing"):
-            try:
-                keys = load_keys(self._state_dir)
-                self._make_file()
-                with self._transaction() as connection:
-                    migrations.upgrade(connection)
-                    _check_key(connection, keys, self._state_dir)
-            except ValueError as error:
-                raise WrongStore(error) from None
+            keys = load_keys(self.state_dir)
+            self._make_file()
+            with self._transaction() as connection:
+                migrations.upgrade(connection)
+                _check_key(connection, keys, self.state_dir)
         self._keys = keys
         return keys
 
     def _make_file(self) -> None:
         """SQLite would make one that everyone can read."""
         if self._file and not self._file.exists():
-            self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._file.touch(mode=0o600)
 
     def close(self) -> None:
@@ -119,7 +119,7 @@ class Database:
         """The store at one moment. It is neither made nor upgraded, since an earlier version may be running on it."""
         with self._failing_clearly("reading"):
             if self._file and not self._file.exists():
-                raise StoreError(f"there is none in {self._state_dir}")
+                raise StoreError(f"there is none in {self.state_dir}")
             with self._connect() as connection:
                 engines.begin_snapshot(connection)
                 yield connection

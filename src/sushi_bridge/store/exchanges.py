@@ -6,7 +6,7 @@ A customer ID may be a secret too, since some providers use one value as custome
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, insert, or_,
 
 from sushi_bridge.model.exchange import NO_USAGE, Details, Exchange
 from sushi_bridge.model.months import Month, read_day
-from sushi_bridge.model.times import DAY, moment_of
+from sushi_bridge.model.times import DAY, start_of
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import bodies, exchanges
 
@@ -126,7 +126,7 @@ def _asks_for(month: Month) -> Condition:
 
 
 def _came_on(day: date) -> Condition:
-    start = moment_of(datetime.combine(day, time.min))
+    start = start_of(day)
     return (_column.at >= start) & (_column.at < start + DAY)
 
 

@@ -1,6 +1,8 @@
 """The queue."""
 
-from collections.abc import Collection, Iterable, Sequence
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
@@ -8,15 +10,16 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
+from sushi_bridge.accounts import AccountRef
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import Notice
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import harvests
 
 State = Literal["waiting", "running", "done", "failed"]
-Condition = ColumnElement[bool]
 FOR_A_CLIENT, IN_BACKGROUND = 0, 1  # priorities
 
 
@@ -78,7 +81,7 @@ class Harvest(Struct, frozen=True):
 
 # These statements are built once, which halves the cost of those that every request runs.
 column = harvests.c
-IS_UNCONVERTED = (column.account_id == "") & (column.credentials != b"")
+_IS_UNCONVERTED = (column.account_id == "") & (column.credentials != b"")
 _GET = select(harvests).where(column.id == bindparam("key"))
 _IS_LEASED = select(column.id).where(column.id == bindparam("key"), column.lease == bindparam("held"))
 _SAVE_IF_LEASED = update(harvests).where(column.id == bindparam("key"), column.lease == bindparam("held"))
@@ -161,24 +164,84 @@ def count_by_state(connection: Connection) -> dict[tuple[str, str], int]:
     return {(name, state): n for state, name, n in connection.execute(select(*groups, func.count()).group_by(*groups))}
 
 
+@dataclass(frozen=True)
+class Filter:
+    """Whatever is left empty narrows nothing."""
+
+    choice: Choice | None = None  # of the harvests for any of its months
+    ids: Collection[str] | None = None
+    id_start: str = ""
+    account_ids: Collection[str] | None = None
+    label_part: str = ""
+    providers: Collection[str] = ()
+    states: Collection[str] = ()
+    number: int | None = None
+    asked_until: float | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        if choice := self.choice:
+            yield dataclasses.replace(choice, provider="").has_account(column.account_id)
+            yield choice.overlaps(column.first_month, column.last_month)
+            if choice.provider:
+                yield column.provider == choice.provider
+            if choice.source:
+                yield column.source == choice.source
+        if self.ids is not None:
+            yield column.id.in_(self.ids)
+        if self.id_start:
+            yield column.id.startswith(self.id_start, autoescape=True)
+        if self.account_ids is not None:
+            yield column.account_id.in_(self.account_ids)
+        if self.label_part:
+            yield column.account.icontains(self.label_part, autoescape=True)
+        if self.providers:
+            yield column.provider.in_(self.providers)
+        if self.states:
+            yield column.state.in_(self.states)
+        if self.number is not None:
+            yield column.number == self.number
+        if self.asked_until is not None:
+            yield column.asked_at <= self.asked_until
+
+
 def find(
-    connection: Connection,
-    *,
-    id_start: str = "",
-    provider: str = "",
-    states: Collection[str] = (),
-    condition: Condition | None = None,
-    limit: int | None = None,
-    offset: int = 0,
+    connection: Connection, which: Filter | None = None, limit: int | None = None, offset: int = 0
 ) -> list[Harvest]:
     """The most recently changed first."""
-    query = select(harvests).order_by(column.updated_at.desc(), column.id).limit(limit).offset(offset)
-    if condition is not None:
-        query = query.where(condition)
-    if id_start:
-        query = query.where(column.id.startswith(id_start, autoescape=True))
-    if provider:
-        query = query.where(column.provider == provider)
-    if states:
-        query = query.where(column.state.in_(states))
-    return [Harvest(*row) for row in connection.execute(query)]
+    query = select(harvests).where(*(which or Filter()).conditions()).order_by(column.updated_at.desc(), column.id)
+    return [Harvest(*row) for row in connection.execute(query.limit(limit).offset(offset))]
+
+
+def labels(connection: Connection, which: Filter) -> dict[str, str]:
+    """By the harvests' IDs, in order."""
+    query = select(column.id, column.account).where(*which.conditions()).order_by(column.id)
+    return {row.id: row.account for row in connection.execute(query)}
+
+
+def count_by_cause(connection: Connection, which: Filter, limit: int, offset: int) -> list[tuple[str, str, int, int]]:
+    """Each state, provider and number, with its count. The order depends on no time, so rows stay in their places."""
+    cause = (column.state, column.provider, column.number)
+    query = select(*cause, func.count()).where(*which.conditions()).group_by(*cause).order_by(*cause)
+    return list(connection.execute(query.limit(limit).offset(offset)))
+
+
+def reports_asked(connection: Connection, account_ids: Collection[str]) -> list[tuple[str, str, str]]:
+    """Each account, source and report."""
+    query = select(column.account_id, column.source, column.report).where(column.account_id.in_(account_ids))
+    return list(connection.execute(query.distinct()))
+
+
+def accounts_under_way(connection: Connection, resting_number: int) -> set[str]:
+    """The IDs of those with a harvest that runs, or waits with another number than this."""
+    is_waiting = (column.state == "waiting") & (column.number != resting_number)
+    return set(connection.scalars(select(column.account_id).where(is_waiting | (column.state == "running"))))
+
+
+def unconverted(connection: Connection) -> list[Harvest]:
+    return [Harvest(*row) for row in connection.execute(select(harvests).where(_IS_UNCONVERTED))]
+
+
+def give_to_account(connection: Connection, old_scope: str, account: AccountRef, source: str) -> None:
+    """Of the finished harvests of version 0.2.0."""
+    finished = update(harvests).where(column.scope == old_scope, ~_IS_UNCONVERTED)
+    connection.execute(finished.values(account=account.label, account_id=account.id, source=source))

@@ -10,6 +10,8 @@ from tempfile import NamedTemporaryFile
 import msgspec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from sushi_bridge.store import WrongStore
+
 VARIABLE = "SUSHI_BRIDGE_KEY"
 _LEAST_CHARACTERS = 32
 _NONCE_BYTES = 12
@@ -53,12 +55,12 @@ def has_key(state_dir: Path) -> bool:
 
 
 def load_keys(state_dir: Path) -> Keys:
-    """Makes a key where there is none. Raises ValueError for a key that is too short."""
+    """Makes a key where there is none. Raises WrongStore for a key that is too short."""
     if not has_key(state_dir):
         _make_key(state_dir)
     secret = os.environ.get(VARIABLE) or key_file(state_dir).read_text(encoding="utf-8-sig")
     if len(secret.strip()) < _LEAST_CHARACTERS:
-        raise ValueError(f"expected a key of at least {_LEAST_CHARACTERS} characters in {key_place(state_dir)}")
+        raise WrongStore(f"expected a key of at least {_LEAST_CHARACTERS} characters in {key_place(state_dir)}")
     return Keys(secret.strip())
 
 

@@ -1,64 +1,20 @@
-"""What the gateway has learned of each provider."""
-
-from collections.abc import Iterator
+"""What the gateway has learned of each provider, its last call, and the pauses of services and accounts."""
 
 import msgspec
-from msgspec import Struct, field
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, delete, select
 
-from sushi_bridge.model.times import DAY
-from sushi_bridge.standard.vocabulary import Release
+from sushi_bridge.providers.habits import ProviderStatus
 from sushi_bridge.store.database import upsert
-from sushi_bridge.store.tables import provider_status
+from sushi_bridge.store.tables import last_calls, pauses, provider_status
 
-HABIT_DAYS = 7  # After this the usual call is tried again, since providers mend their faults.
+_LAST_CALL = select(last_calls.c.at).where(last_calls.c.service == bindparam("key"))
+_PAUSES = select(pauses).where((pauses.c.id == bindparam("service")) | (pauses.c.id == bindparam("account")))
+_END_PAUSES = delete(pauses).where(
+    (pauses.c.id == bindparam("account"))
+    | ((pauses.c.id == bindparam("service")) & (pauses.c.until <= bindparam("now")))
+)
 
 _GET = select(provider_status.c.data).where(provider_status.c.provider == bindparam("key"))
-
-
-class Habits(Struct):
-    """How one release of a provider has to be asked."""
-
-    root: str = ""  # the URL at which its paths begin
-    full_dates: bool | None = None
-    separator: str = "%7C"
-    month_by_month: bool = False
-    hiding_access_method: set[str] = field(default_factory=set)  # reports that need it as a filter
-    without_full_report: set[str] = field(default_factory=set)
-    views: set[str] = field(default_factory=set)  # that have stood in for a full report
-
-    def describe(self, usual_root: str) -> Iterator[str]:
-        """Each way in which it departs from the usual, for people."""
-        if self.root not in ("", usual_root):
-            yield f"is at {self.root}"
-        if self.full_dates is False:
-            yield "takes dates only as yyyy-mm"
-        if self.separator != Habits().separator:
-            yield f"splits lists only at {'a comma' if self.separator == ',' else 'an unescaped |'}"
-        if self.month_by_month:
-            yield "sends totals unless it is asked month by month"
-        if self.hiding_access_method:
-            yield f"needs Access_Method as a filter for {', '.join(sorted(self.hiding_access_method))}"
-        if self.without_full_report:
-            yield f"does not offer {', '.join(sorted(self.without_full_report))}"
-        if self.views:
-            yield f"is asked for {', '.join(sorted(self.views))} in place of the full report"
-
-
-def _no_habits() -> dict[Release, Habits]:
-    return {"5.1": Habits(), "5": Habits()}
-
-
-class ProviderStatus(Struct):
-    url: str = ""  # that all this was learned of
-    release: str = ""  # that answered last
-    window: str = ""  # as last seen
-    habits: dict[Release, Habits] = field(default_factory=_no_habits)
-    habits_since: float = 0
-    absent_since: dict[str, float] = field(default_factory=dict)  # of Release 5.1, by source report
-    sources_with_window: set[str] = field(default_factory=set)
-    list_failing_since: float = 0
-    list_failed_at: float = 0
 
 
 def load(connection: Connection, provider: str, url: str, now: float) -> ProviderStatus:
@@ -67,10 +23,34 @@ def load(connection: Connection, provider: str, url: str, now: float) -> Provide
     if status.url not in ("", url):
         status = ProviderStatus()
     status.url = url
-    if abs(now - status.habits_since) > HABIT_DAYS * DAY:
-        status.habits, status.habits_since = _no_habits(), now
+    status.forget_old_habits(now)
     return status
 
 
 def save(connection: Connection, provider: str, status: ProviderStatus) -> None:
     upsert(connection, provider_status, [{"provider": provider, "data": msgspec.json.encode(status).decode()}])
+
+
+def last_call(connection: Connection, service: str) -> float:
+    return connection.scalar(_LAST_CALL, {"key": service}) or 0
+
+
+def note_call(connection: Connection, service: str, at: float) -> None:
+    upsert(connection, last_calls, [{"service": service, "at": at}])
+
+
+def pause_ends(connection: Connection, service: str, account_id: str) -> list[float]:
+    return [row.until for row in connection.execute(_PAUSES, {"service": service, "account": account_id})]
+
+
+def refusals(connection: Connection, service: str) -> int:
+    return connection.scalar(select(pauses.c.refusals).filter_by(id=service)) or 0
+
+
+def pause(connection: Connection, key: str, until: float, refusals: int) -> None:
+    upsert(connection, pauses, [{"id": key, "until": until, "refusals": refusals}])
+
+
+def end_pauses(connection: Connection, service: str, account_id: str, now: float) -> None:
+    """The account's, and the service's if it has run out."""
+    connection.execute(_END_PAUSES, {"service": service, "account": account_id, "now": now})

@@ -1,10 +1,13 @@
-"""Keeping the record and the queue within their limits of age and size."""
+"""Keeping the store within its limits of age and size."""
+
+from typing import Literal
 
 from sqlalchemy import Column, ColumnElement, Connection, Table, delete, func, select, union_all
 
 from sushi_bridge.model import limits
 from sushi_bridge.model.times import DAY
-from sushi_bridge.store.tables import bodies, exchanges, harvests, pauses, replies
+from sushi_bridge.store import accounts, deliveries, failures
+from sushi_bridge.store.tables import bodies, exchanges, harvests, metadata, pauses, replies
 
 _BATCH = 500
 _IN_RECORD = replies.c.old_scope == ""  # The others hold usage that is not in the archive yet.
@@ -28,6 +31,9 @@ def sweep_by_age(connection: Connection, now: float, exchange_days: int) -> None
     old = _beyond(connection, harvests.c.updated_at, limits.HARVESTS, now - limits.HARVEST_DAYS * DAY)
     connection.execute(delete(harvests).where(harvests.c.state.in_(["done", "failed"]), old))
     connection.execute(delete(pauses).where(pauses.c.until < now - DAY))
+    deliveries.sweep(connection, now)
+    accounts.sweep(connection)
+    failures.sweep(connection, now)
 
 
 def _remove(connection: Connection, table: Table, which: ColumnElement[bool]) -> None:
@@ -53,7 +59,7 @@ class RecordQuota:
             return
         self._added = 0
         in_record = connection.scalar(select(func.sum(replies.c.size)).where(_IN_RECORD)) or 0
-        excess = stored_bytes(connection, exchanges) + int(in_record) - allowed * 19 // 20
+        excess = stored_bytes(connection, "exchanges") + int(in_record) - allowed * 19 // 20
         while excess > 0 and (batch := connection.execute(_OLDEST_FIRST).all()):
             doomed = []
             for row_id, size, _ in batch:
@@ -64,5 +70,5 @@ class RecordQuota:
                 _remove(connection, table, table.c.id.in_(doomed))
 
 
-def stored_bytes(connection: Connection, table: Table) -> int:
-    return int(connection.scalar(select(func.sum(table.c.size))) or 0)
+def stored_bytes(connection: Connection, table: Literal["exchanges", "replies", "deliveries"]) -> int:
+    return int(connection.scalar(select(func.sum(metadata.tables[table].c.size))) or 0)

@@ -16,7 +16,7 @@ def _table(name: str, key_columns: int = 1, /, **columns: type[TypeEngine]) -> T
 # The one key that opens this store, by its fingerprint.
 keys = _table("keys", fingerprint=Text)
 
-# The archive. archive/storage.py and months/copies.py explain these.
+# The archive. months/ and archive.py explain these.
 accounts = _table("accounts", id=Text, provider=Text, label=Text, is_configured=Boolean)
 deliveries = _table("deliveries", id=Text, fetched_at=Double, unused_since=Double, size=BigInteger, facts=LargeBinary)
 blocks = _table("blocks", 2, delivery=Text, place=Integer, data=LargeBinary)
@@ -50,7 +50,7 @@ Index("copies_notable", copies.c.month, sqlite_where=_IN_INDEX, postgresql_where
 recipients = _table("recipients", 3, copy=Text, client=Text, report=Text)
 members = _table("members", account=Text, id=Text, fetched_at=Double, fresh_until=Double, data=LargeBinary)
 
-# harvest/rate_limits.py explains these. A pause is a service's or an account's.
+# store/provider_status.py explains these. A pause is a service's or an account's.
 last_calls = _table("last_calls", service=Text, at=Double)
 pauses = _table("pauses", id=Text, until=Double, refusals=Integer)
 
@@ -94,7 +94,7 @@ Index("harvests_queue", harvests.c.state, harvests.c.provider, harvests.c.priori
 Index("harvests_scope", harvests.c.scope)
 Index("harvests_updated", harvests.c.updated_at)
 
-# harvest/failures.py explains these.
+# store/failures.py explains these.
 failures = _table(
     "failures",
     5,
@@ -112,7 +112,7 @@ failures = _table(
     last_at=Double,
 )
 
-# attention/entries.py and attention/channels.py explain these.
+# store/attention.py explains these.
 known_findings = _table("known_findings", 2, finding=Text, way=Text)
 channels = _table("channels", name=Text, settings=Text, sent_at=Double, tried_at=Double, problem=Text)
 

@@ -44,7 +44,7 @@ def create_app(console: Console) -> Flask:
     @app.get("/sushi/<name>", strict_slashes=False)
     def describe(name: str) -> Response:
         # The import is here because spyne takes time and memory, and no SOAP request needs it.
-        from sushi_bridge.formats.sushi.contract.describing import description
+        from sushi_bridge.formats.sushi.contract.documents import description
 
         if not gateway.config().provider_named(name):
             return _plain("This URL names no configured provider.", 404)

@@ -9,12 +9,11 @@ from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
-from sqlalchemy import Connection
 
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.gateway.exchange_log import DURATIONS
-from sushi_bridge.store import counters, harvests, sweep, tables
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError, counters, harvests, sweep
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.engines import short_timeout
 
 
@@ -65,7 +64,7 @@ def _levels(connection: Connection, providers: list[str]) -> Iterator[Metric]:
     for key in ((provider, state) for provider in providers for state in get_args(harvests.State)):
         queue.add_metric(key, counts.get(key, 0))
     size = GaugeMetricFamily("sushi_bridge_store_bytes", "Compressed size.", labels=["part"])
-    for table in (tables.replies, tables.exchanges):
-        size.add_metric([table.name], sweep.stored_bytes(connection, table))
-    size.add_metric(["archive"], sweep.stored_bytes(connection, tables.deliveries))
+    size.add_metric(["replies"], sweep.stored_bytes(connection, "replies"))
+    size.add_metric(["exchanges"], sweep.stored_bytes(connection, "exchanges"))
+    size.add_metric(["archive"], sweep.stored_bytes(connection, "deliveries"))
     yield from (queue, size)

@@ -6,15 +6,12 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sushi_bridge.admin.probe import NO_API, ProbeResult
-from sushi_bridge.archive.storage import owner_id
 from sushi_bridge.config import Account, Config
-from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.text import MASK, natural_order
-from sushi_bridge.store.keys import Keys
 
 
 class Advice(NamedTuple):
@@ -172,10 +169,7 @@ def advice_for(
 
 def advice_under(label: str, number: int, config: Config, provider: str, customer_id: str) -> str:
     """For an account that is shown as `label`. Where that is masked, so is the ID in the advice."""
-    advice = advice_for(number, config, provider, customer_id)
-    if MASK in label:
-        return without_ids(advice, [customer_id])
-    return advice
+    return without_ids(advice_for(number, config, provider, customer_id), {customer_id: label})
 
 
 def with_advice(result: ProbeResult, config: Config, provider: str, customer_id: str, label: str = "") -> str:
@@ -185,9 +179,7 @@ def with_advice(result: ProbeResult, config: Config, provider: str, customer_id:
         advice = f"Compare the URL with the one in the COUNTER Registry, and correct it. {place}"
     else:
         advice = advice_for(result.number, config, provider, customer_id, release=result.release)
-    if MASK in label:
-        advice = without_ids(advice, [customer_id])
-    return f"{result.words} {advice}".strip()
+    return f"{result.words} {without_ids(advice, {customer_id: label})}".strip()
 
 
 def _without_an_api(number: int, provider: str) -> str:
@@ -273,9 +265,9 @@ def _account_table(config: Config, provider: str, customer_id: str, ending: str 
     return Place(exact, f"each account's table `[{start}.ID{ending}]`")
 
 
-def without_ids(advice: str, customer_ids: Iterable[str]) -> str:
-    """For IDs that the configuration does not show to be secret, since it is the ERM that sends them as secrets."""
-    for customer_id in customer_ids:
+def without_ids(advice: str, labels: Mapping[str, str]) -> str:
+    """Hides each ID whose label is masked. The configuration does not show that the ERM sends an ID as a secret."""
+    for customer_id in (key for key, label in labels.items() if MASK in label):
         for end in ("]`", ".release_5]`"):
             advice = advice.replace(f".accounts.{_toml_key(customer_id)}{end}", f".accounts.{_toml_key(MASK)}{end}")
     return advice
@@ -292,46 +284,14 @@ class NextSteps:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._customer_ids = defaultdict[tuple[str, int], set[str]](set)  # by provider and number
-        self._secret_ids: set[str] = set()
+        self._labels = defaultdict[tuple[str, int], dict[str, str]](dict)  # by provider and number, then by ID
 
-    def add(self, provider: str, number: int, customer_id: str, label: str = "") -> None:
-        """`label` is the ID as it is shown."""
-        self._customer_ids[provider, number].add(customer_id)
-        if MASK in label:
-            self._secret_ids.add(customer_id)
+    def add(self, provider: str, number: int, customer_id: str, label: str) -> None:
+        self._labels[provider, number][customer_id] = label
 
     def lines(self) -> list[str]:
         lines = []
-        for (provider, number), customer_ids in self._customer_ids.items():
-            if advice := advice_for(number, self._config, provider, *sorted(customer_ids)):
-                lines.append(f"Next step for {provider}, after {number}: {without_ids(advice, self._secret_ids)}")
+        for (provider, number), labels in self._labels.items():
+            if advice := advice_for(number, self._config, provider, *sorted(labels)):
+                lines.append(f"Next step for {provider}, after {number}: {without_ids(advice, labels)}")
         return sorted(lines, key=natural_order)
-
-
-class Advisor:
-    """A stored label is not always the ID that the ERM sends: it may be masked, or be a consortium member's."""
-
-    def __init__(self, config: Config, keys: Keys) -> None:
-        self._config = config
-        self._keys = keys
-        self._configured: dict[str, dict[str, str]] = {}  # the ERM's IDs, by provider and account ID
-
-    def advice(self, number: int, provider: str, account_id: str, label: str) -> str:
-        """The last three are those of a Harvest or an AccountRef, with the label as it is shown."""
-        return advice_under(label, number, self._config, provider, self.customer_id(provider, account_id, label))
-
-    def customer_id(self, provider: str, account_id: str, label: str) -> str:
-        """The ID of the configured account whose credentials were used, or "" where they were the request's."""
-        owner = owner_id(account_id)
-        if self._config.account(provider, label) and self._id_of(provider, label) == owner:
-            return label
-        if provider not in self._configured:
-            found: dict[str, str] = {}
-            for each in self._config.accounts.get(provider, ()):
-                found.setdefault(self._id_of(provider, each), each)
-            self._configured[provider] = found
-        return self._configured[provider].get(owner, "")
-
-    def _id_of(self, provider: str, customer_id: str) -> str:
-        return account_of(self._config, self._keys, provider, Requester(customer_id)).id

@@ -1,4 +1,4 @@
-"""The ways in which a message leaves the gateway, email and a webhook, and the record of each one's last try."""
+"""The ways in which a message leaves the gateway, email and a webhook."""
 
 import json
 import smtplib
@@ -14,7 +14,6 @@ from urllib.error import URLError
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, select
 
 from sushi_bridge.admin.attention.findings import Cause, Finding
 from sushi_bridge.config import Config
@@ -22,9 +21,9 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import mask, without_errno
 from sushi_bridge.providers.addresses import proxy_for
 from sushi_bridge.providers.transport import USER_AGENT
-from sushi_bridge.store.database import upsert
+from sushi_bridge.store.attention import ChannelState, channel_state
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.tables import channels
 
 EMAIL, WEBHOOK = "email", "webhook"
 _TIMEOUT_SECONDS = 20
@@ -134,26 +133,12 @@ def _inert_in_chat(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-class ChannelState(NamedTuple):
-    name: str
-    settings: str  # A keyed hash. Once it differs, the last try says nothing.
-    sent_at: float = 0
-    tried_at: float = 0  # While this is recent, a gateway is sending or has just failed to.
-    problem: str = ""
-
-
 def load_state(connection: Connection, channel: str, config: Config, keys: Keys) -> ChannelState:
     given: Mapping[str, object] = asdict(config.notify)
     own = {name: value for name, value in given.items() if name.startswith(WEBHOOK) == (channel == WEBHOOK)}
     mark = keys.name(own)
-    row = connection.execute(select(channels).where(channels.c.name == channel)).first()
-    if row and row.settings == mark:
-        return ChannelState(*row)
-    return ChannelState(channel, mark, sent_at=row.sent_at if row else 0)
-
-
-def save_state(connection: Connection, state: ChannelState) -> None:
-    upsert(connection, channels, [state._asdict()])
+    state = channel_state(connection, channel)
+    return state if state.settings == mark else ChannelState(channel, mark, state.sent_at)
 
 
 def unsent_messages(connection: Connection, config: Config, keys: Keys) -> Iterator[Finding]:

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable, Sequence
 
 from sushi_bridge.admin.attention import channels
-from sushi_bridge.admin.attention.channels import ChannelState, Message, NotSent, PartlySent
+from sushi_bridge.admin.attention.channels import Message, NotSent, PartlySent
 from sushi_bridge.admin.attention.entries import AttentionList, Entry, as_json, as_lines
 from sushi_bridge.admin.attention.findings import Cause
 from sushi_bridge.config import Config
 from sushi_bridge.model.times import DAY, HOUR, Clock
-from sushi_bridge.months.copies import is_within
+from sushi_bridge.months.dates import is_within
+from sushi_bridge.store.attention import ChannelState, save_channel_state
 from sushi_bridge.store.database import Database
 
 LOOK_SECONDS = 600
@@ -54,7 +55,7 @@ class DailyMessage:
             if has_sent or is_within(state.tried_at, now, state.tried_at + RETRY_SECONDS):
                 return None
             state = state._replace(tried_at=now)
-            channels.save_state(connection, state)
+            save_channel_state(connection, state)
         return state
 
     def _send_news(self, attention: AttentionList, news: Sequence[Entry], state: ChannelState, config: Config) -> None:
@@ -70,7 +71,7 @@ class DailyMessage:
             attention.mark_as_known(news, state.name)
             state = state._replace(sent_at=state.tried_at)
         with self._database.writing() as connection:
-            channels.save_state(connection, state)
+            save_channel_state(connection, state)
 
 
 def send_now(database: Database, config: Config, channel: str, entries: Sequence[Entry]) -> None:
@@ -79,7 +80,7 @@ def send_now(database: Database, config: Config, channel: str, entries: Sequence
     with database.writing() as connection:
         state = channels.load_state(connection, channel, config, database.keys)
         if state.problem:
-            channels.save_state(connection, state._replace(problem="", tried_at=0))
+            save_channel_state(connection, state._replace(problem="", tried_at=0))
 
 
 def compose(entries: Sequence[Entry], config: Config, older: int = 0) -> Message:

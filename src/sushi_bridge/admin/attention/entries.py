@@ -6,17 +6,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, select
-
 from sushi_bridge.admin.attention.advice import advice_for, without_ids
 from sushi_bridge.admin.attention.channels import unsent_messages
 from sushi_bridge.admin.attention.findings import Cause, Finder, Finding, Target
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.text import MASK, clean, mask, natural_order
-from sushi_bridge.store import heartbeats
-from sushi_bridge.store.database import Database, StoreError, upsert
-from sushi_bridge.store.tables import known_findings
+from sushi_bridge.store import StoreError, attention, heartbeats
+from sushi_bridge.store.database import Database
 
 ACKNOWLEDGED = "acknowledged"  # The other ways in which she knows of a finding are the channels' names.
 ALL_IS_WELL = "Nothing needs attention."
@@ -102,8 +99,7 @@ class AttentionList:
     def _read(self, now: float, *, is_in_gateway: bool) -> None:
         with self._database.reading() as connection:
             # These are read first, so that one which is added meanwhile is not taken for outdated.
-            for key, way in connection.execute(select(known_findings)):
-                self._known[way].add(key)
+            self._known = attention.known(connection)
             is_served = is_in_gateway or heartbeats.any_gateway_runs(connection, now)
             self._findings += Finder(connection, self._config, self._database.keys, now).find_all(is_served=is_served)
             self._findings += unsent_messages(connection, self._config, self._database.keys)
@@ -111,8 +107,7 @@ class AttentionList:
         ended = set[str]().union(*self._known.values()) - {finding.key for finding in self._findings}
         if ended:
             with self._database.writing() as connection:
-                forget = delete(known_findings).where(known_findings.c.finding == bindparam("key"))
-                connection.execute(forget, [{"key": key} for key in ended])
+                attention.forget(connection, ended)
 
     def entries(self) -> list[Entry]:
         return self._grouped(each for each in self._findings if each.key not in self._known[ACKNOWLEDGED])
@@ -129,7 +124,7 @@ class AttentionList:
         """Raises StoreError."""
         keys = {key for entry in entries for key in entry.keys}
         with self._database.writing() as connection:
-            upsert(connection, known_findings, [{"finding": key, "way": way} for key in keys])
+            attention.mark_as_known(connection, keys, way)
         self._known[way] |= keys
 
     def _grouped(self, findings: Iterable[Finding], *, is_acknowledged: bool = False) -> list[Entry]:
@@ -150,7 +145,7 @@ class AttentionList:
         advice = advice_for(first.number, self._config, first.provider, *customer_ids, release=first.release)
         if first.release == "5.1":
             advice += ' If the provider has no Release 5.1, set `release = "5"`.'
-        return without_ids(advice, {each.customer_id for each in findings if MASK in each.account})
+        return without_ids(advice, {each.customer_id: each.account for each in findings if MASK in each.account})
 
 
 def _items(findings: Iterable[Finding]) -> list[EntryLine]:
@@ -160,7 +155,7 @@ def _items(findings: Iterable[Finding]) -> list[EntryLine]:
         alike[finding.account, finding.detail].append(finding)
     items = []
     for (account, detail), own in alike.items():
-        months = tuple(sorted({each.month for each in own if each.month}))
+        months = tuple(sorted({finding.month for finding in own if finding.month}))
         named = name_months(map(Month.stored, months))
         items.append(EntryLine(clean(account), named, clean(detail), own[0].target, months))
     return sorted(items, key=lambda item: (natural_order(item.account), item))

@@ -3,28 +3,25 @@
 A finding's key stays the same while its cause lasts, and is another when the cause comes back.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
-
-from sushi_bridge.admin.attention.advice import Advisor
-from sushi_bridge.archive import upkeep
-from sushi_bridge.archive.storage import AccountRef, owner_id
+from sushi_bridge.accounts import Requester, owner_id
+from sushi_bridge.admin.upkeep import misled, name_recipients
 from sushi_bridge.config import Config
-from sushi_bridge.harvest import failures, schedule
-from sushi_bridge.harvest.failures import Failure
-from sushi_bridge.harvest.jobs import Requester, account_of
-from sushi_bridge.harvest.labels import Labels
-from sushi_bridge.model.months import Month, MonthState
+from sushi_bridge.harvest import schedule
+from sushi_bridge.harvest.failures import still_stands
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED
 from sushi_bridge.model.times import DAY, day_of, name_time
-from sushi_bridge.months.copies import Change, Copy, Status
-from sushi_bridge.store import sweep
+from sushi_bridge.months.copies import Change, Status
+from sushi_bridge.months.dates import due_month, last_months
+from sushi_bridge.months.outcomes import is_overdue
+from sushi_bridge.store import accounts, copies, deliveries, failures, sweep
+from sushi_bridge.store.copies import Notable
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.failures import Failure
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, deliveries, recipients
 
 MAIN_REPORTS = {"TR": "JR1", "DR": "DB1", "PR": "PR1"}  # One stands for months that no client has asked for.
 
@@ -87,28 +84,19 @@ _DAMAGED = (
 _FULL = "Raise `max_store_mib` in `[harvest]`, or remove old months with `sushi-bridge archive delete`."
 
 
-class _Notable(NamedTuple):
-    """A copy that may need attention."""
-
-    copy: Copy
-    account: AccountRef
-    current: list[Copy]  # the current copies of its month
-
-
 class Finder:
     def __init__(self, connection: Connection, config: Config, keys: Keys, now: float) -> None:
         self._connection = connection
         self._config = config
         self._keys = keys
         self._now = now
-        self._advisor = Advisor(config, keys)
-        self._labels = Labels(connection, config, keys)
-        self._due_month = schedule.due_month(now)
+        self._accounts = accounts.read(connection, config, keys)
+        self._due_month = due_month(now)
 
     def find_all(self, *, is_served: bool) -> list[Finding]:
         """`is_served` says that a gateway is running."""
-        standing = list(filter(self._still_stands, failures.read_all(self._connection)))
-        notable = self._notable_copies()
+        standing = list(filter(self._still_stands, failures.find(self._connection)))
+        notable = copies.notable(self._connection, self._keys, self._due_month)
         return [
             *self._failures(standing),
             *self._damaged(notable),
@@ -120,20 +108,16 @@ class Finder:
         ]
 
     def _still_stands(self, failure: Failure) -> bool:
-        if failure.provider not in self._config.providers:
-            return False
-        customer_id = self._customer_id(failure)
-        mark = failures.settings_mark(self._config, self._keys, failure.provider, customer_id, failure.report)
-        return failure.settings == mark
+        return still_stands(failure, self._config, self._keys, self._customer_id(failure))
 
     def _customer_id(self, failure: Failure) -> str:
-        return self._advisor.customer_id(failure.provider, failure.account_id, failure.account)
+        return self._accounts.customer_id(failure.provider, failure.account_id, failure.account)
 
     def _failures(self, standing: Sequence[Failure]) -> Iterator[Finding]:
         """A setback is listed once it has lasted a day. Where the whole provider is down, that says it all."""
         down = {each.provider: each for each in standing if not each.account and self._now - each.first_at >= DAY}
         yield from map(self._down, down.values())
-        without_report = {(each.account_id, each.source) for each in standing if not each.report}
+        without_report = {(each.account_id, each.source) for each in standing if each.stops_its_source}
         for failure in (each for each in standing if each.account):
             if failure.release and (failure.account_id, failure.source) in without_report:
                 continue  # The other release has failed since, which has a line of its own.
@@ -153,9 +137,9 @@ class Finder:
 
     def _of_account(self, failure: Failure, cause: Cause) -> Finding:
         lead = _lead(failure)
-        account = label = self._labels.shown(failure.account)
+        account = label = self._accounts.label(failure.account)
         if failure.member:
-            label = self._labels.shown(failure.member)
+            label = self._accounts.label(failure.member)
             account += f", member {label}"
         return Finding(
             self._keys.name(cause, failure.provider, failure.account, failure.member, lead, failure.first_at),
@@ -169,88 +153,62 @@ class Finder:
             target=Target(label, failure.account_id),
         )
 
-    def _notable_copies(self) -> list[_Notable]:
-        """An index holds only these few, so the size of the archive does not matter."""
-        current = copies.alias()
-        is_beside = current.c.status == Status.CURRENT
-        for name in ("account", "source", "month"):
-            is_beside &= current.c[name] == copies.c[name]
-        is_due = (copies.c.state != MonthState.NOT_READY) | (copies.c.month <= str(self._due_month))
-        joined = copies.join(accounts, accounts.c.id == copies.c.account).outerjoin(current, is_beside)
-        query = select(copies, accounts, current).select_from(joined).where(IS_NOTABLE, is_due)
-        found: dict[str, _Notable] = {}
-        width = len(copies.c)
-        for row in self._connection.execute(query):
-            copy, account, beside = Copy(*row[:width]), AccountRef(*row[width:-width]), Copy(*row[-width:])
-            notable = found.setdefault(copy.id, _Notable(copy, account, []))
-            if beside.id:
-                notable.current.append(beside)
-        return list(found.values())
-
-    def _of_copy(self, notable: _Notable, cause: Cause, detail: str, step: str, occasion: object) -> Finding:
+    def _of_copy(self, notable: Notable, cause: Cause, detail: str, step: str, occasion: object) -> Finding:
         """`occasion` tells this time from another at which the month had the same cause."""
         copy, account = notable.copy, notable.account
-        label = self._labels.shown(account.label)
+        label = self._accounts.label(account.label)
         target = Target(label, account.id, MAIN_REPORTS.get(copy.source, ""))
         if account.is_member:
-            consortium = select(accounts.c.label).where(accounts.c.id == owner_id(account.id))
-            label = f"{self._labels.shown(self._connection.scalar(consortium) or 'a consortium')}, member {label}"
-        key = self._keys.name(cause, account.id, copy.source, copy.month, occasion)
+            consortium = accounts.label_of(self._connection, owner_id(account.id)) or "a consortium"
+            label = f"{self._accounts.label(consortium)}, member {label}"
+        key = self._keys.name(cause, account.id, copy.source, str(copy.month), occasion)
         step = step.format(provider=account.provider)
-        return Finding(key, cause, detail, step, account.provider, label, copy.month, target=target)
+        return Finding(key, cause, detail, step, account.provider, label, str(copy.month), target=target)
 
-    def _damaged(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
-        for each in notable:
-            copy = each.copy
-            if copy.status == Status.DAMAGED and not any(_makes_up_for(new, copy) for new in each.current):
+    def _damaged(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            copy = found.copy
+            if copy.status == Status.DAMAGED and not any(new.makes_up_for(copy) for new in found.current):
                 detail = f"The stored {copy.source} cannot be decrypted, and is set aside."
-                yield self._of_copy(each, Cause.DAMAGED, detail, _DAMAGED, copy.id)
+                yield self._of_copy(found, Cause.DAMAGED, detail, _DAMAGED, copy.id)
 
-    def _restated(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
-        given = defaultdict[str, list[tuple[str, str]]](list)
-        query = select(recipients).where(recipients.c.copy.in_(select(copies.c.id).where(IS_NOTABLE)))
-        for copy_id, client, report in self._connection.execute(query):
-            given[copy_id].append((client, report))
-        for each in notable:
-            if not each.copy.replaced_at:
+    def _restated(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            if not found.copy.replaced_at:
                 continue
-            changes = each.copy.opened_changes(self._keys)
-            misled = [(client, report) for client, report in given[each.copy.id] if upkeep.may_differ(report, changes)]
-            changes = _most_telling(changes, misled)
-            clients = ", ".join(f"{client} ({report})" for client, report in sorted(misled))
-            figures = "; ".join(map(describe_change, changes))
+            given = misled(self._connection, found.copy)
+            changes, clients = _most_telling(found.copy.changes, given), name_recipients(given)
+            figures = "; ".join(map(str, changes))
             detail = f"{figures or 'The month is now left out'}. The old figures went to {clients or 'no client'}."
             step = _RELOAD if clients else _NOBODY_HAS_THEM
-            finding = self._of_copy(each, Cause.RESTATED, detail, step, each.copy.replaced_at)
+            finding = self._of_copy(found, Cause.RESTATED, detail, step, found.copy.replaced_at)
             if changes:
                 finding = finding._replace(target=finding.target._replace(report=changes[0].report))
             yield finding
 
-    def _held_back(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
-        for each in notable:
-            copy = each.copy
+    def _held_back(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            copy = found.copy
             if copy.status == Status.HELD_BACK and not copy.is_withheld:
-                state = "partial" if copy.month_state.has_usage else "empty"
+                state = "partial" if copy.state.has_usage else "empty"
                 detail = f"{copy.source} is now {state}, though the provider has sent usage for it before."
-                kept_since = max((kept.fetched_at for kept in each.current), default=0)
-                yield self._of_copy(each, Cause.HELD_BACK, detail, _HELD_BACK, kept_since)
+                kept_since = max((kept.fetched_at for kept in found.current), default=0)
+                yield self._of_copy(found, Cause.HELD_BACK, detail, _HELD_BACK, kept_since)
 
-    def _not_ready(self, notable: Sequence[_Notable]) -> Iterator[Finding]:
-        """Months that the provider was asked for, and has had its four weeks to deliver."""
-        oldest = str(schedule.last_months(self._due_month).first)
-        for each in notable:
-            copy = each.copy
-            is_awaited = copy.status == Status.CURRENT and copy.month_state is MonthState.NOT_READY
-            is_delivered = any(other.month_state.is_known for other in each.current)
-            if is_awaited and not is_delivered and copy.month >= oldest and self._is_still_wanted(each):
+    def _not_ready(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            copy = found.copy
+            if is_overdue(copy, found.current, self._now) and self._is_still_wanted(found):
                 detail = f"{copy.source} was not ready when the provider was last asked, on {day_of(copy.checked_at)}."
-                yield self._of_copy(each, Cause.OVERDUE, detail, _NOT_READY, "not ready")
+                yield self._of_copy(found, Cause.OVERDUE, detail, _NOT_READY, "not ready")
 
-    def _is_still_wanted(self, notable: _Notable) -> bool:
+    def _is_still_wanted(self, notable: Notable) -> bool:
         account = notable.account
         if account.provider not in self._config.providers or notable.copy.is_withheld:
             return False
-        return not account.is_configured or bool(self._advisor.customer_id(account.provider, account.id, account.label))
+        return not account.is_configured or bool(
+            self._accounts.customer_id(account.provider, account.id, account.label)
+        )
 
     def _not_fetched(self, standing: Sequence[Failure], *, is_served: bool) -> Iterator[Finding]:
         """Only `fetch_ahead` says that every month is expected. An account with a failure is listed under that."""
@@ -262,29 +220,26 @@ class Finder:
             if settings.url and is_served:
                 continue  # The gateway is fetching them, and will either get them or meet a failure.
             step = _NOT_FETCHED.format(provider=provider) if settings.url else _NOT_IMPORTED
-            jobs = schedule.jobs_for_reports(self._config, provider, Requester(""), schedule.last_months(month))
+            jobs = schedule.jobs_for_reports(self._config, provider, Requester(""), last_months(month))
             sources = {job.recipe.source for job in jobs if not job.recipe.by_member}
-            holding = {source: self._accounts_holding(provider, source, month) for source in sorted(sources)}
+            holding = {
+                source: accounts.ids_holding(self._connection, provider, source, month) for source in sorted(sources)
+            }
             for customer_id in self._config.accounts.get(provider, ()):
-                account = account_of(self._config, self._keys, provider, Requester(customer_id))
+                account = self._accounts.configured(provider, customer_id)
                 for source, holders in holding.items():
                     if account.id not in holders and account.id not in explained:
                         key = self._keys.name(Cause.OVERDUE, account.id, account.label, source, str(month))
                         detail = f"The archive has no {source}."
-                        label = self._labels.shown(account.label)
+                        label = self._accounts.label(account.label)
                         target = Target(label, account.id, MAIN_REPORTS.get(source, ""))
                         yield Finding(key, Cause.OVERDUE, detail, step, provider, label, str(month), target=target)
 
-    def _accounts_holding(self, provider: str, source: str, month: Month) -> set[str]:
-        own = (copies.c.account == accounts.c.id, copies.c.source == source, copies.c.month == str(month))
-        query = select(accounts.c.id).where(accounts.c.provider == provider, select(copies.c.id).where(*own).exists())
-        return set(self._connection.scalars(query))
-
     def _full_store(self) -> Iterator[Finding]:
         allowed = self._config.harvest.max_store_mib
-        if sweep.stored_bytes(self._connection, deliveries) <= allowed * 2**20:
+        if sweep.stored_bytes(self._connection, "deliveries") <= allowed * 2**20:
             return  # Telling whose months they are would take a pass over all copies.
-        used = upkeep.size(self._connection).configured / 2**20
+        used = deliveries.size(self._connection).configured / 2**20
         if used > allowed:
             detail = f"The configured accounts' months take {used:,.1f} of {allowed:,} MiB. None of them is removed."
             yield Finding(self._keys.name(Cause.FULL, allowed), Cause.FULL, detail, _FULL)
@@ -298,24 +253,12 @@ def _lead(failure: Failure) -> str:
         return f"Release {failure.release} {what} since {since}, so only the other release's months arrive"
     if failure.number in REFUSED_CREDENTIALS:
         return f"Refused since {since}"
-    if failure.source == failures.MEMBER_LIST and not failure.report:
+    if failure.lists_members and not failure.report:
         return f"The list of members fails since {since}"
     return f"{failure.report or failure.source} fails since {since}"
 
 
-def _makes_up_for(new: Copy, damaged: Copy) -> bool:
-    if damaged.month_state.has_usage:
-        return new.month_state.has_usage
-    return new.month_state.is_known or not damaged.month_state.is_known
-
-
-def _most_telling(changes: list[Change], given: Sequence[tuple[str, str]]) -> list[Change]:
+def _most_telling(changes: Sequence[Change], given: Sequence[tuple[str, str]]) -> Sequence[Change]:
     """One restatement changes many reports. Those that a client was given are the ones that she knows."""
     reports = {report for _, report in given}
     return [change for change in changes if change.report in reports] or changes
-
-
-def describe_change(change: Change) -> str:
-    if change.old == change.new:
-        return f"{change.report} {change.metric} {change.old:,}, split differently"
-    return f"{change.report} {change.metric} {change.old:,} to {change.new:,}"

@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
 from sushi_bridge.model import limits
+from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import as_text
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _ROWS_AT_ONCE = 1000
 _CHUNK_BYTES = 2**18
 
 
-class SheetError(Exception):
+class SheetError(Unusable):
     """The message says what is wrong, and where."""
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, create_engine, inspect, text
 
+from sushi_bridge.store import WrongStore
+
 _FOLDER = Path(__file__).parent
 REVISIONS = sorted(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
 VERSION_TABLE = "alembic_version"
@@ -13,12 +15,12 @@ _alembic_globals = threading.Lock()
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None where there is no store. Raises ValueError for a store that a later version has written."""
+    """None where there is no store. Raises WrongStore for a store that a later version has written."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
     found: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
     if found and found not in REVISIONS:
-        raise ValueError(f"the store has format {found}, from a later version of sushi-bridge than this one")
+        raise WrongStore(f"the store has format {found}, from a later version of sushi-bridge than this one")
     return found
 
 
@@ -33,7 +35,7 @@ def table_names(revision: str) -> list[str]:
 
 
 def upgrade(connection: Connection, target: str = REVISIONS[-1]) -> None:
-    """Raises ValueError for a store that a later version has written."""
+    """Raises WrongStore for a store that a later version has written."""
     if revision_of(connection) == target:
         return
     # Alembic is imported here, because loading it would slow every start.

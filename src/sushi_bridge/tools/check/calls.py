@@ -13,7 +13,7 @@ from sushi_bridge.formats.sushi.parsing import Unreadable
 from sushi_bridge.model.notices import BUSY, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.providers import transport
-from sushi_bridge.providers.query import endpoint, roots, with_query
+from sushi_bridge.providers.query import roots, with_query
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import STATUSES
 from sushi_bridge.standard.vocabulary import RELEASES, Release
@@ -108,7 +108,7 @@ class ServiceClient:
         parameters = self._credentials(self.target.customer_id)
         if path == "status" and release in standard.WITH_PUBLIC_STATUS:
             parameters = {"platform": self.target.platform}
-        return self._ask_json(release, endpoint(self.target.base, release, path), parameters)
+        return self._ask_json(release, f"{roots(self.target.base, release)[0]}/{path}", parameters)
 
     def ask_report(self, request: ReportRequest, parameters: Parameters | None = None, root: str = "") -> ServiceReply:
         """`root` is where the API's paths begin, if that is not the likeliest place."""

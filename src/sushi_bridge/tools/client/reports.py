@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from functools import lru_cache
 from itertools import chain, compress
 from operator import itemgetter
@@ -18,7 +17,7 @@ from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import INCOMPLETE, Notice
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import BLANK, Answer, Customer, ItemText, LineKind, Lines, Report, as_texts
-from sushi_bridge.months.rules import Evidence
+from sushi_bridge.months.rules import months_doubted
 from sushi_bridge.standard.vocabulary import IDENTIFIERS, UNKNOWN_YEAR
 
 NO_USAGE = 3030
@@ -119,7 +118,6 @@ def omits_only_zeros(result: ReceivedReport, *, is_sparse: bool) -> bool:
 
 
 def doubted_months(result: ReceivedReport, items: Iterable[ReceivedItem], asked: MonthRange) -> set[Month]:
-    """Vendors write zeros for months that their own 3031, 3032 or 3040 says are missing."""
     codes = {found.code for each in result.exceptions if (found := each.numbered) and found.code in INCOMPLETE}
     if not codes:
         return set()
@@ -127,14 +125,7 @@ def doubted_months(result: ReceivedReport, items: Iterable[ReceivedItem], asked:
     for item in items:
         listed.update(item.slots)
         with_usage.update(compress(item.slots, item.counts))
-    used, shown = _months_in(with_usage, asked), _months_in(listed, asked)
-    # A month that the report omits altogether explains a 3031 or 3032, as a provider's moved dates do.
-    evidence = Evidence(asked, date.max, used, codes)
-    if shown:
-        evidence = replace(evidence, begins=min(shown), ends=max(shown).last_day)
-    if evidence.unexplained:
-        return set(asked) - used
-    return (evidence.said_not_ready | evidence.said_gone) - used
+    return months_doubted(asked, _months_in(with_usage, asked), _months_in(listed, asked), codes)
 
 
 def _months_in(slots: Iterable[Slot], asked: MonthRange) -> set[Month]:

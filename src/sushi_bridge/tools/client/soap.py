@@ -14,15 +14,16 @@ from zeep import Client, Settings, Transport
 from sushi_bridge.formats.sushi.contract.documents import EXAMPLE_ADDRESS, wsdl
 from sushi_bridge.formats.sushi.namespaces import SERVICE
 from sushi_bridge.formats.sushi.results import CHUNK_BYTES
-from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.notices import Refusal, Unusable
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.providers.addresses import proxy_for
 
 _BINDINGS = {"1.1": "SushiService", "1.2": "SushiServiceSoap12"}
 
 
-class Unreachable(Exception):
-    pass
+class Unreachable(Unusable):
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"cannot reach the service: {cause}")
 
 
 class _ProxyAdapter(HTTPAdapter):

@@ -13,7 +13,7 @@ from sushi_bridge.intake.saved import JudgedReply
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Reply
-from sushi_bridge.reports.caveats import CAVEATS
+from sushi_bridge.reports.catalogue import CAVEATS
 from sushi_bridge.standard.vocabulary import CATEGORIES
 from sushi_bridge.tools.client.reports import distinct_slots
 from sushi_bridge.tools.client.tables import shorten

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sushi_bridge.formats.sushi.received import ReceivedItem, Slot
+from sushi_bridge.model import limits
 from sushi_bridge.model.blocks import LARGEST_SUM, Mask, Numbers, narrowed
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.usage import BLANK, Lines
@@ -21,8 +22,6 @@ from sushi_bridge.reports.options import read_options
 from sushi_bridge.tools.client.reports import distinct_slots, doubted_months, metrics_in, omits_only_zeros, pages_of
 from sushi_bridge.tools.compare.inputs import Incomparable
 from sushi_bridge.tools.compare.subject import LegacyReport, Subject, stated_months
-
-_MOST_METRICS = 100  # Each line has room for all of them.
 
 Holes = set[tuple[str, str]]
 """The periods and metrics in which a count could not be read."""
@@ -131,8 +130,8 @@ def legacy_side(subject: Subject, periods: Periods, report: LegacyReport, receiv
             metrics.update(subject.recipe.metrics)
 
     all_metrics = sorted(metrics_in(slots).union(subject.recipe.metrics))
-    if len(all_metrics) > _MOST_METRICS:
-        raise Incomparable(f"A legacy report has over {_MOST_METRICS} different MetricTypes.")
+    if len(all_metrics) > limits.LEGACY_METRICS:
+        raise Incomparable(f"A legacy report has over {limits.LEGACY_METRICS} different MetricTypes.")
     if sum(sum(item.counts) for item in received) > LARGEST_SUM:
         raise Incomparable("The counts of a legacy report add up to more than can be held exactly.")
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from sushi_bridge.formats.sushi.contract.describing import description
+from sushi_bridge.formats.sushi.contract.documents import description
 from sushi_bridge.formats.sushi.contract.validation import validate
 from sushi_bridge.formats.sushi.namespaces import SOAP_11
 from sushi_bridge.formats.sushi.parsing import Unreadable

@@ -6,7 +6,7 @@ from werkzeug.exceptions import HTTPException
 
 from sushi_bridge.model.notices import BUSY
 from sushi_bridge.model.times import name_time
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError
 from sushi_bridge.tools.compare import html as compare_html
 from sushi_bridge.web.console import (
     comparing,
@@ -18,7 +18,7 @@ from sushi_bridge.web.console import (
     messages,
     overview,
     pages,
-    trying,
+    sessions,
 )
 from sushi_bridge.web.console.pages import Console
 
@@ -37,7 +37,7 @@ _HEADERS = {
 
 def add_console(app: Flask, console: Console) -> None:
     app.extensions["console"] = console
-    login.keep_sessions(app, console)
+    sessions.set_up(app, console)
     app.jinja_loader = ChoiceLoader([PackageLoader(__name__), compare_html.LOADER])
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     helpers = {"link": pages.link, "csrf_token": login.csrf_token, "name_time": name_time, "console": console}
@@ -45,7 +45,7 @@ def add_console(app: Flask, console: Console) -> None:
     app.jinja_env.filters["with_code"] = pages.with_code
 
     whole = Blueprint("console", __name__, url_prefix="/console")
-    for part in (login, overview, grid, harvests, exchanges, files, comparing, trying):
+    for part in (login, overview, grid, harvests, exchanges, files, comparing):
         whole.register_blueprint(part.views)
     whole.add_url_rule("/style.css", "style", messages.stylesheet)
     whole.before_request(login.require_login)

@@ -17,8 +17,6 @@ from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import FileStorage
 
 from sushi_bridge.admin.restatements import changed_months, compare_copies
-from sushi_bridge.archive.storage import Damaged
-from sushi_bridge.archive.upkeep import Choice
 from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.model.exchange import MONTHS_MARK
 from sushi_bridge.model.months import Month
@@ -27,14 +25,15 @@ from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import clean, distinctive
 from sushi_bridge.model.times import HOUR, day_of
 from sushi_bridge.standard.vocabulary import KNOWN_WORDS
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.tools.compare import Choices, Comparison, Incomparable, Input, Setting, compare, explain, page, search
 from sushi_bridge.tools.compare.exports import as_json, as_tsv
 from sushi_bridge.tools.compare.inputs import checked, read_input, read_xml
 from sushi_bridge.tools.compare.subject import subject_of_legacy
 from sushi_bridge.web.console.exchanges import Record, record_given
 from sushi_bridge.web.console.messages import masked_reply
-from sushi_bridge.web.console.pages import download, gateway, given, labels, link, month_given, number_given
+from sushi_bridge.web.console.pages import download, gateway, given, link, month_given, number_given
 
 _KEPT = 5
 _LARGE_ITEMS = 10_000  # A comparison with more is dropped for the next, since it takes much memory.
@@ -87,14 +86,12 @@ def form() -> str:
 
 
 def _form(uploads: dict[str, KeptUpload], error: Incomparable | None = None) -> str:
-    database, changed, shown_label = gateway().database, [], None
-    with suppress(StoreError), database.reading() as connection:  # Files can be compared without the store.
-        changed = changed_months(connection, database.keys, Choice(), _CHANGED_MONTHS + 1)
-        shown_label = labels(connection).shown
+    changed = []
+    with suppress(StoreError):  # Files can be compared without the store.
+        changed = changed_months(gateway().archive, gateway().config(), Choice(), _CHANGED_MONTHS + 1)
     return render_template(
         "console/compare.html",
         changed=changed[:_CHANGED_MONTHS],
-        shown_label=shown_label,
         has_more=len(changed) > _CHANGED_MONTHS,
         problem=error and error.explained(_FIELD_FOR),
         needs_setting=bool(error and error.setting),
@@ -164,17 +161,12 @@ def _month_in(label: str) -> str:
 def _of_copies() -> Comparison:
     """`copies` is the ID of an account in the archive."""
     archive, config, month = gateway().archive, gateway().config(), Month.read(given("month"))
-    with archive.database.reading() as connection:
-        choice = Choice(account_ids=[given("copies")], first=month, last=month)
-        changed = changed_months(connection, archive.database.keys, choice)
+    changed = changed_months(archive, config, Choice(account_ids=[given("copies")], first=month, last=month))
     own = [each for each in changed if (each.account.id, each.month) == (given("copies"), month)]
     if not own:
         raise Incomparable("The archive does not hold two copies of that month.")
     choices = Choices(report=given("report"), release=given("release"), today=day_of(gateway().clock()))
-    try:
-        return compare_copies(archive, config, own[0], choices)
-    except Damaged:
-        raise Incomparable("One of the two copies cannot be decrypted.") from None
+    return compare_copies(archive, config, own[0], choices)
 
 
 def _of_exchange(record: Record) -> Comparison:

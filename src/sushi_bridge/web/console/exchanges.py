@@ -1,21 +1,28 @@
-"""Finding an exchange in the record, and showing its four messages."""
+"""Making an exchange, finding one in the record, and showing its four messages."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from flask import Blueprint, Response, abort, render_template
+from flask import Blueprint, Response, abort, redirect, render_template
 from flask.typing import ResponseReturnValue
 
+from sushi_bridge.access.guard import Caller
 from sushi_bridge.admin.attention.advice import advice_for
 from sushi_bridge.formats.counter.reply import read_reply
+from sushi_bridge.formats.sushi.responses import write_request
+from sushi_bridge.gateway import Incoming
 from sushi_bridge.gateway.responses import inflate
-from sushi_bridge.model.exchange import OUTCOMES, Details, Exchange, ProviderCall
+from sushi_bridge.model.exchange import OUTCOMES, Details, Exchange, ProviderCall, ReplyFacts
+from sushi_bridge.model.login import Login
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.text import MASK, mask
+from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.reports.exceptions import usable_header
 from sushi_bridge.store import exchanges, replies
-from sushi_bridge.store.replies import ReplyFacts, StoredReply
+from sushi_bridge.store.replies import StoredReply
+from sushi_bridge.web import incoming
 from sushi_bridge.web.console import messages
 from sushi_bridge.web.console.pages import (
     account_list,
@@ -23,6 +30,8 @@ from sushi_bridge.web.console.pages import (
     download,
     gateway,
     given,
+    last_ended_month,
+    link,
     month_given,
     number_given,
     paged,
@@ -195,3 +204,30 @@ def _file_name(stem: str, ending: str, *, is_whole: bool) -> str:
     if is_whole:
         return f"{stem}.{ending}"
     return f"{stem}-start.{ending}"
+
+
+@views.get("/try")
+def try_form() -> str:
+    config, last = gateway().config(), last_ended_month().plus(-1)
+    reports = {recipe.name: recipe.title for recipe in (*(recipe for _, recipe in RECIPES), *config.reports)}
+    return render_template("console/try.html", config=config, reports=reports, first=last.plus(-2), last=last)
+
+
+@views.post("/try")
+def send_request() -> ResponseReturnValue:
+    """It is made from the form, as an ERM would make it."""
+    key = given("key")  # It goes wherever a provider might take it from.
+    request = ReportRequest(
+        report=given("report"),
+        release=given("release"),
+        begin=given("begin"),
+        end=given("end"),
+        customer_id=given("customer"),
+        requestor_id=given("requestor"),
+        requestor_name=key,
+        requestor_email=key,
+    )
+    caller = Caller(incoming.origin(gateway().config()), [Login("", key)], is_operator=True)
+    outgoing = gateway().handle_request(Incoming(given("provider"), write_request(request), caller, takes_gzip=True))
+    outgoing.body.file.close()
+    return redirect(link("exchange", id=outgoing.exchange_id), 303)

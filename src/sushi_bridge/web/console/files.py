@@ -5,21 +5,21 @@ from datetime import UTC, datetime
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
-from sushi_bridge.admin.exports import held_answer_for
-from sushi_bridge.admin.grid import marked, offer_of
-from sushi_bridge.admin.imports import BadFile, Hints, Importer, ImportResult
-from sushi_bridge.archive.storage import AccountRef, Damaged
+from sushi_bridge.accounts import AccountRef
+from sushi_bridge.admin.grid import offer_of
+from sushi_bridge.admin.import_results import BadFile, ImportResult
+from sushi_bridge.admin.imports import Hints, Importer
+from sushi_bridge.admin.upkeep import held_answer
 from sushi_bridge.formats.sheets import files
 from sushi_bridge.formats.sheets.cells import SheetError
-from sushi_bridge.harvest.jobs import Requester, account_of
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import KNOWN_WORDS
+from sushi_bridge.store.deliveries import Damaged
 from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given
-from sushi_bridge.workload import intake_slot
 
 FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
 
@@ -62,7 +62,7 @@ def upload() -> ResponseReturnValue:
     try:
         return _page(imported=_import_uploads())
     except BadFile as error:
-        return _page(import_problem=f"{error} Nothing was imported."), 422
+        return _page(import_problem=str(error)), 422
     except Refusal as refusal:
         return _page(import_problem=refusal.notice.data), 422
 
@@ -82,17 +82,12 @@ def _no_such_account() -> Refusal:
 def _import_uploads() -> list[ImportResult]:
     archive, config = gateway().archive, gateway().config()
     provider, customer_id = _account_given()
-    uploads = [each for each in request.files.getlist("files") if each.filename]
+    uploads = [(file.filename, file.stream) for file in request.files.getlist("files") if file.filename]
     if not uploads:
         raise Refusal(1030, "Choose one or more files.")
     assumed = {name: frozenset([given(name)]) for name in _ASSUMABLE if given(name) in KNOWN_WORDS[name]}
-    account = account_of(config, archive.database.keys, provider, Requester(customer_id))
-    importer = Importer(archive, config, account, customer_id, gateway().clock(), _HINTS)
-    with intake_slot(is_large=True):
-        read = [importer.read(each.filename or "", each.stream, assumed) for each in uploads]
-    if not given("any_customer"):
-        importer.check_customers(read)
-    return importer.store(read, replaces=bool(given("replace")))
+    importer = Importer(archive, config, provider, customer_id, gateway().clock(), _HINTS)
+    return importer.run(uploads, assumed, replaces=bool(given("replace")), any_customer=bool(given("any_customer")))
 
 
 @views.get("/report")
@@ -114,10 +109,7 @@ def download_report() -> ResponseReturnValue:
         chunks = Spool(written[0].chunks)
     except Refusal as refusal:
         return _page(export_problem=refusal.notice.data), 422
-    except Damaged as damaged:
-        gateway().archive.set_aside(damaged)
-        return _page(export_problem=f"No file can be written: {damaged}. Fetch or import its months again."), 422
-    except SheetError as error:
+    except (SheetError, Damaged) as error:
         return _page(export_problem=f"No file can be written: {error}."), 422
     name = files.file_name(account.provider, account.label, answer.request.report, written[0].months, form)
     return download(iter(chunks), name)
@@ -133,5 +125,5 @@ def _held_answer() -> tuple[AccountRef, Answer]:
     recipe, release = offer_of(config, account, given("report"))
     first, last = month_given("begin", "Begin"), month_given("end", "End")
     wanted = ReportRequest(recipe.name, release, str(first), str(last), account.customer_id or account.ref.label)
-    ref = marked(config, archive.database.keys, account, recipe)
-    return ref, held_answer_for(archive, ref, recipe, wanted, gateway().clock())
+    ref = account.marked(config, archive.keys)
+    return ref, held_answer(archive, ref, recipe, wanted, gateway().clock())

@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 from flask import Blueprint, abort, render_template
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Connection
 
 from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.attention.advice import advice_under
-from sushi_bridge.admin.grid import Cell, Grid, GridRow, Result
-from sushi_bridge.archive import upkeep
-from sushi_bridge.harvest.failures import Failure
+from sushi_bridge.admin.grid import Cell, Grid, GridRow
+from sushi_bridge.admin.restatements import copies_of_month
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import read_profiles
 from sushi_bridge.model.text import MASK
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.months.copies import Copy, ReportCopy, Status
+from sushi_bridge.months.outcomes import Result
 from sushi_bridge.reports.fitting import fit_to_client
 from sushi_bridge.reports.plans import Plan
+from sushi_bridge.store.copies import recipients_of
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.failures import Failure
 from sushi_bridge.web.console.files import FORMS, report_titles
 from sushi_bridge.web.console.pages import (
     Paged,
@@ -198,37 +200,37 @@ def _as_sent(row: GridRow, cell: Cell) -> Answer | None:
 def _copies(connection: Connection, row: GridRow, cell: Cell) -> tuple[list[ShownCopy], list[ShownCopy]]:
     """Those that the answer is made from, and the others."""
     counted, others = [], []
-    for kept in upkeep.copies_of_month(connection, gateway().archive, row.ref.id, row.offer.recipe, cell.month):
-        if cell.held and kept.copy in (cell.held.copy, *cell.held.other_parts):
-            counted.append(_shown_copy(kept, cell.held.plan))
-        elif kept.delivery:
-            others.append(_shown_copy(kept, Plan(row.offer.recipe, kept.delivery)))
+    recipe = row.offer.recipe
+    for copy, plan in copies_of_month(connection, gateway().archive.keys, row.ref.id, recipe, cell.month):
+        clients = ", ".join(client for client, report in recipients_of(connection, copy.id) if report == recipe.name)
+        if plan and cell.held and copy in (cell.held.copy, *cell.held.other_parts):
+            counted.append(_shown_copy(copy, cell.held.plan, plan.delivery.file_name, clients))
         else:
-            others.append(_shown_copy(kept, None))
+            others.append(_shown_copy(copy, plan, plan.delivery.file_name if plan else "", clients))
     return counted, others
 
 
-def _shown_copy(kept: upkeep.MonthCopy, plan: Plan | None) -> ShownCopy:
-    copy, totals = kept.copy, None
+def _shown_copy(copy: Copy, plan: Plan | None, file_name: str, recipients: str) -> ShownCopy:
+    totals = None
     source = f"The provider's API, Release {copy.release}"
-    if kept.delivery and kept.delivery.file_name:
-        source = f"The imported file {kept.delivery.file_name}"
-    verdict = _STATES[copy.month_state]
+    if file_name:
+        source = f"The imported file {file_name}"
+    verdict = _STATES[copy.state]
     if copy.reason:
         verdict += f": {copy.reason}"
-    status = _STATUSES[Status(copy.status)]
+    status = _STATUSES[copy.status]
     if copy.is_withheld:
         status = "Withheld, since the provider has refused the request's credentials"
     if plan and not plan.is_answer:
         status = f"It lacks the detail that {plan.recipe.name} needs"
-    elif plan and copy.month_state.is_known:
+    elif plan and copy.state.is_known:
         totals = _totals(ReportCopy(copy, plan))
-    return ShownCopy(copy, source, verdict, totals, ", ".join(kept.recipients), status)
+    return ShownCopy(copy, source, verdict, totals, recipients, status)
 
 
 def _totals(held: ReportCopy) -> dict[str, int]:
     """In an incomplete month, a metric without counts is unknown and not zero."""
-    found = held.plan.figures(Month.stored(held.copy.month)).totals
-    is_whole = held.state in (MonthState.USAGE, MonthState.NO_USAGE)
+    found = held.figures.totals
+    is_whole = held.state.is_complete
     metrics = [each for each in held.plan.recipe.metrics if each in found or (is_whole and each in held.plan.metrics)]
     return {metric: found.get(metric, 0) for metric in metrics}

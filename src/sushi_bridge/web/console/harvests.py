@@ -1,19 +1,20 @@
 """The queue: what waits or has failed, by cause, and retrying or forgetting it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from flask import Blueprint, abort, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Connection, false, func, select, true
 
-from sushi_bridge.admin.attention.advice import Advisor, advice_for
-from sushi_bridge.harvest import queue
+from sushi_bridge.admin import harvests as admin
+from sushi_bridge.admin.attention.advice import advice_for, advice_under
+from sushi_bridge.admin.harvests import HarvestRow
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.store import harvests
-from sushi_bridge.store.harvests import Condition, Harvest, column
-from sushi_bridge.web.console.pages import gateway, given, labels, link, number_given, paged
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.harvests import Filter, Harvest
+from sushi_bridge.web.console.pages import gateway, given, known_accounts, link, number_given, paged
 
 _STATES = {
     "": ["waiting", "running", "failed"],
@@ -27,33 +28,18 @@ _NAMED = 10  # The question before forgetting names this many harvests.
 views = Blueprint("harvests", __name__)
 
 
-class HarvestRow(NamedTuple):
-    """A row of the list: one harvest, or all that have the same cause as this one."""
-
-    harvest: Harvest
-    size: int = 1
-
-    @property
-    def cause(self) -> str:
-        return f"{self.harvest.state} {self.harvest.number} {self.harvest.provider}"
-
-
-def _with_cause(cause: str) -> Condition:
-    """From the text that `HarvestRow.cause` writes."""
+def _with_cause(which: Filter, cause: str) -> Filter:
+    """A link names a cause by its state, number and provider."""
     state, _, rest = cause.partition(" ")
     number, _, provider = rest.partition(" ")
-    if not (number.isdecimal() and len(number) < 8):
-        return false()
-    return (column.state == state) & (column.number == int(number)) & (column.provider == provider)
+    is_among = state in (which.states or [state]) and provider in (which.providers or [provider])
+    if not (is_among and number.isdecimal() and len(number) < 8):
+        return Filter(ids=[])
+    return replace(which, states=[state], number=int(number), providers=[provider])
 
 
-def _searched() -> Condition:
-    chosen: Condition = true()
-    if given("provider"):
-        chosen &= column.provider == given("provider")
-    if given("account"):
-        chosen &= column.account.icontains(given("account"), autoescape=True)
-    return chosen
+def _searched() -> Filter:
+    return Filter(providers=list(filter(None, [given("provider")])), label_part=given("account"))
 
 
 def _place() -> dict[str, str]:
@@ -62,63 +48,39 @@ def _place() -> dict[str, str]:
 
 @views.get("/harvests")
 def listing() -> str:
-    chosen = _searched() & column.state.in_(_STATES.get(given("state"), _STATES[""]))
+    which = replace(_searched(), states=_STATES.get(given("state"), _STATES[""]))
     with gateway().database.reading() as connection:
+        known = known_accounts(connection)
         if given("cause"):
-            found = paged(lambda *page: _by_account(connection, chosen & _with_cause(given("cause")), *page))
+            found = paged(partial(admin.by_account, connection, _with_cause(which, given("cause")), known))
         elif given("state") == "done":
-            found = paged(lambda *page: _newest(connection, chosen, *page))
+            found = paged(lambda *page: admin.as_rows(harvests.find(connection, which, *page), known))
         else:
-            found = paged(lambda *page: _by_cause(connection, chosen, *page))
-        shown_label = labels(connection).shown
+            found = paged(partial(admin.by_cause, connection, which, known))
     return render_template(
         "console/harvests.html",
         found=found,
-        shown_label=shown_label,
         place=_place(),
-        can_retry=queue.can_retry,
-        advice=partial(_advice, Advisor(gateway().config(), gateway().database.keys), shown_label),
+        can_retry=admin.can_retry,
+        advice=_advice,
         now=gateway().clock(),
     )
 
 
-def _newest(connection: Connection, chosen: Condition, limit: int, offset: int = 0) -> list[HarvestRow]:
-    return [HarvestRow(each) for each in harvests.find(connection, condition=chosen, limit=limit, offset=offset)]
-
-
-def _by_account(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[HarvestRow]:
-    named = connection.execute(select(column.id, column.account).where(chosen).order_by(column.id)).all()
-    ids = [row.id for row in sorted(named, key=lambda row: natural_order(row.account))[offset : offset + limit]]
-    found = harvests.find(connection, condition=column.id.in_(ids))
-    return [HarvestRow(each) for each in sorted(found, key=lambda each: ids.index(each.id))]
-
-
-def _by_cause(connection: Connection, chosen: Condition, limit: int, offset: int) -> list[HarvestRow]:
-    """The order depends on no time, so that rows stay in their places while she works."""
-    cause = (column.state, column.provider, column.number)
-    query = select(*cause, func.count()).where(chosen).group_by(*cause).order_by(*cause).limit(limit).offset(offset)
-    entries = []
-    for state, provider, number, size in connection.execute(query).all():
-        own = chosen & _with_cause(f"{state} {number} {provider}")
-        entries += [entry._replace(size=size) for entry in _newest(connection, own, 1)]
-    return entries
-
-
-def _advice(advisor: Advisor, shown_label: Callable[[str], str], entry: HarvestRow) -> str:
+def _advice(row: HarvestRow) -> str:
     """A row of several accounts gets the step alone. Each account's own row also says where its values are set."""
-    harvest = entry.harvest
-    if entry.size > 1:
-        return advice_for(harvest.number, gateway().config(), provider="")
-    return advisor.advice(harvest.number, harvest.provider, harvest.account_id, shown_label(harvest.account))
+    harvest, config = row.harvest, gateway().config()
+    if row.size > 1:
+        return advice_for(harvest.number, config, provider="")
+    return advice_under(harvest.account, harvest.number, config, harvest.provider, row.customer_id)
 
 
 def _harvests_given(connection: Connection) -> list[Harvest]:
     """One harvest by its ID, or those of one cause. Any that was asked for after the page was drawn is left out."""
-    chosen = column.id == given("id")
+    which = Filter(ids=[given("id")])
     if given("all"):
-        chosen = _searched() & _with_cause(given("all"))
-        chosen &= column.asked_at <= request.values.get("seen", 0.0, type=float)
-    return sorted(harvests.find(connection, condition=chosen), key=lambda each: natural_order(each.account))
+        which = replace(_with_cause(_searched(), given("all")), asked_until=request.values.get("seen", 0.0, type=float))
+    return sorted(harvests.find(connection, which), key=lambda harvest: natural_order(harvest.account))
 
 
 def _back() -> str:
@@ -128,20 +90,18 @@ def _back() -> str:
 @views.get("/forget")
 def ask_before_forgetting() -> str:
     with gateway().database.reading() as connection:
-        chosen, shown_label = _harvests_given(connection), labels(connection).shown
+        chosen = _harvests_given(connection)
+        named = admin.as_rows(chosen[:_NAMED], known_accounts(connection))
     if not chosen:
         abort(404, "That harvest has been forgotten or has moved on meanwhile.")
-    return render_template(
-        "console/forget.html", named=chosen[:_NAMED], size=len(chosen), shown_label=shown_label, back=_back()
-    )
+    return render_template("console/forget.html", named=named, size=len(chosen), back=_back())
 
 
 @views.post("/forget")
 def forget() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
         chosen = _harvests_given(connection)
-        for harvest in _with_members(connection, chosen):
-            queue.forget(connection, harvest)
+        admin.forget(connection, admin.with_members(connection, chosen))
     if chosen:
         flash(f"Forgotten: {_describe(chosen)}. Any months stay in the archive.", "good")
     else:
@@ -152,9 +112,7 @@ def forget() -> ResponseReturnValue:
 @views.post("/retry")
 def retry() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
-        chosen = list(filter(queue.can_retry, _with_members(connection, _harvests_given(connection))))
-        for harvest in chosen:
-            queue.retry(connection, harvest, gateway().clock())
+        chosen = admin.retry(connection, admin.with_members(connection, _harvests_given(connection)), gateway().clock())
     if chosen:
         flash(f"Due now: {_describe(chosen)}.", "good")
     else:
@@ -162,15 +120,10 @@ def retry() -> ResponseReturnValue:
     return redirect(_back(), 303)
 
 
-def _with_members(connection: Connection, chosen: Sequence[Harvest]) -> list[Harvest]:
-    found = {each.id: each for harvest in chosen for each in queue.with_members(connection, harvest)}
-    return list(found.values())
-
-
 def _describe(chosen: Sequence[Harvest]) -> str:
     first = chosen[0]
     if len(chosen) > 1:
         return f"{len(chosen):,} harvests from {first.provider}"
     with gateway().database.reading() as connection:
-        account = labels(connection).shown(first.account)
+        account = known_accounts(connection).label(first.account)
     return f"the harvest of {first.report} for {account} from {first.provider}, {first.months}"

@@ -6,25 +6,20 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flask import Blueprint, Flask, abort, current_app, redirect, render_template, request, session
+from flask import Blueprint, abort, current_app, redirect, render_template, request, session
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.access import console_links
 from sushi_bridge.access.throttles import Failures
 from sushi_bridge.model.login import is_same
-from sushi_bridge.store.database import StoreError
+from sushi_bridge.store import StoreError
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console import sessions
-from sushi_bridge.web.console.pages import Console, console, gateway, given, link
+from sushi_bridge.web.console.pages import console, gateway, given, link
 
 _OPEN_PAGES = ("login", "style.css")
 
 views = Blueprint("login", __name__)
-
-
-def keep_sessions(app: Flask, site: Console) -> None:
-    sessions.set_up(app, site)
-    app.extensions["login failures"] = Failures(site.gateway.clock)
 
 
 def csrf_token() -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -82,9 +81,5 @@ def _indented(lines: Iterator[tuple[str, int]]) -> str:
 
 
 def stylesheet() -> Response:
-    return Response(_styles(), mimetype="text/css")
-
-
-@cache
-def _styles() -> bytes:
-    return files(__package__).joinpath("static/console.css").read_bytes() + STYLESHEET.read_bytes()
+    own = files(__package__).joinpath("static/console.css")
+    return Response(own.read_bytes() + STYLESHEET.read_bytes(), mimetype="text/css")

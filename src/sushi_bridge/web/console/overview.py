@@ -2,21 +2,19 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from importlib.resources import files
 
-from flask import Blueprint, Response, abort, flash, redirect, render_template
+from flask import Blueprint, abort, flash, redirect, render_template
 from flask.typing import ResponseReturnValue
 
+from sushi_bridge.accounts import Requester
 from sushi_bridge.admin.attention.advice import with_advice
 from sushi_bridge.admin.attention.entries import ACKNOWLEDGED, ALL_IS_WELL, AttentionList, Entry, EntryLine
-from sushi_bridge.admin.probe import Probe, describe_habits
-from sushi_bridge.harvest.jobs import Requester
+from sushi_bridge.admin.probe import Probe
 from sushi_bridge.model.exchange import OUTCOMES
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import DAY
-from sushi_bridge.store import exchanges, harvests, provider_status
-from sushi_bridge.store.database import StoreError
-from sushi_bridge.store.provider_status import ProviderStatus
+from sushi_bridge.providers.habits import ProviderStatus
+from sushi_bridge.store import StoreError, exchanges, harvests, provider_status
 from sushi_bridge.web import incoming
 from sushi_bridge.web.console.pages import console, gateway, given, link
 
@@ -52,7 +50,6 @@ def overview() -> str:
         config=config,
         root=incoming.root_url(config),
         statuses=statuses,
-        describe_habits=describe_habits,
         outcomes=outcomes,
         queue=queue,
         kinds=OUTCOMES,
@@ -100,8 +97,3 @@ def test_connection() -> ResponseReturnValue:
     subject = probe.subject[:_RESULT_CHARACTERS]
     flash(f"{subject}: {with_advice(result, config, provider, requester.customer_id, subject)}", _TONES[result.outcome])
     return redirect("./", 303)
-
-
-@views.get("/overview.css")
-def stylesheet() -> Response:
-    return Response(files(__package__).joinpath("static/overview.css").read_bytes(), mimetype="text/css")

@@ -11,17 +11,18 @@ from urllib.parse import urlencode
 
 from flask import Response, current_app, request
 from markupsafe import Markup, escape
-from sqlalchemy import Connection
 
 from sushi_bridge.access import console_links
+from sushi_bridge.accounts import Accounts
 from sushi_bridge.admin.account_list import AccountList
 from sushi_bridge.formats.sheets.dates import day_meant, months_meant
 from sushi_bridge.gateway import Gateway
-from sushi_bridge.harvest.labels import Labels
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.text import clean
 from sushi_bridge.model.times import day_of
+from sushi_bridge.store import accounts
+from sushi_bridge.store.database import Connection
 from sushi_bridge.store.keys import load_keys
 
 T = TypeVar("T")
@@ -65,8 +66,8 @@ def account_list() -> AccountList:
     return kept
 
 
-def labels(connection: Connection) -> Labels:
-    return Labels(connection, gateway().config(), gateway().database.keys)
+def known_accounts(connection: Connection) -> Accounts:
+    return accounts.read(connection, gateway().config(), gateway().database.keys)
 
 
 def last_ended_month() -> Month:

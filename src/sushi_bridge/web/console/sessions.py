@@ -13,6 +13,7 @@ from typing import Any
 from flask import Flask, Request, current_app, request, session
 from flask.sessions import SecureCookieSessionInterface
 
+from sushi_bridge.access.throttles import Failures
 from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.login import is_same
 from sushi_bridge.model.times import HOUR
@@ -42,6 +43,7 @@ def set_up(app: Flask, site: Console) -> None:
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=timedelta(seconds=_LOGIN_SECONDS),
     )
+    app.extensions["login failures"] = Failures(site.gateway.clock)
     app.extensions["ended logins"] = Cache[str, bool](_LOGIN_SECONDS, time.monotonic)
 
 

@@ -3,10 +3,11 @@
 `python -m sushi_bridge.formats.sushi.contract.documents` rewrites wsdl/ and xsd/ in the current folder.
 """
 
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 from lxml.builder import ElementMaker
@@ -15,7 +16,8 @@ from spyne.interface.xml_schema import XmlSchema
 from spyne.protocol.soap import Soap11
 
 from sushi_bridge.formats.sushi import namespaces as ns
-from sushi_bridge.formats.sushi.contract.models import Edition, messages
+from sushi_bridge.formats.sushi.contract.models import WSDL_EDITIONS, Edition, messages
+from sushi_bridge.formats.sushi.requests import Dialect
 
 EXAMPLE_ADDRESS = "http://127.0.0.1:8080/sushi/NAME"
 BINDINGS = {"SushiService": ns.WSDL_SOAP_11, "SushiServiceSoap12": ns.WSDL_SOAP_12}
@@ -124,3 +126,18 @@ if __name__ == "__main__":
     for path, content in files().items():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(content)
+
+
+class Description(NamedTuple):
+    body: bytes
+    status: int = 200
+    content_type: str = "text/plain; charset=utf-8"
+
+
+def description(query: Mapping[str, str], address: str) -> Description:
+    """Answers a GET of a SUSHI URL. `address` is where the WSDL tells clients to post."""
+    if "wsdl" not in map(str.lower, query):
+        return Description(b"POST a SUSHI ReportRequest to this URL, or add ?wsdl for its description.\n")
+    if not (edition := WSDL_EDITIONS.get(query.get("release", "4"))):
+        return Description(b"Expected release=4, release=3 or, for SUSHI 1.0, release=2.\n", 404)
+    return Description(wsdl(address, edition), content_type=Dialect().content_type)

@@ -1,7 +1,7 @@
 """The archive of months.
 
 The old replies and the waiting harvests need the configuration and the key to be carried over, so
-harvest/old_stores.py does that afterwards. Until then a reply has an `old_scope`, and a harvest has no `account_id`.
+upgrade.py does that afterwards. Until then a reply has an `old_scope`, and a harvest has no `account_id`.
 """
 
 import json

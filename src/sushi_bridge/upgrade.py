@@ -12,65 +12,65 @@ from collections.abc import Iterator
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection, func, select, update
 
-from sushi_bridge.archive.storage import Archive, NewDelivery
+from sushi_bridge.accounts import Requester
+from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.formats.counter.lists import read_members
 from sushi_bridge.formats.counter.reply import stream_reply
 from sushi_bridge.harvest import states
-from sushi_bridge.harvest.jobs import Job, Requester
+from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.intake.replies import take_in
-from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.delivery import NewDelivery
+from sushi_bridge.model.exchange import ReplyFacts
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest
-from sushi_bridge.model.times import Clock, day_of
+from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Member
-from sushi_bridge.months.rules import Evidence, judge_months
+from sushi_bridge.months.rules import judge_old_reply
 from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.reports.selection import scope_of
-from sushi_bridge.store import harvests, replies, tables
+from sushi_bridge.store import deliveries, harvests, replies
 from sushi_bridge.store.replies import StoredReply
 
 _OldSealed = tuple[dict[str, str], frozenset[str] | None, tuple[str, dict[str, str]]]
 _ANY_MONTH = MonthRange(Month(2000, 1), Month(2000, 1))
-_UNCLAIMED = tables.replies.c.old_scope != ""
 
 log = logging.getLogger(__name__)
 
 
 class OldStore:
+    """This is the store's `carry_over` hook."""
+
     def __init__(self, archive: Archive, clock: Clock) -> None:
         self._archive = archive
         self._database = archive.database
         self._clock = clock
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._is_carried_over = False
         self._scopes: set[str] = set()  # of the replies that nobody has claimed
 
-    def carry_over(self, config: Config) -> None:
-        """Takes over the waiting harvests and the configured accounts' replies. After once, it does nothing."""
+    def __call__(self, config: Config, provider: str = "", requester: Requester | None = None) -> None:
+        """Takes over the waiting harvests and the configured accounts' replies once, and this requester's replies."""
+        if self._is_carried_over and not (requester and self._scopes):
+            return
         with self._lock:
-            if self._is_carried_over:
-                return
-            with self._database.reading() as connection:
-                self._scopes = set(connection.scalars(select(tables.replies.c.old_scope).where(_UNCLAIMED)))
-                waiting = harvests.find(connection, condition=harvests.IS_UNCONVERTED)
-            if self._scopes:
-                for provider, accounts in config.accounts.items():
-                    for customer_id in accounts:
-                        self._claim_all(config, provider, Requester(customer_id))
-            for harvest in waiting:
-                self._convert(config, harvest)
-            self._is_carried_over = True
+            if not self._is_carried_over:
+                self._carry_over(config)
+            if requester:
+                self._claim_all(config, provider, requester)
 
-    def claim(self, job: Job) -> None:
-        """Moves into the archive all that was fetched with this job's credentials."""
-        if self._scopes or not self._is_carried_over:
-            with self._lock:
-                self.carry_over(job.config)
-                self._claim_all(job.config, job.provider, job.requester)
+    def _carry_over(self, config: Config) -> None:
+        with self._database.reading() as connection:
+            self._scopes = set(replies.unclaimed_scopes(connection))
+            waiting = harvests.unconverted(connection)
+        for provider, accounts in config.accounts.items():
+            for customer_id in accounts:
+                self._claim_all(config, provider, Requester(customer_id))
+        for harvest in waiting:
+            self._convert(config, harvest)
+        self._is_carried_over = True
 
     def _claim_all(self, config: Config, provider: str, requester: Requester) -> None:
         if not self._scopes:
@@ -80,7 +80,7 @@ class OldStore:
         if not scopes:
             return
         with self._database.reading() as connection:
-            found = replies.find(connection, tables.replies.c.old_scope.in_(scopes))
+            found = replies.unclaimed(connection, scopes)
         for reply in found:
             self._claim(jobs[reply.old_scope], reply)
         self._scopes -= scopes
@@ -94,7 +94,7 @@ class OldStore:
 
     def _claim(self, job: Job, reply: StoredReply) -> None:
         keys, now = self._database.keys, self._clock()
-        account, members, arrival = job.account(keys), list[Member](), None
+        account, members, new = job.account(keys), list[Member](), None
         try:
             with self._database.reading() as connection:
                 sealed = replies.sealed_body(connection, reply.id)
@@ -102,17 +102,18 @@ class OldStore:
             if job.recipe.by_member:
                 members += read_members(b"".join(chunks), facts.status).members
             else:
-                arrival = _judged_anew(job, reply, facts, chunks)
-                self._archive.write_blocks(arrival, now)
+                new = _judged_anew(job, reply, facts, chunks)
+                deliveries.write(self._archive.database, new, now)
         except (Refusal, InvalidTag):
             log.error(
                 "A reply of %s from version 0.2.0 cannot be read, and its months are fetched again.", job.provider
             )
         with self._database.writing() as connection:
-            if not _mark_claimed(connection, reply, job, account.id, account.label):
+            harvests.give_to_account(connection, reply.old_scope, account, job.recipe.source)
+            if not replies.claim(connection, reply.id):
                 return  # Another gateway was quicker.
-            if arrival:
-                self._archive.make_current(connection, account, arrival, job.recipes, now)
+            if new:
+                self._archive.make_current(connection, account, new, job.recipes, now)
             held = self._archive.member_list(connection, account)
             if members and not (held and held.fetched_at > reply.fetched_at):
                 self._archive.save_members(connection, account, members, reply.fetched_at)
@@ -139,10 +140,6 @@ class OldStore:
                 harvests.save(connection, converted)
 
 
-def count_unclaimed(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).where(_UNCLAIMED)) or 0
-
-
 def _every_job(config: Config, provider: str, requester: Requester) -> Iterator[Job]:
     """Version 0.2.0 had a query of its own for nearly every report."""
     offered = [*(("4", recipe) for recipe in config.reports), *RECIPES]
@@ -162,32 +159,11 @@ def _job_of_old(config: Config, old: harvests.Harvest, sealed: _OldSealed) -> Jo
     return job
 
 
-def _judged_anew(job: Job, stored: StoredReply, facts: replies.ReplyFacts, chunks: Iterator[bytes]) -> NewDelivery:
-    """That version read the window after the report, and believed an empty reply to a filtered query."""
+def _judged_anew(job: Job, stored: StoredReply, facts: ReplyFacts, chunks: Iterator[bytes]) -> NewDelivery:
     reply, _ = stream_reply(chunks, facts.status)
     query = job.recipe.query(stored.months)
     scope = scope_of(reply, Query(query.source, query.months) if facts.plain else query)
-    extract = take_in(reply, stored.months, scope, [*job.secrets, *facts.echoed])
-    is_certain = job.settings.release == "5" and (extract.used or facts.plain)
-    evidence = Evidence(
-        stored.months,
-        day_of(stored.fetched_at),
-        extract.used,
-        reply.codes,
-        extract.header.first_month,
-        extract.header.last_day,
-        facts.window,
-        is_window_late=True,
-        missing="" if is_certain else "it was fetched without the evidence that a zero needs",
-    )
-    delivery = Delivery(replies.new_id(), query, reply.release, stored.fetched_at, [extract.summary])
-    delivery = msgspec.structs.replace(delivery, said_of_all=evidence.unexplained)
-    return NewDelivery(delivery, [extract.blocks], judge_months(evidence))
-
-
-def _mark_claimed(connection: Connection, reply: StoredReply, job: Job, account_id: str, label: str) -> bool:
-    """The reply stays, as part of the record. Its finished harvests now belong to the account."""
-    claimed = update(tables.replies).where(tables.replies.c.id == reply.id, _UNCLAIMED).values(old_scope="")
-    finished = update(tables.harvests).where(harvests.column.scope == reply.old_scope, ~harvests.IS_UNCONVERTED)
-    connection.execute(finished.values(account=label, account_id=account_id, source=job.recipe.source))
-    return bool(connection.execute(claimed).rowcount)
+    kept = take_in(reply, stored.months, scope, [*job.secrets, *facts.echoed])
+    is_certain = job.settings.release == "5" and bool(kept.used or facts.plain)
+    new = NewDelivery.of(query, reply.release, [kept])
+    return judge_old_reply(new, stored.fetched_at, facts.window, is_certain=is_certain)

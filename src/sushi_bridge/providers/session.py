@@ -1,45 +1,37 @@
-"""The HTTP calls of one attempt. Each keeps the provider's pace, and is recorded without its secrets."""
+"""The HTTP calls for one customer's report. Each keeps the provider's pace, and is recorded without its secrets."""
 
-import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 
-from sushi_bridge.config import Config
 from sushi_bridge.formats.counter.body import ReplyBody
 from sushi_bridge.formats.counter.lists import ReportList
 from sushi_bridge.formats.counter.reply import stream_reply
-from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.harvest.rate_limits import RateLimiter
 from sushi_bridge.model import limits
 from sushi_bridge.model.cache import Cache
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import Refusal
+from sushi_bridge.model.request import secrets_in
 from sushi_bridge.model.text import MASK, as_text, mask
 from sushi_bridge.model.times import DAY, HOUR, Clock
 from sushi_bridge.model.usage import Reply
 from sushi_bridge.providers import transport
+from sushi_bridge.providers.habits import HABIT_DAYS
 from sushi_bridge.providers.query import SEPARATORS, with_query
 from sushi_bridge.standard.vocabulary import Release
-from sushi_bridge.store.database import Database
-from sushi_bridge.store.provider_status import HABIT_DAYS
 
 Parameters = Mapping[str, str | list[str]]
 CacheKey = tuple[object, ...]
 
 
-class Providers:
-    """What all sessions of a process share."""
+class ProviderCache:
+    """What the sessions of a process remember of earlier replies."""
 
-    def __init__(self, database: Database, config: Callable[[], Config], clock: Clock) -> None:
-        self.config = config
+    def __init__(self, clock: Clock) -> None:
         self.clock = clock
-        self.rate_limiter = RateLimiter(database, clock)
-        self.direct_calls = defaultdict[str, threading.Lock](threading.Lock)  # Without the store, these keep order.
         self.report_lists = Cache[CacheKey, ReportList](HOUR, clock)
         self.needs_window = Cache[CacheKey, bool](DAY, clock)
         self.needs_views = Cache[CacheKey, bool](HABIT_DAYS * DAY, clock)  # The full report did not tell.
@@ -48,12 +40,20 @@ class Providers:
 
 @dataclass
 class ProviderSession:
-    providers: Providers
-    job: Job
-    deadline: float = float("inf")  # for all its calls, on the monotonic clock
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    urls: Mapping[Release, str]
+    credentials: Mapping[Release, Mapping[str, str]] = field(repr=False)
+    bounds: Callable[[], transport.Bounds]  # of the next call
+    cache: ProviderCache
+    paced: Callable[[], AbstractContextManager[object]] = nullcontext
+    release: str = "auto"
+    full_dates: bool | None = None
+    most_raw_bytes: int = 0  # of each reply, for the record
     retry_after: str = ""  # of the last call
     calls: list[ProviderCall] = field(default_factory=list)
+
+    @cached_property
+    def secrets(self) -> list[str]:
+        return secrets_in(*self.credentials.values())
 
     def get_report(self, release: Release, url: str, parameters: Parameters, separator: str) -> tuple[Reply, ReplyBody]:
         with self._call(release, url, parameters, separator) as (received, record):
@@ -80,54 +80,31 @@ class ProviderSession:
         self, release: Release, url: str, parameters: Parameters, separator: str
     ) -> Iterator[tuple[transport.Response, Callable[[int, str], None]]]:
         """Gives the response, and a function that records its size and its excerpt."""
-        job = self.job
-        sent = dict(chain(job.credentials[release].items(), parameters.items()))
-        shown = {name: MASK if value in job.secrets else value for name, value in sent.items()}
-        service = job.config.service(job.provider)
-        with self.providers.rate_limiter.paced(service, self._interval, self.deadline, self.cancelled):
+        sent = dict(chain(self.credentials[release].items(), parameters.items()))
+        shown = {name: MASK if value in self.secrets else value for name, value in sent.items()}
+        with self.paced():
             start = time.monotonic()
-            call = partial(ProviderCall, with_query(url, shown, separator), self.providers.clock())
+            call = partial(ProviderCall, with_query(url, shown, separator), self.cache.clock())
 
             def record(size: int, excerpt: str) -> None:
                 self.calls.append(call(time.monotonic() - start, received.status, size, excerpt))
 
             self.retry_after = ""
             try:
-                with transport.get(with_query(url, sent, separator), self._bounds()) as received:
+                with transport.get(with_query(url, sent, separator), self.bounds()) as received:
                     self.retry_after = received.retry_after
                     yield received, record
             except Refusal as refusal:
-                self.calls.append(call(time.monotonic() - start, excerpt=mask(refusal.notice.data, job.secrets)))
+                self.calls.append(call(time.monotonic() - start, excerpt=mask(refusal.notice.data, self.secrets)))
                 raise
-
-    def _interval(self) -> float:
-        """By the configuration of this moment, so that a mistyped interval ends when it is corrected."""
-        config = self.providers.config()
-        if self.job.provider not in config.providers:
-            config = self.job.config
-        return max(config.providers[name].min_interval_seconds for name in config.same_service(self.job.provider))
-
-    def _bounds(self) -> transport.Bounds:
-        config, settings, now = self.job.config, self.job.settings, time.monotonic()
-        seconds = min(config.harvest.call_seconds, round(self.deadline - now, 1))
-        return transport.Bounds(
-            deadline=now + seconds,
-            seconds=seconds,
-            max_bytes=config.harvest.max_reply_mib * 2**20,
-            allow_http=settings.allow_http,
-            authorities=config.authorities,
-            proxy=config.harvest.proxy,
-            user_agent=settings.user_agent or config.harvest.user_agent,
-            cancelled=self.cancelled,
-        )
 
     @property
     def _excerpt_bytes(self) -> int:
         """There is room for the longest spelling of each secret, so that the cut leaves no half of one."""
-        return limits.EXCERPT_BYTES + 5 * sum(map(len, self.job.secrets))
+        return limits.EXCERPT_BYTES + 5 * sum(map(len, self.secrets))
 
     def _excerpt(self, start: bytes, size: int) -> str:
-        text = mask(as_text(start), self.job.secrets)
+        text = mask(as_text(start), self.secrets)
         room = self._excerpt_bytes - limits.EXCERPT_BYTES
         if size <= len(start):
             return text

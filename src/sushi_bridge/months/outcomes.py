@@ -1,0 +1,142 @@
+"""What a client gets for its months, and the one word for that which the grid and the commands use."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from enum import StrEnum
+
+from sushi_bridge.model.months import Month, MonthState, name_months
+from sushi_bridge.model.notices import INCOMPLETE, Notice, Refusal
+from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.times import DAY, day_of, name_time
+from sushi_bridge.model.usage import Answer
+from sushi_bridge.months.copies import ChosenCopies, Copy
+from sushi_bridge.months.dates import due_month, last_months
+from sushi_bridge.reports.answers import make_answer
+from sushi_bridge.reports.recipes import Recipe
+from sushi_bridge.reports.tally import ReadBlocks
+
+QUIETLY_STALE_DAYS = 45  # A copy up to this age stands in for a slow or busy provider without a Warning.
+_STORED_REPORT = "Stored Report"  # the Message of that Warning
+
+
+class Result(StrEnum):
+    USAGE = "usage"
+    NO_USAGE = "no usage"
+    STORED = "older copy, with a Warning"
+    PARTIAL = "incomplete"
+    NOT_READY = "not ready"
+    QUEUED = "waiting for the provider"
+    GONE = "no longer at the provider"
+    FAILED = "error"
+    NOT_HELD = "not fetched or imported"
+
+    @property
+    def is_complete(self) -> bool:
+        return self in (Result.USAGE, Result.NO_USAGE)
+
+
+_BY_ERROR = {3030: Result.NO_USAGE, 3031: Result.NOT_READY, 3032: Result.GONE, 3040: Result.PARTIAL}
+
+
+def result_of(answer: Answer) -> Result:
+    if not answer.report:
+        error = answer.notices[0]
+        if error.queued:
+            return Result.QUEUED
+        return _BY_ERROR.get(error.number, Result.FAILED)
+    if any(notice.number in INCOMPLETE for notice in answer.notices):
+        return Result.PARTIAL
+    if any(notice.own_message == _STORED_REPORT for notice in answer.notices):
+        return Result.STORED
+    return Result.USAGE
+
+
+def answer_from(
+    held: ChosenCopies,
+    failure: Notice | None,
+    request: ReportRequest,
+    recipe: Recipe,
+    read_blocks: ReadBlocks,
+    now: float,
+) -> Answer:
+    """What one customer gets once the provider has had its turn. Raises Refusal.
+
+    `failure` says why its missing or stale months could not be fetched.
+    """
+    if failure and held.lacking(now):
+        raise Refusal.of(_with_held_months(failure, held))
+    why_missing = f"no imported file gives {recipe.name}, and the provider has no API"
+    answer = make_answer(request, recipe, held.judged, read_blocks, day_of(now), why_missing)
+    if failure and (stale := held.stale(now)):
+        oldest = min(held.chosen[month].copy.fetched_at for month in stale)
+        return standing_in(answer, oldest, failure, now)
+    return answer
+
+
+def _with_held_months(failure: Notice, held: ChosenCopies) -> Notice:
+    known = name_months(month for month, chosen in held.chosen.items() if chosen.copy.state.is_known)
+    if failure.queued or not known:
+        return failure
+    hint = f"The archive has {known}, which can be asked for alone."
+    return replace(failure, data=f"{failure.data.removesuffix('.')}. {hint}")
+
+
+def standing_in(answer: Answer, fetched_at: float, failure: Notice, now: float) -> Answer:
+    """A held copy that stands in for a new one says so, unless it is recent and the provider is only busy."""
+    if failure.queued and now - fetched_at <= QUIETLY_STALE_DAYS * DAY:
+        return answer
+    data = (
+        f"This is from the provider's reply of {name_time(fetched_at)}, "
+        f"since a newer one cannot be had now ({failure.number} {failure.message})."
+    )
+    if answer.report:
+        return replace(answer, notices=[*answer.notices, Notice(2, data, own_message=_STORED_REPORT)])
+    return replace(answer, notices=[answer.notices[0].led_by(data)])
+
+
+WITHHELD, IMPORTED = "withheld", "imported"
+
+
+def months_by_state(copies: Iterable[Copy]) -> defaultdict[str, set[Month]]:
+    """By a current copy's state, by another's status, or under WITHHELD. Some are also under IMPORTED."""
+    months = defaultdict[str, set[Month]](set)
+    for copy in copies:
+        if copy.is_withheld:
+            months[WITHHELD].add(copy.month)
+        else:
+            months[copy.state if copy.is_current else copy.status].add(copy.month)
+        if copy.is_imported and copy.is_current:
+            months[IMPORTED].add(copy.month)
+    # A month that one copy gives is not lacking because another copy lacks it.
+    used = months[MonthState.USAGE] | months[MonthState.PARTIAL]
+    months[MonthState.NO_USAGE] -= used
+    for state in (MonthState.NOT_READY, MonthState.GONE):
+        months[state] -= used | months[MonthState.NO_USAGE]
+    return months
+
+
+def is_overdue(copy: Copy, current: Sequence[Copy], now: float) -> bool:
+    """Whether the provider was asked for this month of the last year, and has had its four weeks to deliver."""
+    is_awaited = copy.is_current and copy.state is MonthState.NOT_READY
+    return is_awaited and copy.month in last_months(due_month(now)) and not any(own.state.is_known for own in current)
+
+
+_LACKS = {
+    MonthState.NOT_READY: Result.NOT_READY,
+    MonthState.GONE: Result.GONE,
+    MonthState.LEFT_OUT: Result.PARTIAL,
+    MonthState.PARTIAL: Result.PARTIAL,
+}
+
+
+def result_in_archive(held: ChosenCopies) -> tuple[Result, list[Month]]:
+    """The first thing that the months lack, and the months that lack it."""
+    if held.missing:
+        return Result.NOT_HELD, held.missing
+    for state, result in _LACKS.items():
+        if lacking := [month for month, chosen in held.chosen.items() if chosen.state is state]:
+            return result, lacking
+    if any(chosen.total for chosen in held.chosen.values()):
+        return Result.USAGE, []
+    return Result.NO_USAGE, []

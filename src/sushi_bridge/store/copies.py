@@ -1,0 +1,200 @@
+"""The copies of months, and which clients were given them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from msgspec.structs import asdict
+from sqlalchemy import Connection, bindparam, case, delete, func, literal, select, update
+
+from sushi_bridge.accounts import AccountRef
+from sushi_bridge.model.delivery import CopyOrigin, NewDelivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState
+from sushi_bridge.months.copies import SERVED, Change, Copy, Status
+from sushi_bridge.months.placing import Placement
+from sushi_bridge.store.accounts import Choice, starts_with
+from sushi_bridge.store.database import upsert
+from sushi_bridge.store.keys import Keys
+from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, members, recipients
+
+# These statements are built once, which halves the cost of those that every request runs.
+_OF_SOURCE = select(copies).where(copies.c.account == bindparam("account"), copies.c.source == bindparam("source"))
+_IN_RANGE = _OF_SOURCE.where(
+    copies.c.month.between(bindparam("first"), bindparam("last")),
+    copies.c.status != Status.REPLACED,
+    copies.c.status != Status.DAMAGED,
+)
+_HISTORY = _OF_SOURCE.where(copies.c.status == Status.CURRENT, copies.c.origin == CopyOrigin.API)
+_CHANGE = update(copies).where(copies.c.account == bindparam("key"))
+_RELEASE = _CHANGE.where(copies.c.is_withheld).values(is_withheld=False)
+_CHANGE_MARK = _CHANGE.where(copies.c.mark == bindparam("old"), copies.c.release == bindparam("of_release")).values(
+    mark=bindparam("new")
+)
+
+
+def _copy_of(row: Sequence[Any], keys: Keys) -> Copy:
+    key, account, source, month, delivery, status, state, *middle, sealed, mark, origin = row
+    changes: list[Change] = []
+    if sealed:
+        with suppress(InvalidTag):
+            changes = msgspec.msgpack.decode(keys.open(sealed, key), type=list[Change])
+    start = (key, account, source, Month.stored(month), delivery, Status(status), MonthState(state))
+    fields: tuple[Any, ...] = (*start, *middle, changes, mark, CopyOrigin(origin))
+    return Copy(*fields)
+
+
+def _row_of(copy: Copy, keys: Keys) -> dict[str, object]:
+    changes = keys.seal(msgspec.msgpack.encode(copy.changes), copy.id) if copy.replaced_at else b""
+    return asdict(copy) | {"month": str(copy.month), "changes": changes}
+
+
+def in_range(connection: Connection, keys: Keys, account_id: str, source: str, months: MonthRange) -> list[Copy]:
+    """Those that can be served."""
+    wanted = {"account": account_id, "source": source, "first": str(months.first), "last": str(months.last)}
+    return [_copy_of(row, keys) for row in connection.execute(_IN_RANGE, wanted)]
+
+
+def history(connection: Connection, keys: Keys, account: AccountRef, source: str) -> list[Copy]:
+    """Every current month that came from the API."""
+    rows = connection.execute(_HISTORY, {"account": account.id, "source": source})
+    return [_copy_of(row, keys) for row in rows if account.sees(row.mark)]
+
+
+def of_account(connection: Connection, keys: Keys, account_id: str, month: Month | None = None) -> list[Copy]:
+    """Without those of its members. The newest comes first."""
+    query = select(copies).filter_by(account=account_id).order_by(copies.c.fetched_at.desc())
+    if month:
+        query = query.filter_by(month=str(month))
+    return [_copy_of(row, keys) for row in connection.execute(query)]
+
+
+def find(
+    connection: Connection, keys: Keys, choice: Choice, status: Status | None = None, *, only_restated: bool = False
+) -> Iterator[Copy]:
+    """In the order of their accounts and sources."""
+    query = select(copies).where(choice.of_copies).order_by(copies.c.account, copies.c.source)
+    if status:
+        query = query.filter_by(status=status)
+    if only_restated:
+        query = query.where(copies.c.replaced_at > 0)
+    return (_copy_of(row, keys) for row in connection.execute(query))
+
+
+class Notable(NamedTuple):
+    """A copy that may need attention."""
+
+    copy: Copy
+    account: AccountRef
+    current: list[Copy]  # the current copies of its month
+
+
+def notable(connection: Connection, keys: Keys, due_month: Month) -> list[Notable]:
+    """An index holds only these few, so the size of the archive does not matter."""
+    current = copies.alias()
+    is_beside = current.c.status == Status.CURRENT
+    for name in ("account", "source", "month"):
+        is_beside &= current.c[name] == copies.c[name]
+    is_due = (copies.c.state != MonthState.NOT_READY) | (copies.c.month <= str(due_month))
+    joined = copies.join(accounts, accounts.c.id == copies.c.account).outerjoin(current, is_beside)
+    found: dict[str, Notable] = {}
+    width = len(copies.c)
+    for row in connection.execute(select(copies, accounts, current).select_from(joined).where(IS_NOTABLE, is_due)):
+        own = found.setdefault(row[0], Notable(_copy_of(row[:width], keys), AccountRef(*row[width:-width]), []))
+        if row[-width]:
+            own.current.append(_copy_of(row[-width:], keys))
+    return list(found.values())
+
+
+def changed_months(connection: Connection, choice: Choice, limit: int | None) -> list[tuple[AccountRef, Month]]:
+    """Those that have been restated or of which a copy is held back, with the latest change first."""
+    changed_at = case((copies.c.status == Status.HELD_BACK, copies.c.fetched_at), else_=copies.c.replaced_at)
+    query = select(accounts, copies.c.month).join(copies, copies.c.account == accounts.c.id)
+    query = query.where(choice.of_copies, changed_at > 0).group_by(*accounts.c, copies.c.month)
+    query = query.order_by(func.max(changed_at).desc(), copies.c.month).limit(limit)
+    return [(AccountRef(*fields), Month.stored(month)) for *fields, month in connection.execute(query)]
+
+
+def save(connection: Connection, keys: Keys, placements: Sequence[Placement]) -> list[Copy]:
+    """Gives the copies that are new or have changed."""
+    saved = [copy for placement in placements for copy in placement.saved]
+    upsert(connection, copies, [_row_of(copy, keys) for copy in saved])
+    for report, old_id, new_id in chain.from_iterable(placement.handovers for placement in placements):
+        clients = connection.scalars(select(recipients.c.client).filter_by(copy=old_id, report=report))
+        note_recipients(connection, [(new_id, client, report) for client in clients])
+    remove(connection, [key for placement in placements for key in placement.removed])
+    return saved
+
+
+def remove(connection: Connection, copy_ids: Sequence[str]) -> None:
+    if copy_ids:
+        rows = [{"key": key} for key in copy_ids]
+        connection.execute(delete(recipients).where(recipients.c.copy == bindparam("key")), rows)
+        connection.execute(delete(copies).where(copies.c.id == bindparam("key")), rows)
+
+
+def trust_credentials(connection: Connection, account: AccountRef, new: NewDelivery) -> None:
+    """Usage shows that the credentials are accepted, so what they brought before can be served without a doubt."""
+    connection.execute(_RELEASE, {"key": account.id})
+    if account.marks and account.marks.credentials and new.origin is CopyOrigin.API:
+        marks = {"old": account.marks.credentials, "new": account.mark_for(new)}
+        connection.execute(_CHANGE_MARK, {"key": account.id, "of_release": new.delivery.release, **marks})
+
+
+def withhold(connection: Connection, account: AccountRef) -> None:
+    """After a refusal, months that were fetched with the request's own credentials are no longer served."""
+    if not account.is_configured:
+        connection.execute(update(copies).where(copies.c.account == account.id).values(is_withheld=True))
+        connection.execute(delete(members).where(members.c.account == account.id))
+
+
+def set_aside(connection: Connection, delivery_id: str) -> int:
+    """Gives the number of months."""
+    damaged = update(copies).where(copies.c.delivery == delivery_id, copies.c.status.in_(SERVED))
+    return connection.execute(damaged.values(status=Status.DAMAGED)).rowcount
+
+
+def mark_stale(connection: Connection, choice: Choice, *, with_members: bool = True) -> None:
+    """The next request asks the provider, and until then the held copy stands in."""
+    chosen = choice.of_copies if with_members else choice.of_copies & copies.c.account.in_(choice.account_ids or [])
+    connection.execute(update(copies).where(chosen).values(fresh_until=0, is_settled=False))
+    if with_members:
+        connection.execute(update(members).where(choice.has_account(members.c.account)).values(fresh_until=0))
+
+
+def months_in_common(connection: Connection, old_start: str, new_start: str) -> int:
+    """How many known months a move would bring to an account that has them already."""
+    other = copies.alias()
+    moved = literal(new_start) + func.substr(copies.c.account, len(old_start) + 1)
+    same = (other.c.account == moved) & (other.c.source == copies.c.source) & (other.c.month == copies.c.month)
+    known = [state for state in MonthState if state.is_known]
+    both = select(func.count()).select_from(copies.join(other, same)).where(starts_with(copies.c.account, old_start))
+    for table in (copies, other):
+        both = both.where(table.c.status == Status.CURRENT, table.c.state.in_(known))
+    return connection.scalar(both) or 0
+
+
+def note_recipients(connection: Connection, given: Collection[tuple[str, str, str]]) -> None:
+    """Each is the ID of a copy, a client, and a report that this client was given from it."""
+    upsert(connection, recipients, [{"copy": copy, "client": client, "report": name} for copy, client, name in given])
+
+
+def recipients_of(connection: Connection, copy_id: str) -> list[tuple[str, str]]:
+    """Each client with each report that it was given from this copy, in order."""
+    rows = connection.execute(select(recipients.c.client, recipients.c.report).filter_by(copy=copy_id))
+    return sorted((client, report) for client, report in rows)
+
+
+def reports_given(
+    connection: Connection, first: Month, last: Month | None = None, account_ids: Collection[str] | None = None
+) -> list[tuple[str, str, str | None]]:
+    """Each account and source that has any of these months, with each report that a client was given from them."""
+    query = select(copies.c.account, copies.c.source, recipients.c.report).distinct()
+    query = query.outerjoin(recipients, recipients.c.copy == copies.c.id).where(
+        Choice(first=first, last=last).of_copies
+    )
+    if account_ids is not None:
+        query = query.where(copies.c.account.in_(account_ids))
+    return [(account_id, source, report) for account_id, source, report in connection.execute(query)]
