@@ -41,8 +41,8 @@ def read_saved(file: IO[bytes], table: Table | None = None) -> Reply:
         reply = read_release_5(table) if table else _read(file)
     except SheetError as error:
         return Reply(problem=f"{error}.")
-    if reply.header and not reply.header.created:
-        return replace(reply, header=replace(reply.header, is_undated_file=True))
+    if reply.header:
+        return replace(reply, header=replace(reply.header, is_file=True))
     return reply
 
 

@@ -117,6 +117,7 @@ class DamagedRow(Row):
     """A row with counts that could not be read: each as (metric, month), with "" for what is unknown."""
 
     lost: Sequence[tuple[str, str]] = ()
+    cut_short: Sequence[str] = ()  # months with counts whose Periods leave out some of their days
 
 
 Entry = tuple[Item, Sequence[Row]]
@@ -142,8 +143,10 @@ class Header:
     customer_id: str = ""
     institution: str = ""
     customer_ids: frozenset[str] = frozenset()  # Customer_ID, and the provider's own values in Institution_ID
+    public_ids: frozenset[str] = frozenset()  # the others in Institution_ID, such as isni:0000000419369078
+    unknown_fields: tuple[str, ...] = ()  # of the reply's top level, which are not empty and no part of the Code
     lacks_sections: bool = False  # A spreadsheet has no column for Section_Type.
-    is_undated_file: bool = False  # Nothing tells whether its last months had been processed.
+    is_file: bool = False
 
 
 @dataclass(frozen=True)

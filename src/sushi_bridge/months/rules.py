@@ -165,7 +165,7 @@ def judge_file(new: NewDelivery, now: float, window: MonthRange | None = None) -
     A file without a date counts as made on the earliest day possible, so that it does not pass for the newest.
     """
     header, today = new.replies[0].header, day_of(now)
-    missing = "the file does not say when it was made" if header.is_undated_file else ""
+    missing = "the file does not say when it was made" if header.is_file and not header.created else ""
     evidence = Evidence.of(new, min(today, header.created or today), window, missing)
     made_at = start_of(header.created or new.delivery.months.last.last_day)
     return judge(new, evidence, min(made_at, now))
