@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 _LARGE_AT_ONCE = 2  # The interpreter runs one thread at a time, so more would only take more memory.
+_LARGE_REPLY_BYTES = 2**21
 _SMALL_WAIT_SECONDS = 0.25
 _M_ARENA_MAX = -8
 
@@ -21,11 +22,12 @@ def limit_heaps() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def intake_slot(*, is_large: bool) -> AbstractContextManager[object]:
-    return _large_intakes if is_large else _small_slot()
+def intake_slot(size: int) -> AbstractContextManager[object]:
+    """`size` is that of the reply or file, in bytes."""
+    return _large_intakes if size > _LARGE_REPLY_BYTES else _small_slot()
 
 
-def answer_slot(*, is_large: bool) -> AbstractContextManager[object]:
+def writing_slot(*, is_large: bool) -> AbstractContextManager[object]:
     return _large_answers if is_large else _small_slot()
 
 

@@ -18,6 +18,7 @@ from sushi_bridge.accounts import Requester, account_of
 from sushi_bridge.admin.import_results import BadFile, Chosen, ImportResult, ReportFile
 from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
+from sushi_bridge.formats.sheets.cells import upload_slot
 from sushi_bridge.formats.sheets.table import key_of
 from sushi_bridge.intake.saved import advice_on, read_saved, take_in_saved
 from sushi_bridge.model import blocks, limits
@@ -39,7 +40,6 @@ from sushi_bridge.standard.vocabulary import SOURCE_METRICS
 from sushi_bridge.store import copies, deliveries
 from sushi_bridge.store.database import Connection
 from sushi_bridge.store.deliveries import Damaged
-from sushi_bridge.workload import intake_slot
 
 _OWN_ACCOUNT = "Files are not added together, so give each platform an account or a provider of its own."
 
@@ -79,8 +79,10 @@ class Importer:
         self, named_files: Iterable[tuple[str, IO[bytes]]], assumed: Filters, *, replaces: bool, any_customer: bool
     ) -> list[ImportResult]:
         """Raises BadFile and StoreError."""
-        with intake_slot(is_large=True):
-            files = [self._read(name, file, assumed) for name, file in named_files]
+        files = []
+        for name, file in named_files:
+            with upload_slot(file):
+                files.append(self._read(name, file, assumed))
         if not any_customer:
             self._check_customers(files)
         return self._store(files, replaces=replaces)

@@ -31,12 +31,12 @@ from sushi_bridge.model.text import mask
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.reports.fitting import fit_to_client
+from sushi_bridge.reports.tally import answer_slot
 from sushi_bridge.store import StoreError, WrongStore
 from sushi_bridge.store.database import Database
 from sushi_bridge.store.deliveries import Damaged
 from sushi_bridge.store.engines import short_timeout
 from sushi_bridge.upgrade import OldStore
-from sushi_bridge.workload import answer_slot
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +151,7 @@ class Gateway:
         # This is masked only in the record, since a masked answer would confirm a guess at a secret.
         exchange.secrets += self.config().secrets & {answer.request.customer_id}
         recorded = response_pieces(exchange.for_the_record(fitted), call.dialect, now, exchange.id)
-        with answer_slot(is_large=exchange.is_large and bool(fitted.report)):
+        with answer_slot(fitted):
             body, kept = spool(sent, recorded, self._most_recorded_bytes, may_gzip=incoming.takes_gzip)
         self.recorder.add(exchange, fitted, kept)
         return body

@@ -33,7 +33,6 @@ _GATHER_SECONDS = 0.1
 _FLUSH_SECONDS = 2  # A page does not wait longer for a write that hangs.
 _BACKLOG_BYTES = 32 * 2**20
 _LABEL_CHARACTERS = 100
-_LARGE_BLOCKS = 3
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +52,6 @@ class ExchangeLog:
     is_fault: bool = False
     is_a_look: bool = False  # from the console, so no ERM has been given these figures
     is_worth_keeping: bool = True
-    is_large: bool = False
     secrets: list[str] = field(default_factory=list, repr=False)
     member_secrets: set[str] = field(default_factory=set, repr=False)  # A member's customer ID may be one of these.
     decisions: list[tuple[float, str]] = field(default_factory=list)
@@ -85,7 +83,6 @@ class ExchangeLog:
             )
             readings = {replies.reply_id(each.delivery.id, each.number): each for each in plan.readings}
             for reply_id, reading in readings.items():
-                self.is_large |= reading.summary.blocks > _LARGE_BLOCKS
                 if not reading.delivery.file_name:
                     self.replies.append((label, reply_id))
 

@@ -35,8 +35,6 @@ from sushi_bridge.workload import intake_slot
 
 T = TypeVar("T")
 
-_LARGE_REPLY_BYTES = 2**21
-
 
 class NotOffered(Refusal):
     """The release, or its report, is not at the URL."""
@@ -209,7 +207,7 @@ class ReleaseClient:
         self._habits.full_dates = full_dates if self._session.full_dates is None else None
         _check_report_id(reply, query.source)
         named = replace(reply, header=replace(reply.header or Header(), report_id=query.source))
-        with intake_slot(is_large=body.size > _LARGE_REPLY_BYTES):
+        with intake_slot(body.size):
             kept = take_in(named, query.months, scope_of(named, query), self._session.secrets)
         if not (kept.used or query.filters or reply.header):
             exceptions.check_emptiness(reply)

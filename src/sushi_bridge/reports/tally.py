@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -11,14 +12,16 @@ import numpy as np
 from sushi_bridge.model.blocks import Block, Numbers, side_by_side
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month
-from sushi_bridge.model.usage import BLANK, Item, ItemText, LineKind, Lines, as_item, as_texts, names_in
+from sushi_bridge.model.usage import BLANK, Answer, Item, ItemText, LineKind, Lines, as_item, as_texts, names_in
 from sushi_bridge.reports.plans import Plan, Route
 from sushi_bridge.reports.rows import link_items
+from sushi_bridge.workload import writing_slot
 
 ReadBlocks = Callable[[Delivery, int], Iterable[Block]]
 """Gives the run of one of a delivery's replies."""
 
 _LINES_ON_PAGE = 500
+_LARGE_BLOCKS = 3
 
 
 def platform_of(item: Item) -> Item:
@@ -73,6 +76,10 @@ class Tally:
         self._line_kinds = sorted(kinds, key=lambda kind: kind.year, reverse=True)
         self._routes = [self._route_table(each) for each in self._inputs]
         self._never_zero = self._cells_never_zero(portions)
+
+    @property
+    def is_large(self) -> bool:
+        return any(source.delivery.summaries[source.number].blocks > _LARGE_BLOCKS for source in self._inputs)
 
     def _inputs_of(self, portion: Portion) -> Iterator[_Input]:
         places = [self._months.index(month) for month in portion.months]
@@ -161,6 +168,13 @@ class Tally:
             stop = int(np.searchsorted(lines.item_numbers, last_item, "right"))
             yield lines.only(slice(start, stop))
             start = stop
+
+
+def answer_slot(answer: Answer) -> AbstractContextManager[object]:
+    """The memory for writing an answer, in any form."""
+    customers = answer.report.customers if answer.report else []
+    tallies = [customer.pages for customer in customers if isinstance(customer.pages, Tally)]
+    return writing_slot(is_large=any(tally.is_large for tally in tallies))
 
 
 def _items_of(blocks: dict[int, Block]) -> tuple[list[ItemText], dict[int, Numbers]]:

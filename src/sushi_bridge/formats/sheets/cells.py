@@ -7,6 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from datetime import date
 from enum import Enum, auto
 from functools import partial
@@ -17,6 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import as_text
+from sushi_bridge.workload import intake_slot
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -62,6 +64,14 @@ def format_of(file: IO[bytes]) -> Format:
     if text.startswith("<"):
         return Format.XML
     return Format.SEPARATED
+
+
+def upload_slot(file: IO[bytes]) -> AbstractContextManager[object]:
+    """The memory for taking in a saved report."""
+    size = file.seek(0, io.SEEK_END)
+    if format_of(file) is Format.WORKBOOK:
+        size = limits.WORKBOOK_BYTES
+    return intake_slot(size)
 
 
 def place(row: int, column: int) -> str:

@@ -16,6 +16,7 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.reports.catalogue import RECIPES
+from sushi_bridge.reports.tally import answer_slot
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import KNOWN_WORDS
 from sushi_bridge.store.deliveries import Damaged
@@ -98,15 +99,16 @@ def download_report() -> ResponseReturnValue:
         abort(404, "No such format is offered.")
     try:
         account, answer = _held_answer()
-        written = files.files_of(answer, form, datetime.fromtimestamp(gateway().clock(), UTC))
-        left_out = files.months_left_out(answer, written)
-        if not written:
-            return _page(notices=answer.notices, written=written), 422
-        has_unseen_warning = (answer.notices or left_out) and not given("anyway")
-        if len(written) > 1 or has_unseen_warning:
-            return _page(notices=answer.notices, written=written, left_out=left_out)
-        # The file is made before its first byte is sent, so that a failure cannot become a cut download.
-        chunks = Spool(written[0].chunks)
+        with answer_slot(answer):
+            written = files.files_of(answer, form, datetime.fromtimestamp(gateway().clock(), UTC))
+            left_out = files.months_left_out(answer, written)
+            if not written:
+                return _page(notices=answer.notices, written=written), 422
+            has_unseen_warning = (answer.notices or left_out) and not given("anyway")
+            if len(written) > 1 or has_unseen_warning:
+                return _page(notices=answer.notices, written=written, left_out=left_out)
+            # The file is made before its first byte is sent, so that a failure cannot become a cut download.
+            chunks = Spool(written[0].chunks)
     except Refusal as refusal:
         return _page(export_problem=refusal.notice.data), 422
     except (SheetError, Damaged) as error:
