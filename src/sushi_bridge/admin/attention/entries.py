@@ -12,7 +12,7 @@ from sushi_bridge.admin.attention.findings import Cause, Finder, Finding, Target
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.text import MASK, clean, mask, natural_order
-from sushi_bridge.store import StoreError, attention, heartbeats
+from sushi_bridge.store import LostStore, StoreError, attention, heartbeats
 from sushi_bridge.store.database import Database
 
 ACKNOWLEDGED = "acknowledged"  # The other ways in which she knows of a finding are the channels' names.
@@ -90,6 +90,8 @@ class AttentionList:
             self._findings.append(_bad_configuration(f"The last edit is not in force. {problem}"))
         try:
             self._read(now, is_in_gateway=config_problem is not None)
+        except LostStore as error:
+            self._findings.append(_bad_store(f"It is lost: {error.problem}.", error.ADVICE))
         except StoreError as error:
             self._findings.append(_bad_store(f"It is {database.place}, and the cause is: {error}."))
         else:
@@ -166,8 +168,8 @@ def _bad_configuration(problem: str) -> Finding:
     return Finding(hashlib.sha256(problem.encode()).hexdigest(), Cause.CONFIGURATION, problem, step)
 
 
-def _bad_store(problem: str) -> Finding:
-    step = "Have whoever runs the gateway check its disk, its database and its key."
+def _bad_store(problem: str, step: str = "") -> Finding:
+    step = step or "Have whoever runs the gateway check its disk, its database and its key."
     return Finding(Cause.STORE, Cause.STORE, problem, step)
 
 
