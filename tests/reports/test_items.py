@@ -182,13 +182,67 @@ def test_a_bad_count_that_the_report_does_not_need_is_no_warning():
     assert translated(report51(item51(row(), row({"2025-01": -1}, "No_License")))).numbers == []
 
 
-@pytest.mark.parametrize(
-    "junk", [None, 7, "x", {}, {"Title": "B", "Usage": [1]}, item51() | {"Attribute_Performance": 7}]
-)
+NO_ITEMS = [
+    *(None, 7, "x", {}),
+    {"Title": "B", "Usage": [1]},
+    item51() | {"Attribute_Performance": 7},
+    {"Name": "A", "Uses": 15},
+    {"Label": "Moss Letters"},
+    {"error": "query timed out"},
+    {"Platform": "Site", "Publisher": "Press"},
+    {"Title": "B", "Metric_Type": "Total_Item_Requests", "Jan-2025": 3, "Feb-2025": "5"},
+    {"Title": "B", "Performance": [], "error": "query timed out"},
+    {"Title": "B", "Attribute_Performance": [{"Data_Type": "Journal", "Uses": 15}]},
+    {"Title": "B", "Attribute_Performance": [{"Data_Type": "Journal"}], "Uses": 15},
+    {"Attribute_Performance": []},
+    item51(Title="", Item_ID={}),
+    item5(Title="", Item_ID=[]),
+]
+
+
+@pytest.mark.parametrize("junk", NO_ITEMS)
 def test_an_unreadable_item_is_3040(junk):
     response = translated(report51(item51(), junk))
     assert (response.by_month, response.numbers) == (COUNTS, [3040])
     assert translated(report51(junk)).error == 3040
+
+
+@pytest.mark.parametrize(
+    "unused",
+    [
+        {"Item_ID": {"DOI": "10.1/b"}, "YOP": "2020", "Remark": None},
+        {"Title": "B", "Publisher_ID": {"ISNI": ["1"]}, "Attribute_Performance": [{"Data_Type": "Journal"}]},
+        item51(row({"2025-01": 0}, Remark="x"), Subject="Mosses"),
+    ],
+)
+def test_a_named_item_that_hides_no_counts_has_no_usage(unused):
+    assert translated(report51(unused)).error == 3030
+
+
+@pytest.mark.parametrize("report_id", ["PR", None])
+def test_only_in_a_platform_report_does_its_platform_name_an_item(report_id):
+    platform = {"Platform": "Site", "Attribute_Performance": [row(metric="Searches_Platform", Data_Type="Platform")]}
+    response = translated(report51(platform, {"Platform": "Unused"}, Report_ID=report_id), "PR1")
+    assert (response.by_metric["search_reg"], response.numbers) == (15, [])
+    assert translated(report51(platform, {"Platform": "B", "Uses": 1}, Report_ID=report_id), "PR1").numbers == [3040]
+
+
+@pytest.mark.parametrize(
+    ("parent", "numbers"),
+    [
+        ({"Items": []}, []),
+        ({"Title": "Album", "Items": [{"Item": "Unused", "Authors": [{"Name": "A"}]}]}, []),
+        ({"Items": [{"Item": "Clip", "Platform": "Site", "Uses": 15}]}, [3040]),
+        ({"Items": [], "error": "query timed out"}, [3040]),
+        ({"error": "query timed out"}, [3040]),
+    ],
+)
+def test_an_item_report_has_the_same_rule(tmp_path, capsysbinary, parent, numbers):
+    clip = {"Item": "Clip", "Platform": "Site", "Attribute_Performance": [row(Data_Type="Sound")]}
+    (tmp_path / "ir.json").write_bytes(as_bytes(report51({"Items": [clip]}, parent, Report_ID="IR_M1")))
+    main(["convert", str(tmp_path / "ir.json"), "--report", "MR1"])
+    response = Response(capsysbinary.readouterr().out)
+    assert (response.by_month, response.numbers) == (COUNTS, numbers)
 
 
 def test_jr1a_takes_known_years_up_to_the_archives_end(start_gateway, provider):

@@ -114,9 +114,9 @@ class Row(Struct, gc=False, forbid_unknown_fields=True):
 
 
 class DamagedRow(Row):
-    """A row with counts that could not be read: each as (metric, month), with "" for what is unknown."""
+    """A row with counts that could not be read, or that are not for a whole month."""
 
-    lost: Sequence[tuple[str, str]] = ()
+    lost: Sequence[tuple[str, str]] = ()  # each as (metric, month), with "" for what is unknown
     cut_short: Sequence[str] = ()  # months with counts whose Periods leave out some of their days
 
 
@@ -169,6 +169,7 @@ class Reply:
     problem: str = ""  # why there is neither a report nor an exception
     broken: bool = False  # it began as JSON, but is cut off or malformed
     is_web_page: bool = False
+    unknown_fields: tuple[str, ...] = ()  # as in its header, but a reply without a report has them too
 
     @property
     def entries(self) -> Iterator[Entry]:

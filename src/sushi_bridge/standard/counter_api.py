@@ -26,6 +26,11 @@ _LABELS = (
     *("Report_Attributes", "Exceptions", "Reporting_Period", "Created", "Created_By"),
 )
 HEADER_LABELS = {"5": _LABELS, "5.1": (*_LABELS, "Registry_Record")}  # in the order of a spreadsheet's rows
+# The fields of either release's JSON header. Some providers repeat Requestor_ID there.
+HEADER_FIELDS = words(
+    "Report_Name Report_ID Release Institution_Name Institution_ID Customer_ID Requestor_ID Report_Filters "
+    "Report_Attributes Exceptions Created Created_By Registry_Record"
+)
 # Each switch has one value beside its default, and only that value may be stated.
 SWITCHES = {
     "Granularity": "Totals",
@@ -69,6 +74,15 @@ EXTENSIONS = words(
 )
 TITLE_EXTENSIONS = {"5": "Format", "5.1": "Book_Segment_Count"}
 EXTENSION_FILTERS = ("Attributed", "Country_Code", "Subdivision_Code")
+# The fields of either release's JSON that describe an item or one of its rows, and hold no counts.
+ITEM_FIELDS = frozenset[str]().union(
+    SUBJECTS.values(),
+    words("Publisher Publisher_ID Item_ID Item_Contributors Item_Dates Item_Attributes Item_Parent"),
+    ATTRIBUTES,
+    ITEM_DETAILS,
+    EXTENSIONS,
+    TITLE_EXTENSIONS.values(),
+)
 _ITEM_FILTERS = {"5": ["Item_ID", "Item_Contributor"], "5.1": ["Item_ID", "Author"]}
 
 

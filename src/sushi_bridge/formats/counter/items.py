@@ -20,7 +20,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sushi_bridge.formats.counter import loose
-from sushi_bridge.formats.counter.mend import Names, id_field, is_month, mend, mend_by_platform, month_of_period
+from sushi_bridge.formats.counter.mend import Names, id_field, mend, mend_by_platform, whole_month
 from sushi_bridge.model import limits, usage
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import UnreadableItem
@@ -95,8 +95,7 @@ class _Period(Struct, gc=False, forbid_unknown_fields=True, frozen=True):
 
 @lru_cache(maxsize=1024)
 def _month_of(period: _Period) -> str | None:
-    month = month_of_period(period.Begin_Date, period.End_Date)
-    return month if is_month(month) else None
+    return whole_month(period.Begin_Date, period.End_Date)
 
 
 class _Instance(_Tidy):
@@ -119,7 +118,7 @@ class _Item5(_Named):
     Access_Method: str = ""
 
     def rows(self, ids: dict[str, str]) -> list[Row] | None:
-        """None where a type of identifier or a count comes twice, or a period is no month."""
+        """None where a type of identifier or a count comes twice, or a period is no whole month."""
         if len(ids) < len(self.Item_ID):
             return None
         counts: dict[str, dict[str, int]] = defaultdict(dict)
@@ -252,7 +251,7 @@ class Batches:
             (only_platform,) = header.filters["Platform"]
         if header.first_month and header.first_month == header.last_month:
             only_month = str(header.first_month)
-        return Names(only_platform, only_month)
+        return Names(only_platform, only_month, is_of_platforms=header.report_id.startswith("PR"))
 
 
 def _decode_loosely(raw: Raw, number: int) -> object:

@@ -76,6 +76,13 @@ def is_container(value: object) -> bool:
     return isinstance(value, (dict, list))
 
 
+def is_empty(value: object) -> bool:
+    """0 and false are not empty, since "Page": 0 and "Complete": false say something."""
+    if is_container(value):
+        return all(map(is_empty, _children(value)))
+    return not text(value)
+
+
 def listed(value: object) -> list[object]:
     if isinstance(value, list):
         return value

@@ -1,25 +1,28 @@
 """Reading an untidy item of either release. What cannot be read is recorded as lost, never as zero."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from sushi_bridge.formats.counter import loose
 from sushi_bridge.model import limits
-from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import TotalsOnly
 from sushi_bridge.model.text import clean, fold
 from sushi_bridge.model.usage import DamagedRow, Entry, Item, Row
+from sushi_bridge.standard.counter_api import ITEM_FIELDS
 from sushi_bridge.standard.vocabulary import ATTRIBUTES, IDENTIFIERS
 
 _ID_FIELDS = {fold(name): kind.field for kind in IDENTIFIERS for name in (kind.type, kind.column, kind.legacy_type)}
 _ATTRIBUTE_KEYS = tuple(map(fold, ATTRIBUTES))
 _ALL_TIME = "0001-01 to 9999-12"
-_NO_COUNTS = {"itemid", "publisherid", "performance", "attributeperformance"}
+_NO_COUNTS = frozenset(map(fold, ITEM_FIELDS))
 
 # A metric, and its months and counts as sent. The first two are "" where they cannot be read.
 Series = tuple[str, Iterable[str], Iterable[object]]
 _UNREADABLE: Series = ("", [""], [None])
+Period = tuple[str, str]  # Begin_Date and End_Date, as sent
 
 
 class _CleanText(dict[str, str]):
@@ -30,9 +33,10 @@ class _CleanText(dict[str, str]):
 class Names:
     """One spelling, and one copy, of the text that recurs in a report."""
 
-    def __init__(self, platform: str, only_month: str = "") -> None:
+    def __init__(self, platform: str, only_month: str = "", *, is_of_platforms: bool = False) -> None:
         self.platform = platform  # for items that name none
         self.only_month = only_month  # A report of one month may file its counts under "Total".
+        self.is_of_platforms = is_of_platforms  # In a Platform Report, its Platform names an item.
         self.repeated = _CleanText()
 
 
@@ -60,27 +64,67 @@ def month_of_period(begin: str, end: str) -> str:
     return ""
 
 
+def whole_month(begin: str, end: str) -> str | None:
+    """The month as "2025-03", if the period has all its days and no others."""
+    first, last = read_day(begin), read_day(end, month_end=True)
+    if first and first.day == 1 and last == Month.of(first).last_day:
+        return str(Month.of(first))
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _months_cut_short(periods: tuple[Period, ...]) -> tuple[str, ...]:
+    """The months of which a row's periods have some days, but not all."""
+    days = defaultdict[Month, set[int]](set)
+    for begin, end in periods:
+        first, last = read_day(begin), read_day(end or begin, month_end=True)
+        if first and last and Month.of(first) == Month.of(last):
+            days[Month.of(first)].update(range(first.day, last.day + 1))
+    # A row that has only first days names its months by them. Beside other periods, a first day is one day.
+    if all(covered == {1} for covered in days.values()):
+        return ()
+    return tuple(str(month) for month, covered in sorted(days.items()) if len(covered) < month.last_day.day)
+
+
 def mend(value: object, names: Names) -> Entry:
     found = loose.fields(value)
-    name = loose.text(found.get("title")) or loose.text(found.get("database"))
+    name = loose.text(found.get("title")) or loose.text(found.get("database")) or loose.text(found.get("item"))
     publisher, platform = loose.text(found.get("publisher")), loose.text(found.get("platform"))
     item = identified(name, publisher, platform, loose.pairs(found.get("itemid"), "type"), names)
-    parts = loose.listed(found.get("attributeperformance"))
-    rows = [_row(loose.fields(part), found, names) for part in parts]
-    return item, rows or [_row(found, found, names)]
+    parts = list(map(loose.fields, loose.listed(found.pop("attributeperformance", None))))
+    rows = [_row(part, found, names) for part in parts or [found]]
+    if not item.name and not (names.is_of_platforms and item.platform):
+        return item, list(map(_all_lost, rows))
+    if parts and not any(map(_has_performance, parts)) and _hides_counts(found):
+        return item, list(map(_all_lost, rows))
+    return item, rows
 
 
 def mend_by_platform(value: object, names: Names) -> Iterator[Entry]:
     """An entry of an Item Report, in which each item stands for its platform. Release 5.1 lists them by parent."""
-    for each in loose.listed(loose.fields(value).get("items", [value])):
-        item, rows = mend(each, names)
+    parent = loose.fields(value)
+    children = loose.listed(parent.get("items", [value]))
+    if not children and len(parent) > 1:  # The parent's other fields may hold counts, or an error.
+        children = [value]
+    for child in children:
+        item, rows = mend(child, names)
         yield Item(item.platform, platform=item.platform), rows
+
+
+def _all_lost(row: Row) -> DamagedRow:
+    """The row of something that is no item. It may be a total or an error, so none of its counts is used."""
+    lost = list(row.lost) if isinstance(row, DamagedRow) else []
+    for metric, by_month in row.Performance.items():
+        lost += [(metric, month) for month, count in by_month.items() if count]
+    attributes = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method)
+    return DamagedRow({}, *attributes, lost or [("", "")])
 
 
 def _row(found: Mapping[str, object], item: Mapping[str, object], names: Names) -> Row:
     counts: dict[str, dict[str, int]] = {}
     lost = []
-    for metric, months, sent in _series(found, names.only_month):
+    periods: list[Period] = []
+    for metric, months, sent in _series(found, names.only_month, periods):
         by_month = counts.get(metric) or {}
         for month, each in zip(months, sent, strict=True):
             count = _count_in_text(each) if type(each) is str else _count(each)
@@ -94,8 +138,9 @@ def _row(found: Mapping[str, object], item: Mapping[str, object], names: Names) 
         lost += _remove_totals(counts)
     lost = [(metric, month if is_month(month) else "") for metric, month in lost]
     data_type, section, year, access, method = [loose.text(found.get(key) or item.get(key)) for key in _ATTRIBUTE_KEYS]
-    if lost:
-        return DamagedRow(counts, data_type, section, year, access, method, lost)
+    cut_short = _months_cut_short(tuple(periods))
+    if lost or cut_short:
+        return DamagedRow(counts, data_type, section, year, access, method, lost, cut_short)
     return Row(counts, data_type, section, year, access, method)
 
 
@@ -122,14 +167,18 @@ def _remove_totals(counts: dict[str, dict[str, int]]) -> list[tuple[str, str]]:
     return lost
 
 
-def _series(row: Mapping[str, object], only_month: str) -> Iterator[Series]:
-    performance = loose.listed(row.get("performance"))
-    if not performance and _hides_counts(row):
+def _series(row: Mapping[str, object], only_month: str, periods: list[Period]) -> Iterator[Series]:
+    """Adds each of Release 5's periods to `periods`."""
+    if not _has_performance(row) and _hides_counts(row):
         yield _UNREADABLE
-    for part in performance:
+        return
+    for part in loose.listed(row.get("performance")):
         found = loose.fields(part)
         if "period" in found or "instance" in found:
-            yield from _series_of_period(found)
+            dates = loose.fields(found.get("period"))
+            period = loose.text(dates.get("begindate")), loose.text(dates.get("enddate"))
+            periods.append(period)
+            yield from _series_of_period(period, found.get("instance"))
         elif found:
             for metric, by_month in found.items():
                 yield from _series_of_metric(metric, by_month, only_month)
@@ -147,19 +196,20 @@ def _series_of_metric(metric: str, by_month: object, only_month: str) -> Iterato
             yield metric, [""], [None]
 
 
+def _has_performance(row: Mapping[str, object]) -> bool:
+    return any(loose.listed(row.get("performance")))
+
+
 def _hides_counts(row: Mapping[str, object]) -> bool:
     """No Performance means no usage, unless the counts may be under another name or this is no item."""
-    if not row or "code" in row:
-        return True
-    return any(value and loose.is_container(value) for key, value in row.items() if key not in _NO_COUNTS)
+    return not row or not all(key in _NO_COUNTS or loose.is_empty(value) for key, value in row.items())
 
 
-def _series_of_period(found: Mapping[str, object]) -> Iterator[Series]:
-    period = loose.fields(found.get("period"))
-    months = [month_of_period(loose.text(period.get("begindate")), loose.text(period.get("enddate")))]
-    if found.get("instance") is None:
+def _series_of_period(period: Period, instances: object) -> Iterator[Series]:
+    months = [month_of_period(*period)]
+    if instances is None:
         yield "", months, [None]
-    for instance in map(loose.fields, loose.listed(found.get("instance"))):
+    for instance in map(loose.fields, loose.listed(instances)):
         metric = instance.get("metrictype")
         yield metric if isinstance(metric, str) else "", months, [instance.get("count")]
 

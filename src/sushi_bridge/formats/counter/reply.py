@@ -1,14 +1,15 @@
 """Finding the report, its header and the exceptions in a reply, without decoding its items."""
 
 import re
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
 from msgspec import Raw
 
-from sushi_bridge.formats.counter import loose
+from sushi_bridge.formats.counter import loose, prose
 from sushi_bridge.formats.counter.body import WINDOW_BYTES, ReplyBody, UnreadableBody
 from sushi_bridge.formats.counter.items import Batches
 from sushi_bridge.formats.counter.loose import Body, Outline, outline
@@ -31,9 +32,18 @@ _FILTER_NAMES = {
     )
 }
 _PUBLIC_NAMESPACES = words("isni isil oclc ror ringgold")
+_PUBLIC_START = re.compile(
+    rf"(?:({'|'.join(_PUBLIC_NAMESPACES)})[:=]|(?:https?://)?(?:www\.)?(isni|ror)\.org/(?:isni/)?)+"
+)
+_THE_WORLD = re.compile(r"(?<![0-9A-Za-z])0000(?:[ -]?0000){3}(?![0-9A-Za-z])")
 _JSON_START = re.compile(rb'\s*[\[{"]')
 _TOO_DEEP = re.compile(rb"\[{%d}" % limits.NESTING)
 _HEADER_FIELDS = {"reportid", "reportfilters", "reportname"}
+_REPORT_FIELDS = frozenset(map(fold, {"Report_Header", "Report_Items", "Exception", *standard.HEADER_FIELDS}))
+_EXCEPTION_FIELDS = words("code number severity message data helpurl")
+_STATUS_FIELDS = words("status statuscode code")  # in which a wrapper repeats the HTTP status
+_FIELDS_NAMED = 10
+_NAME_CHARACTERS = 80
 _ITEMS_IN_WINDOW = 500
 
 
@@ -104,51 +114,94 @@ def _unwrap(value: Outline, wrappers: int) -> Reply:
         return _merge([_unwrap(outline(bytes(part)), wrappers - 1) for part in value])
     if not isinstance(value, dict):
         return _merge([])
-    parts = {fold(name): raw for name, raw in value.items()}
-    body, response = (outline(bytes(parts.pop(key, b"null"))) for key in ("body", "response"))
-    if body or response:
-        return _merge([_read_object(parts), _unwrap(body or response, wrappers - 1)])
-    return _merge([_read_object(parts)])
+    wrapper_names = {fold(name): name for name in value if fold(name) in ("body", "response")}
+    beside = {name: raw for name, raw in value.items() if name not in wrapper_names.values()}
+    replies = [_read_object(beside)]
+    is_unwrapped = False
+    for _, name in sorted(wrapper_names.items()):
+        inner = outline(bytes(value[name]))
+        if not inner:
+            continue
+        # Beside a body, `response` describes the call. Whatever else it says is not understood.
+        if is_unwrapped:
+            fields = inner if isinstance(inner, dict) else {name: value[name]}
+            replies.append(Reply(unknown_fields=_unknown_fields(_decoded(fields), known=())))
+            continue
+        reply, is_unwrapped = _unwrap(inner, wrappers - 1), True
+        if reply.problem and not isinstance(inner, dict):
+            reply = Reply(unknown_fields=reply.unknown_fields or (name,))
+        replies.append(reply)
+    return _merge(replies)
 
 
 def _merge(replies: Sequence[Reply]) -> Reply:
     reports = [reply for reply in replies if reply.header]
     exceptions = list(dict.fromkeys(each for reply in replies for each in reply.exceptions))
+    unknown = tuple(dict.fromkeys(name for reply in replies for name in reply.unknown_fields))[:_FIELDS_NAMED]
     if len(reports) > 1:
         raise Refusal(1000, f"The reply holds {len(reports)} reports instead of one.")
     if len(exceptions) > limits.PROVIDER_EXCEPTIONS:
         raise Refusal(1000, f"The reply holds more than {limits.PROVIDER_EXCEPTIONS} exceptions.")
-    if reports:
-        return replace(reports[0], exceptions=exceptions)
+    if reports and reports[0].header:
+        header = replace(reports[0].header, unknown_fields=unknown)
+        return replace(reports[0], header=header, exceptions=exceptions, unknown_fields=unknown)
     if exceptions:
-        return Reply(exceptions=exceptions)
-    return Reply(problem="The reply is JSON, but neither a COUNTER report nor an exception.")
+        return Reply(exceptions=exceptions, unknown_fields=unknown)
+    problem = "The reply is JSON, but neither a COUNTER report nor an exception."
+    if unknown:
+        problem += f" It has {', '.join(unknown)}."
+    return Reply(problem=problem, unknown_fields=unknown)
 
 
-def _read_object(parts: dict[str, Raw]) -> Reply:
-    items = _item_list(parts.pop("reportitems", None))
-    if sum(map(len, parts.values())) > limits.HEADER_BYTES:
-        raise Refusal(1000, f"The reply holds over {limits.HEADER_BYTES} bytes outside Report_Items.")
-    beside = {key: loose.decode(raw) for key, raw in parts.items()}
+def _read_object(parts: Mapping[str, Raw]) -> Reply:
+    lists = {name: raw for name, raw in parts.items() if fold(name) == "reportitems"}
+    items = _item_list(next(reversed(lists.values()), None))
+    spelt = _decoded({name: raw for name, raw in parts.items() if name not in lists})
+    beside = loose.fields(spelt)
     inside = loose.fields(beside.get("reportheader"))
-    exceptions: list[ProviderException] = [*find_exceptions(beside), *find_exceptions(inside)]
+    exceptions = [*read_exceptions(beside), *read_exceptions(inside)]
+    known = _REPORT_FIELDS
+    if _is_exception(_with_code(beside)) and _code(beside) != 200:
+        known |= _EXCEPTION_FIELDS
+    unknown = _unknown_fields(spelt, known)
     found = beside | inside
     if items is None and not (found.keys() & _HEADER_FIELDS and not _hides_items(found)):
-        return Reply(exceptions=exceptions)
+        return Reply(exceptions=exceptions, unknown_fields=unknown)
     items = items or []
     release = _release(items, found)
     header = read_header(found, release)
     if items and not header.report_id:
         header = replace(header, report_id=_report_id_of(items[0]))
     windows = [b",".join(items[start : start + _ITEMS_IN_WINDOW]) for start in range(0, len(items), _ITEMS_IN_WINDOW)]
-    return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, release, header))
+    batches = Batches(windows, release, header)
+    return Reply(release=release, header=header, exceptions=exceptions, batches=batches, unknown_fields=unknown)
+
+
+def _decoded(parts: Mapping[str, Raw]) -> dict[str, object]:
+    if sum(map(len, parts.values())) > limits.HEADER_BYTES:
+        raise Refusal(1000, f"The reply holds over {limits.HEADER_BYTES} bytes outside Report_Items.")
+    return {name: loose.decode(raw) for name, raw in parts.items()}
+
+
+def _unknown_fields(fields: Mapping[str, object], known: Container[str]) -> tuple[str, ...]:
+    """A long name loses whole words, since a secret cut in half could not be masked."""
+    names = []
+    for name, value in fields.items():
+        is_success = fold(name) in _STATUS_FIELDS and loose.text(value) == "200"
+        if fold(name) not in known and not is_success and not loose.is_empty(value):
+            names.append(textwrap.shorten(clean(name), _NAME_CHARACTERS, placeholder="...", break_on_hyphens=False))
+        if len(names) == _FIELDS_NAMED:
+            break
+    return tuple(names)
 
 
 def _report_id_of(item: Raw) -> str:
     fields = loose.fields(loose.decode(item))
     if "title" in fields:
         return "TR"
-    return "DR" if "database" in fields else ""
+    if "database" in fields:
+        return "DR"
+    return "PR" if "platform" in fields and fields.keys().isdisjoint({"item", "itemid", "publisher"}) else ""
 
 
 def _item_list(raw: Raw | None) -> list[Raw] | None:
@@ -193,6 +246,7 @@ def read_header(found: Mapping[str, object], release: Release) -> Header:
         customer_id=loose.text(found.get("customerid")),
         institution=loose.text(found.get("institutionname")),
         customer_ids=_customer_ids(found),
+        public_ids=_public_ids(found),
     )
 
 
@@ -202,7 +256,24 @@ def _customer_ids(found: Mapping[str, object]) -> frozenset[str]:
     for namespace, value in loose.pairs(found.get("institutionid"), "type"):
         if namespace not in _PUBLIC_NAMESPACES:
             ids |= {value, value.partition(":")[2]}
+    if _THE_WORLD.search(loose.text(found.get("institutionid"))):
+        ids.add(standard.THE_WORLD)
     return frozenset(filter(None, ids))
+
+
+def _public_ids(found: Mapping[str, object]) -> frozenset[str]:
+    """In lower case and without spaces. A value may start with its namespace, or with its registry's address."""
+    ids = set()
+    for namespace, stated in loose.pairs(found.get("institutionid"), "type"):
+        value = "".join(stated.lower().split())
+        if start := _PUBLIC_START.match(value):
+            namespace, value = start[1] or start[2], value[start.end() :]
+        if namespace == "isni":
+            value = value.replace("-", "")
+        # A placeholder such as 0 or "n/a" would make two institutions one.
+        if namespace in _PUBLIC_NAMESPACES and value.strip("0") and not prose.means_nothing(value):
+            ids.add(f"{namespace}:{value}")
+    return frozenset(ids)
 
 
 def _view_filters(report_id: str, release: Release) -> Filters:
@@ -222,9 +293,46 @@ def _stated_filters(stated: object) -> Filters:
     return {name: frozenset(values) for name, values in filters.items() if values}
 
 
+def read_exceptions(found: Mapping[str, object]) -> list[ProviderException]:
+    """As `find_exceptions`, but codes are also read from among words, and words such as "None" are no exception."""
+    return list(find_exceptions(_with_tidy_exceptions(found)))
+
+
+def _with_tidy_exceptions(found: Mapping[str, object]) -> dict[str, object]:
+    tidy = _with_code(found)
+    for key in ("exception", "exceptions"):
+        tidy[key] = [one for value in loose.listed(found.get(key)) for one in _tidy_exceptions(value)]
+    return tidy
+
+
+def _tidy_exceptions(value: object) -> list[dict[str, object]]:
+    found = loose.fields(value)
+    if not found:
+        return [{"code": code, "message": text} for code, text in prose.exceptions_in(loose.text(value or None))]
+    if all(loose.is_empty(field) or prose.means_nothing(loose.text(field)) for field in found.values()):
+        return []
+    tidy = _with_tidy_exceptions(found)
+    if _code(tidy) is None and (in_message := prose.exceptions_in(loose.text(tidy.get("message")))):
+        return [tidy | {"code": code, "message": text} for code, text in in_message]
+    return [tidy]
+
+
+def _with_code(found: Mapping[str, object]) -> dict[str, object]:
+    """Where Code holds words around a code, it becomes that code."""
+    if _code(found) is None:
+        for code, text in prose.exceptions_in(_code_text(found)):
+            if code is not None:
+                return {**found, "code": code, "message": found.get("message") or text}
+    return dict(found)
+
+
+def _is_exception(found: Mapping[str, object]) -> bool:
+    return _code(found) is not None and not found.keys() & {"reportheader", "reportitems", "body"}
+
+
 def find_exceptions(found: Mapping[str, object]) -> Iterator[ProviderException]:
     """The exceptions under Exception or Exceptions, and the object itself if it is one."""
-    if _code(found) is not None and not found.keys() & {"reportheader", "reportitems", "body"}:
+    if _is_exception(found):
         yield _exception(found)
     for value in (*loose.listed(found.get("exception")), *loose.listed(found.get("exceptions"))):
         inner = loose.fields(value)
@@ -238,8 +346,12 @@ def find_exceptions(found: Mapping[str, object]) -> Iterator[ProviderException]:
                 yield ProviderException(int(code[1]) if code else None, part)
 
 
+def _code_text(found: Mapping[str, object]) -> str:
+    return loose.text(found.get("code", found.get("number")))
+
+
 def _code(found: Mapping[str, object]) -> int | None:
-    code = loose.text(found.get("code", found.get("number")))
+    code = _code_text(found)
     return int(code) if re.fullmatch(r"-?[0-9]{1,9}", code) else None
 
 

@@ -16,7 +16,7 @@ from unicodedata import normalize
 import msgspec
 
 from sushi_bridge.formats.counter.items import Batches
-from sushi_bridge.formats.counter.reply import find_exceptions, read_header
+from sushi_bridge.formats.counter.reply import read_exceptions, read_header
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.dates import day_meant, period_meant
 from sushi_bridge.formats.sheets.table import METRIC, TOTAL, Table, key_of, whole_number
@@ -45,7 +45,7 @@ _NOTHING = ("", "none", "na", "all")
 # A colon may also stand within a value, so it ends only the name of a filter that the Code has.
 _CODE_FILTERS = "|".join(name.replace("_", "[_ ]?") for name in (*ATTRIBUTES, "Metric_Type", "Platform", "Database"))
 _FILTER_NAME = re.compile(rf"(?i)\b((?:{_CODE_FILTERS})(?=\s*[=:])|\w+(?=\s*=))\s*[=:]")
-_LIKE_A_LIST = re.compile(r"\w\s*=|^\d{4}:|^[A-Z][a-z]+_[A-Z]")  # filters, exceptions or metrics
+_LIKE_A_LIST = re.compile(r"\w\s*=|^\d{4}:|\b30\d\d\b|^[A-Z][a-z]+_[A-Z]")  # filters, exceptions or metrics
 
 
 def read_release_5(table: Table) -> Reply:
@@ -70,7 +70,7 @@ def read_release_5(table: Table) -> Reply:
     is_view = "_" in report_id  # The Code fixes a Standard View's filters.
     if not is_view:
         header = replace(header, filters={**_filters_of_rows(reader, labels), **header.filters})
-    exceptions = list(find_exceptions({"exceptions": _stated(labels, "exceptions")}))
+    exceptions = read_exceptions({"exceptions": labels.get("exceptions")})
     return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, "5.1", header))
 
 
@@ -133,8 +133,11 @@ def _header(labels: Mapping[str, str], report_id: str, release: Release) -> Head
     if metrics := _stated(labels, "metrictypes"):
         filters["metrictype"] = metrics
     identifiers = defaultdict[str, list[str]](list)
-    for namespace, value in re.findall(r"([^;:=]+)[:=]([^;]*)", labels.get("institutionid", "")):
-        identifiers[namespace.strip()].append(value.strip())
+    for stated in re.split(r";|[,|](?=\s*\w+[:=])", labels.get("institutionid", "")):
+        if named := re.fullmatch(r"([^:=]+)[:=](.*)", stated):
+            identifiers[named[1].strip()].append(named[2].strip())
+        elif stated.strip() == standard.THE_WORLD:
+            identifiers["Proprietary"].append(standard.THE_WORLD)
     fields = {
         "reportid": report_id,
         "reportfilters": filters,
