@@ -28,14 +28,15 @@ TOO_SLOW = {"titles-1000", "slow-40"}
 # The rule that each scenario breaks, unless its name is `breaks-` and the rule. It may break others as well.
 # A colon and a release limit an entry to that release. A JSON service's is otherwise found by the check.
 BREAKS = {
-    "attribute-ignored": "hides-access-method",
+    "attribute-ignored": "hides-access-method pipes-3062",
     "byte-order-mark": "byte-order-mark:5.1",  # XML may have one.
     "catch-all-3030": "empty-catch-all exception-3030",
     "conflicting-exceptions": "exception-3031:5.1 exception-3032:5.1 exception-3040:5.1 exception-3063:5.1",
     "custom-exception": "empty-custom",
-    "echo": "bare-end-month other-release other-report wrong-echo",
+    "echo": """bare-end-month internal-id other-customer other-release other-report pooled-1 the-world
+        turns-into-other wrong-echo""",
     "empty-no-exception": "empty-no-exception empty-parameter:5.1 items-absent missing-report no-items",
-    "filter-ignored": "ignores-filters",
+    "filter-ignored": "ignores-filters loses-identifiers",
     "http-status": "status-200:5.1 status-500:5.1",
     "identifier": "untidy-identifiers",
     "imposed": "identifiers-vary imposes-filter totals",
@@ -43,22 +44,29 @@ BREAKS = {
     "late-month": "list-fails-on-retry loads-between-calls",
     "misplaced-exception": "exception-beside-header exception-in-header exceptions-beside-header exceptions-in-header",
     "no-answer": "dropped list-dropped",
+    "no-identifier": "no-identifiers",
     "other-months": "extra-months",
+    "repeat-differs": "shrinks-to-book shrinks-to-title",
     "repeated-item": "whole-list-twice",
+    "reporting-period": "ten-days",
     "schema": """absent-fields absent-performance absent-title body-wrapper code-as-string counts-as-strings
         exception-as-string exception-in-body in-list json-string list-for-object lower-case-keys lower-case-names
         no-header-object null-body null-fields null-performance null-title number-for-code object-for-list
-        release-as-number reports-wrapper response-wrapper severity-missing:5 severity-numeric severity-wrong""",
+        release-as-number reports-wrapper response-wrapper severity-missing:5 severity-numeric severity-wrong
+        code-after-word error-after-items error-beside-header error-item first-page flat-rows names-and-uses
+        report-url unreadable-exception""",
     "shown-elements": "bare-full-report total-beside-breakdown",
     "soap-fault": "fault",
     "soap-status": "status-500:4",
     "unknown-value": "misspelt-metric unknown-data-type unknown-metric",
     "unlisted-report": "only-ir only-ir-m1 only-views",
     "unreadable": "cut empty-body firewall html-page list-403 list-500 list-fails-once list-html one-404 plain-text",
-    "whole-months": "total-beside-months",
-    "window": "switched-silent",
+    "view-differs": "one-book",
+    "whole-months": "ten-day-period total-beside-months",
+    "window": "still-loading switched-silent",
     "wrong-exception": """comma-lists empty-parameter:4 exception-3050 exception-3060 exception-3061 exception-3062
-        exception-3063:4 exception-3070 refuses-attributes unescaped-pipe-lists""",
+        exception-3063:4 exception-3070 refuses-attributes unescaped-pipe-lists empty-3070 outside-window-3020
+        pipes-1030""",
 }
 # These break no rule that a client can see. The check ends without a verdict, and these words say why.
 NOT_JUDGED = {
@@ -78,6 +86,13 @@ NOT_JUDGED = {
     "No item came": "exception-3031:4 exception-3032:4",
     "says with 3040": "exception-3040:4",
     "wrong if the month is not held": "keeps-36-months lists-unloaded-month switched-overstated",
+}
+# These conform, since the check never makes the request that would show their fault.
+UNSEEN = {
+    "no range passes the window": "outside-window-empty",
+    "no member's report is asked for": "pooled-consortium:5.1",
+    "SOAP has the members' own usage": "pooled-consortium:4",
+    "/members is asked for once": "shrinking-consortium",
 }
 
 
@@ -166,7 +181,7 @@ BREAKING_CASES = cases_of(NAMED_AFTER_RULE) + cases_of(BREAKS)
 
 
 def test_each_misbehaving_scenario_has_a_case_for_each_of_its_protocols():
-    cases = BREAKING_CASES + cases_of(NOT_JUDGED)
+    cases = BREAKING_CASES + cases_of(NOT_JUDGED) + cases_of(UNSEEN)
     in_json = {customer for customer, release, _ in cases if release != "4"}
     in_soap = {customer for customer, release, _ in cases if release == "4"}
     assert in_json == {customer for customer in MISBEHAVING if BUILT_IN[customer].has_json}
@@ -189,6 +204,11 @@ def test_a_scenario_that_hides_its_usage_is_not_judged_and_the_check_says_why(mo
     checks = service_check(mock, customer, release).checks()
     first = next(check for check in checks if check.result != "passed")
     assert first.result == "unchecked" and words in first.unchecked
+
+
+@pytest.mark.parametrize(("customer", "release", "reason"), cases_of(UNSEEN))
+def test_a_fault_that_the_check_cannot_see(mock, customer, release, reason):
+    assert service_check(mock, customer, release).run().verdict == "conforms", reason
 
 
 @pytest.mark.parametrize("customer", sorted(WELL_BEHAVED))

@@ -23,6 +23,12 @@ HABIT_HEADINGS = (
     "Only one way to ask",
     "Compressed replies",
     "Rows that are easily miscounted",
+    # test_mock_doubtful_replies.py has these.
+    "Replies outside the Code",
+    "Exceptions that are easily missed",
+    "Another customer's usage",
+    "A part of last month",
+    "Replies that change",
     *(heading for heading in scenarios.built_in() if heading.startswith("A broken rule")),  # tests/check has these.
 )
 HABITS = {name for heading in HABIT_HEADINGS for name in scenarios.built_in()[heading]}

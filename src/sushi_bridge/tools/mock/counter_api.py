@@ -53,9 +53,9 @@ def counter_api(provider: MockProvider, base: str, release: Release) -> Blueprin
         scenario = admit()
         if scenario.lacks_members:
             return _page(404)
-        account = provider.account(g.incoming.customer, scenario)
+        listed = provider.listed_members(scenario, g.incoming)
         name = standard.MEMBER_NAME[release]
-        return _json([{"Customer_ID": each.id, name: each.name} for each in account.members or [account]])
+        return _json([{"Customer_ID": member.id, name: member.name} for member in listed])
 
     @api.get("/reports", strict_slashes=False)
     def reports() -> Response:
@@ -122,6 +122,8 @@ def _report_list(provider: MockProvider, release: Release, scenario: Scenario, i
     window = provider.held_months(scenario, incoming)
     if answer == "overstated":
         window = provider.window()
+    if answer == "understated":
+        window = MonthRange(window.first, window.last.plus(-1))
     response = _json(_list_entries(release, scenario, incoming, window))
     if answer in ("html-page", "dropped"):
         shapes.reshape(answer, response)
@@ -168,14 +170,19 @@ def _report(provider: MockProvider, release: Release, scenario: Scenario, incomi
     plan = provider.plan(scenario, order.months, claimed)
     months = [month for month in plan.months if month in held]
     asked_last = order.months.last
-    if plan.months:
+    if plan.months and not scenario.echoes_end_date:
         order = replace(order, months=MonthRange(order.months.first, plan.months[-1]))
     if scenario.bare_end_is_first_day and is_bare(incoming.end) and asked_last in plan.months:
         order = replace(order, end_day=asked_last.first_day)
         months = [month for month in months if month != asked_last]
+    tenth = last.first_day.replace(day=10)
+    if scenario.partial_month == "header" and last in months:
+        order = replace(order, end_day=tenth)
+    if scenario.partial_month == "period":
+        order = replace(order, period_end=tenth)
 
-    account = provider.account(incoming.customer, scenario)
-    order = replace(order, institution=account.name)
+    account = provider.reported_account(incoming.customer, scenario)
+    order = replace(order, customer=account.id, institution=account.name)
     used = None
     if months:
         records = shapes.reshape_records(scenario.shape, order, account.records(order.source, months))

@@ -22,13 +22,14 @@ from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.exceptions import MESSAGES, NO_USAGE, STATUSES
 from sushi_bridge.tools.mock import legacy, shapes
 from sushi_bridge.tools.mock.journal import Journal, MockRequest
-from sushi_bridge.tools.mock.scenarios import Scenario, find_scenario, load
-from sushi_bridge.tools.mock.usage import FIRST_MONTH, MOST_TITLES, Library, UsageSource, together
+from sushi_bridge.tools.mock.scenarios import MOST_MEMBERS, Scenario, find_scenario, load
+from sushi_bridge.tools.mock.usage import FIRST_MONTH, MOST_TITLES, Library, UsageSource, recounted, together
 
 REMEMBERED = 10_000
-MOST_MEMBERS = 1000
 
-_MEMBER = re.compile(r"member-([1-9][0-9]{0,3})")
+# Each consortium's customer ID, and the start of its members' IDs.
+_CONSORTIA = {"consortium": "member", "shrinking-consortium": "member", "pooled-consortium": "pooled"}
+_MEMBER = re.compile(r"(?:member|pooled)-([1-9][0-9]{0,3})")
 
 
 class ScriptedRefusal(Refusal):
@@ -260,6 +261,10 @@ class MockProvider:
             notices.setdefault(code, scripted[0])
         if code in NO_USAGE:
             held = []
+        if scenario.outside_window and len(held) < len(asked):
+            if scenario.outside_window == "refused":
+                raise ScriptedRefusal(3020, "Usage is not available for all of these months.")
+            held = []
         if not held:
             return MonthPlan([], list(notices.values()))
         return MonthPlan(held, list(notices.values()), [Notice(3030)])
@@ -278,11 +283,29 @@ class MockProvider:
                 name = f"Member College {member}"
             return MockAccount(customer, name, self.records or library(member).records)
 
-        if customer != "consortium":
+        if customer not in _CONSORTIA:
             return account(customer, self._member_number(customer))
         numbers = range(1, self.members + 1)
-        members = [account(f"member-{number}", number) for number in numbers]
+        members = [account(f"{_CONSORTIA[customer]}-{number}", number) for number in numbers]
         return MockAccount(customer, "Demo Consortium", self.records or together(list(map(library, numbers))), members)
+
+    def reported_account(self, customer: str, scenario: Scenario) -> MockAccount:
+        """The account whose name and usage go into this customer's JSON report."""
+        account = self.account(scenario.answers_as or customer, scenario)
+        if scenario.answers_as == standard.THE_WORLD:
+            records = recounted(account.records, self.window(), lambda count: count * 1000)
+            account = account._replace(name="The World", records=records)
+        if scenario.partial_month:  # Rounding up keeps every count above zero.
+            records = recounted(account.records, [self.window().last], lambda count: math.ceil(count / 3))
+            account = account._replace(records=records)
+        return account
+
+    def listed_members(self, scenario: Scenario, incoming: MockRequest) -> Sequence[MockAccount]:
+        account = self.account(incoming.customer, scenario)
+        members = account.members
+        if scenario.loses_member and self._pacing.count_call(incoming, "members") > 1:
+            members = members[:-1]
+        return members or [account]
 
     def _member_number(self, customer: str) -> int:
         match = _MEMBER.fullmatch(customer)

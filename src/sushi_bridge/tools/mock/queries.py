@@ -9,7 +9,7 @@ from flask import Request
 from sushi_bridge.model.months import Month, MonthRange, read_day
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.standard import counter_api as standard
-from sushi_bridge.standard.exceptions import CODES
+from sushi_bridge.standard.exceptions import CODES, STATUSES
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock.reports import Order
 from sushi_bridge.tools.mock.scenarios import Scenario
@@ -29,6 +29,8 @@ def read_order(release: Release, report_id: str, request: Request, scenario: Sce
     if scenario.full_dates_exception and not (is_bare(parameters["begin_date"]) and is_bare(parameters["end_date"])):
         raise Refusal(scenario.full_dates_exception, "The dates could not be processed.")
     query = _Query(request, scenario.list_separator)
+    if scenario.pipe_exception:
+        query.refuse_pipes(scenario.pipe_exception)
     filters = query.filter("Platform", [PLATFORM])
     customer = parameters["customer_id"]
     if kind.filters:
@@ -82,6 +84,13 @@ class _Query:
 
     def refuse(self, code: int, what: str) -> None:
         self._refused.setdefault(code, []).append(what)
+
+    def refuse_pipes(self, code: int) -> None:
+        for name in [name for name, value in self._unread.items() if "|" in value]:
+            if code in STATUSES:
+                raise Refusal(code, f"{name} has a wrong value.")
+            del self._unread[name]
+            self.refuse(code, name)
 
     def notices(self) -> list[Notice]:
         refused = self._refused

@@ -37,6 +37,7 @@ class Order:
     institution: str = "Demo University"
     always_shows_data_type: bool = True  # Release 5.1 demands this of a full report.
     end_day: date | None = None  # This is the header's End_Date, where that is not the end of the last month.
+    period_end: date | None = None  # A Release 5 Period that ends in this month ends on this day.
 
     @cached_property
     def shown(self) -> set[str]:
@@ -241,9 +242,15 @@ def _periods(order: Order, row: Usage) -> list[Json]:
     last = ""
     if order.in_totals:
         last = str(order.months.last)
-    return [{"Period": _period(month, last or month), "Instance": instances[month]} for month in sorted(instances)]
+    return [
+        {"Period": _period(month, last or month, order.period_end), "Instance": instances[month]}
+        for month in sorted(instances)
+    ]
 
 
 @lru_cache(maxsize=1024)
-def _period(first: str, last: str) -> Json:
-    return {"Begin_Date": f"{first}-01", "End_Date": str(Month.stored(last).last_day)}
+def _period(first: str, last: str, early_end: date | None) -> Json:
+    end = Month.stored(last).last_day
+    if early_end and Month.of(early_end) == Month.of(end):
+        end = early_end
+    return {"Begin_Date": f"{first}-01", "End_Date": str(end)}

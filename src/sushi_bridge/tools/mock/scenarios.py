@@ -18,6 +18,7 @@ from sushi_bridge.tools.mock.usage import MOST_TITLES
 
 FILE_BYTES = 2**20
 MOST_SECONDS = 3600
+MOST_MEMBERS = 1000
 
 PRIVATE_BASE = "/private"  # Here even Release 5.1's status demands a customer ID.
 # Each base URL of the COUNTER API, with the path of each release.
@@ -36,11 +37,14 @@ _Months = Annotated[
     dict[Literal["r5", "r51"], Annotated[int, Meta(ge=1, le=1000)]],
     Meta(description="from 1 to 1000 months for each release, as in { r5 = 36, r51 = 3 }"),
 ]
-_ListAnswer = Literal["right", "overstated", "http-500", "http-403", "html-page", "exception-1000", "dropped"]
+_ListAnswer = Literal[
+    "right", "overstated", "understated", "http-500", "http-403", "html-page", "exception-1000", "dropped"
+]
 _ListAnswers = Annotated[tuple[_ListAnswer, ...], Meta(description=f"a list of {', '.join(get_args(_ListAnswer))}")]
 _Base = Annotated[
     Literal["", "/counter", "/beside", "/usage/reports", "/private"], Meta(description=" or ".join(BASES))
 ]
+_PartialMonth = Annotated[Literal["", "header", "period", "silent"], Meta(description='"header", "period" or "silent"')]
 _Edits = Annotated[tuple[tuple[str, str], ...], Meta(description="a list of patterns, each with its replacement")]
 _REPORT_KEY = re.compile(r"(r51?/)?[a-z0-9_]+")
 # SOAP has none of these habits, so a scenario with one of them is only for the COUNTER API.
@@ -58,6 +62,12 @@ _JSON_KEYS = (
     "full_dates_exception",
     "bare_end_is_first_day",
     "lacks_members",
+    "answers_as",
+    "loses_member",
+    "partial_month",
+    "echoes_end_date",
+    "outside_window",
+    "pipe_exception",
 )
 
 
@@ -87,18 +97,25 @@ class Scenario(Struct, frozen=True):
     json_edits: _Edits = ()
     soap_edits: _Edits = ()
     status: Annotated[int, Meta(ge=200, le=599, description="an HTTP status from 200 to 599")] = 0
+    # Whose usage the COUNTER API sends
+    answers_as: Text = ""
+    loses_member: Flag = False
     # Which months the COUNTER API holds, and what it says of them
     unloaded_months: _Months = {}
     loads_after_reports: _Number = 0
     kept_months: _Months = {}
     silent: Flag = False
     report_list: _ListAnswers = ()
+    partial_month: _PartialMonth = ""
+    echoes_end_date: Flag = False
+    outside_window: Annotated[Literal["", "empty", "refused"], Meta(description='"empty" or "refused"')] = ""
     # How the COUNTER API must be asked
     base: _Base = ""
     blocked_user_agent: Text = ""
     not_found_times: _Number = 0
     reports: Annotated[tuple[str, ...], Meta(description='a list of report IDs, as in ["TR_J1", "IR"]')] = ()
     list_separator: Annotated[Literal["", ",", "|"], Meta(description='"," or "|"')] = ""
+    pipe_exception: Annotated[Literal[0, 1030, 3062], Meta(description="1030 or 3062")] = 0
     full_dates_exception: Annotated[Literal[0, 1000, 3020], Meta(description="1000 or 3020")] = 0
     bare_end_is_first_day: Flag = False
     lacks_members: Flag = False
@@ -151,6 +168,12 @@ _FAMILIES = {
         range(1, MOST_TITLES + 1),
         (1000,),
         lambda n: Scenario(f"{n} titles (any number up to a million)", titles=n),
+    ),
+    "pooled": _Family(
+        "Another customer's usage",
+        range(1, MOST_MEMBERS + 1),
+        (1,),
+        lambda _: Scenario("A member that gets the report of pooled-consortium", answers_as="pooled-consortium"),
     ),
 }
 

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -16,7 +16,7 @@ from sushi_bridge.formats.sushi.responses import write_fault
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.standard.vocabulary import Release
 from sushi_bridge.tools.mock.reports import Order
-from sushi_bridge.tools.mock.usage import FIRST_MONTH, Usage, UsedItem
+from sushi_bridge.tools.mock.usage import FIRST_MONTH, Usage, UsedItem, isbn
 
 MOST_TITLES = 1000  # A reshaped reply is held in memory.
 
@@ -25,6 +25,9 @@ _PAGE = "<!DOCTYPE html>\n<html><head><title>Access denied</title></head><body><
 _NIL_REPORT = re.compile(rb'<Report [^>]*xsi:nil="true"/>')
 _OTHER_RELEASE: dict[Release, Release] = {"5": "5.1", "5.1": "5"}
 _ROW_FIELDS = ("Publisher", "Item_ID", "Customer_ID")
+_ERROR = {"error": "query timed out"}
+_ELSEWHERE = "https://mock.example/reports/1"
+_INTERNAL_ID = "mock:org-7731"
 
 
 def _each(change: Callable[[str, Any], dict[str, Any]]) -> _Change:
@@ -159,6 +162,61 @@ def _misspell_in_february(performance: Any) -> Any:
     return performance
 
 
+def _by_metric(performance: Any) -> Any:
+    """Either release's Performance, in the form of Release 5.1."""
+    if isinstance(performance, dict):
+        return performance
+    counts = defaultdict[str, dict[str, int]](dict)
+    for period in performance:
+        for instance in period["Instance"]:
+            counts[instance["Metric_Type"]][period["Period"]["Begin_Date"][:7]] = instance["Count"]
+    return counts
+
+
+def _flat_rows(parents: Any) -> list[dict[str, Any]]:
+    """As in a spreadsheet: a row for each metric, with a field for each month."""
+    flat = []
+    for parent in parents:
+        for item in parent.get("Items", [parent]):
+            for row in item.get("Attribute_Performance", [item]):
+                fields = {name: value for name, value in (item | row).items() if isinstance(value, str)}
+                for metric, counts in _by_metric(row["Performance"]).items():
+                    flat.append({**fields, "Metric_Type": metric, **counts})
+    return flat
+
+
+def _names_and_uses(items: Any) -> Any:
+    uses = Counter[str]()
+    for row in _flat_rows(items):
+        name, *values = row.values()
+        uses[name] += sum(value for value in values if isinstance(value, int))
+    return [{"Name": name, "Uses": count} for name, count in uses.items()]
+
+
+def _first_half(items: Any) -> Any:
+    return items[: (len(items) + 1) // 2]
+
+
+def _in_place_of_items(change: Callable[[Any], dict[str, Any]]) -> _Change:
+    def field(name: str, value: Any) -> dict[str, Any]:
+        if name == "Report_Items":
+            return change(value)
+        return {name: value}
+
+    return _each(field)
+
+
+def _after_a_word(exceptions: Any) -> Any:
+    return [f"Error {exception['Code']} {exception['Message']}" for exception in exceptions]
+
+
+def _with_internal_id(header: Any) -> Any:
+    if header["Release"] == "5.1":
+        return header | {"Institution_ID": {"Proprietary": [_INTERNAL_ID]}}
+    del header["Customer_ID"]
+    return header | {"Institution_ID": [{"Type": "Proprietary", "Value": _INTERNAL_ID}]}
+
+
 _DOCUMENTS: dict[str, _Change] = {
     "in-list": lambda document: [document],
     "exceptions-in-header": _in_report(lambda exception: ({"Exceptions": [exception]}, {})),
@@ -194,6 +252,19 @@ _DOCUMENTS: dict[str, _Change] = {
     "total-beside-months": _total_beside_months,
     "whole-list-twice": _set(lambda items: items * 2, "Report_Items"),
     "misspelt-metric": _set(_misspell_in_february, "Performance"),
+    "error-item": _set(lambda _: [_ERROR], "Report_Items"),
+    "error-after-items": _set(lambda items: [*_first_half(items), _ERROR], "Report_Items"),
+    "names-and-uses": _set(_names_and_uses, "Report_Items"),
+    "flat-rows": _set(_flat_rows, "Report_Items"),
+    "error-beside-header": _in_place_of_items(lambda _: {"Report_Items": [], **_ERROR}),
+    "report-url": _in_place_of_items(lambda _: {"Report_URL": _ELSEWHERE}),
+    "first-page": _in_place_of_items(
+        lambda items: {"Report_Items": _first_half(items), "Page": 1, "Next": f"{_ELSEWHERE}?page=2"}
+    ),
+    "code-after-word": _set(_after_a_word, "Exceptions"),
+    "unreadable-exception": _set(lambda _: ["Something went wrong"], "Exceptions"),
+    "internal-id": _set(_with_internal_id, "Report_Header"),
+    "no-identifiers": _drop("Item_ID"),
 }
 
 
@@ -273,10 +344,17 @@ def _encyclopedia_articles(title: UsedItem) -> list[UsedItem]:
     return [title._replace(usage=usage)]
 
 
+def _if_first_book(title: UsedItem) -> list[UsedItem]:
+    if title.ids.get("ISBN") == isbn(0):
+        return [title]
+    return []
+
+
 _TITLES: dict[str, Callable[[UsedItem], list[UsedItem]]] = {
     "total-beside-breakdown": _total_beside_breakdown,
     "identifiers-vary": _vary_identifiers,
     "encyclopedia-articles": _encyclopedia_articles,
+    "one-book": _if_first_book,
 }
 
 # These reports lack their first record, and are right in every other way.

@@ -230,6 +230,24 @@ def together(libraries: Sequence[Library]) -> UsageSource:
     return records
 
 
+def recounted(source: UsageSource, months: Iterable[Month], change: Callable[[int], int]) -> UsageSource:
+    """The same records, with each count of these months changed."""
+    chosen = set(map(str, months))
+
+    def recount(usage: Usage) -> Usage:
+        counts = {metric: dict(by_month) for metric, by_month in usage.counts.items()}
+        for by_month in counts.values():
+            for month in chosen.intersection(by_month):
+                by_month[month] = change(by_month[month])
+        return usage._replace(counts=counts)
+
+    def records(report: str, asked: Sequence[Month]) -> Iterator[UsedItem]:
+        for record in source(report, asked):
+            yield record._replace(usage=list(map(recount, record.usage)))
+
+    return records
+
+
 def _record(
     name_field: str, kind: str, number: int, chance: random.Random, ids: dict[str, str], usage: list[Usage]
 ) -> UsedItem:
