@@ -36,7 +36,7 @@ BREAKS = {
     "echo": """bare-end-month internal-id other-customer other-release other-report pooled-1 the-world
         turns-into-other wrong-echo""",
     "empty-no-exception": "empty-no-exception empty-parameter:5.1 items-absent missing-report no-items",
-    "filter-ignored": "ignores-filters loses-identifiers",
+    "filter-ignored": "ignores-filters",
     "http-status": "status-200:5.1 status-500:5.1",
     "identifier": "untidy-identifiers",
     "imposed": "identifiers-vary imposes-filter totals",
@@ -87,12 +87,13 @@ NOT_JUDGED = {
     "says with 3040": "exception-3040:4",
     "wrong if the month is not held": "keeps-36-months lists-unloaded-month switched-overstated",
 }
-# These conform, since the check never makes the request that would show their fault.
+# These conform, and the words say why the check cannot see their fault.
 UNSEEN = {
     "no range passes the window": "outside-window-empty",
     "no member's report is asked for": "pooled-consortium:5.1",
     "SOAP has the members' own usage": "pooled-consortium:4",
     "/members is asked for once": "shrinking-consortium",
+    "a repeated answer is compared by its names and counts": "loses-identifiers",
 }
 
 

@@ -264,7 +264,7 @@ _DOCUMENTS: dict[str, _Change] = {
     "code-after-word": _set(_after_a_word, "Exceptions"),
     "unreadable-exception": _set(lambda _: ["Something went wrong"], "Exceptions"),
     "internal-id": _set(_with_internal_id, "Report_Header"),
-    "no-identifiers": _drop("Item_ID"),
+    "no-identifiers": _set(_drop("Item_ID"), "Report_Items"),
 }
 
 
