@@ -134,6 +134,12 @@ def test_usage_under_an_unknown_access_method_is_not_no_usage():
     assert translated(report51(item51(row(), odd | {"Data_Type": "Book"}))).numbers == []
 
 
+def test_ai_usage_is_in_no_report_and_is_no_warning():
+    agents = [row(metric=metric, Access_Method="Agent") for metric in ("Total_AI_Requests", "AI_Responses_Generated")]
+    response = translated(report51(item51(row(), *agents), filters={"Access_Method": ["Regular", "Agent"]}))
+    assert (response.by_month, response.numbers) == (COUNTS, [])
+
+
 def test_a_standard_view_is_narrow_even_where_its_header_is_silent(tmp_path, capsysbinary):
     (tmp_path / "view.json").write_bytes(as_bytes(report51(item51(), Report_ID="TR_J1")))
     main(["convert", str(tmp_path / "view.json"), "--report", "JR1"])

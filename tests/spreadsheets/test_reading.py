@@ -72,6 +72,11 @@ SAVED = {
     "other thousands": changed({(FIRST_ROW, 8): "1.207", (FIRST_ROW, 9): "1\xa0200,00", (FIRST_ROW, 11): "7.0"}),
     "a total row": inserted(FIRST_ROW, ["Total for all titles", *line(counts=(1203, 5, 14))[1:]]),
     "a bare total row": [*CLEAN, ["Total", *[""] * 7, 1222, 1203, 5, 14]],
+    "a sum without a metric": [*CLEAN, ["All Platforms", *[""] * 7, 1237, 1206, 10, 21]],
+    "such a sum above the rows": inserted(FIRST_ROW, [*[""] * 8, 1237, 1206, 10, 21]),
+    "a row without counts": inserted(FIRST_ROW + 1, [*line("Unused")[:8], *[""] * 4]),
+    "such a row in a workbook": workbook(inserted(FIRST_ROW + 1, ["Unused", "Press"])),
+    "columns that are only like the Code's": [[*row, *["eISBN", "Items"] * (row == HEADINGS)] for row in CLEAN],
     "the whole list twice": [*CLEAN, *CLEAN[FIRST_ROW:]],
     "text kept by a mark": changed({(FIRST_ROW + 1, 0): '="1984"'}),
     "Nov-20": with_months("Jan-25", "FEB 25", "March 2025"),
@@ -105,6 +110,14 @@ BAD = {
         changed({(16, 0): date(2025, 9, 11)})
     ),
     "row 17, column H (Metric_Type): expected a metric": changed({(16, 7): ""}),
+    "row 19, column H (Metric_Type): expected a metric": [*CLEAN, ["All Platforms", *[""] * 7, 1236, 1206, 10, 20]],
+    "row 19, column I (Reporting_Period_Total): the row ends": [*CLEAN, line()[:8]],
+    "row 19, column J (Jan-2025): the count is blank": [*CLEAN, [*line()[:9], "", "", ""]],
+    "row 15, column C (Platfom): this heading may be a misspelling of Platform": changed({(14, 2): "Platfom"}),
+    "column A (Titel): this heading may be a misspelling of Title": changed({(14, 0): "Titel"}),
+    "column E (Prnit ISSN): this heading may be a misspelling of Print_ISSN": changed({(14, 4): "Prnit ISSN"}),
+    "column H (Metric_Tpye): this heading may be a misspelling of Metric_Type": changed({(14, 7): "Metric_Tpye"}),
+    "row 1, column C (Platfom)": b"Journal,Publisher,Platfom,Jan-2025\nActa,Press,Site,3\n",
     "row 17, column A (Title): the row has counts, but no name": changed({(16, 0): "", (16, 4): ""}),
     "row 17, column A (Title): this row may be a sum": changed({(16, 0): "Total", (16, 4): ""}),
     "row 16, column M: this cell has no heading": separated(CLEAN, ",").replace(b'"', b""),
@@ -117,6 +130,7 @@ BAD = {
     "there is no column for any month": [row[:9] for row in CLEAN],
     "this may mean 2001-12, 2012-01": with_months("01-12")[FIRST_ROW - 1 :],
     "row 20, column H (Metric_Type): expected a metric": [*CLEAN, [], *CLEAN],
+    "row 19, column H (Metric_Type): expected a metric, such": workbook([*CLEAN, *CLEAN]),
     "each hold a report": workbook(CLEAN, CLEAN),
     "the header says that this is DR": changed({(1, 1): "DR"}),
     "a line is longer than the limit": [*sheet(), ["x"] * limits.SHEET_LINE_CHARACTERS],
@@ -170,6 +184,27 @@ def test_the_headers_exceptions_and_filters_count(convert):
     assert convert(sheet(Report_Filters="Access_Type=Controlled")).numbers == [3040]
     assert convert(sheet(Report_Filters="Title=Acta")).numbers == [3040]
     assert convert(sheet(Metric_Types="Total_Item_Requests"), report="JR2").error == 3040
+
+
+@pytest.mark.parametrize("label", ["Exceptions", "Exception", "Exeptions"])
+def test_a_code_that_follows_a_word_keeps_its_month_from_being_zero(convert, label):
+    rows = sheet(line(counts=(9, 10, 0)), Exceptions="Error 3031 Usage Not Ready for Requested Dates: March is late")
+    response = convert(changed({(8, 0): label}, rows))
+    assert (response.by_month, response.numbers) == ({"2025-01": 9, "2025-02": 10}, [3031])
+
+
+def test_a_header_with_placeholders_is_read_like_no_header(convert):
+    rows = sheet(Metric_Types="as selected", Report_Filters="<As selected>")
+    assert (convert(rows).total_by(0), convert(rows).numbers) == ({"Acta": 15}, [])
+    assert [convert(rows, report=name).error for name in ("JR2", "BR1")] == [3040, 3040]
+
+
+def test_rows_of_zeros_are_told_from_no_rows():
+    def entries(rows):
+        return len(list(read_saved(io.BytesIO(separated(rows))).entries))
+
+    assert entries(sheet(line(counts=(0, 0, 0)))) == 1
+    assert entries(sheet()[:FIRST_ROW]) == entries(sheet([*line()[:8], *[""] * 4])) == 0
 
 
 def test_a_file_without_a_header_gives_no_zero_for_what_it_may_have_left_out(convert):

@@ -12,7 +12,7 @@ from sushi_bridge.model.text import fold
 from sushi_bridge.model.usage import Header, Reply
 from sushi_bridge.reports.recipes import Part, Recipe
 from sushi_bridge.standard.counter_api import WITH_SECTIONS
-from sushi_bridge.standard.vocabulary import ATTRIBUTES, KNOWN_WORDS, UNKNOWN_YEAR, attribute_values
+from sushi_bridge.standard.vocabulary import AI_WORDS, ATTRIBUTES, KNOWN_WORDS, UNKNOWN_YEAR, attribute_values
 
 _IGNORED_A_FILTER = (3050, 3060, 3061)
 _REFUSED_AN_ATTRIBUTE = (3050, 3062)
@@ -189,7 +189,9 @@ def unknown_words(attributes: Iterable[str], metric: str) -> list[str]:
 
 
 def _is_unknown(name: str, folded_value: str) -> bool:
-    """A provider's own extension has a namespace, and is none of a legacy report's business."""
+    """A provider's own extension has a namespace, and is none of a legacy report's business. Nor is AI usage."""
+    if name in AI_WORDS and folded_value in folded(AI_WORDS[name]):
+        return False
     return bool(folded_value) and ":" not in folded_value and folded_value not in folded(KNOWN_WORDS[name])
 
 

@@ -129,6 +129,13 @@ KNOWN_WORDS = {
     "Access_Type": words("Controlled OA_Gold OA_Delayed Other_Free_To_Read Open Free_To_Read"),
     "Access_Method": _ACCESS_METHODS,
 }
+# COUNTER's best practice on AI usage adds these without a namespace. They belong in no legacy report.
+AI_WORDS = {
+    "Access_Method": words("Agent"),
+    "Metric_Type": words(
+        "AI_Responses_Generated Total_AI_Investigations Unique_AI_Investigations Total_AI_Requests Unique_AI_Requests"
+    ),
+}
 
 
 def attribute_values(release: Release, source: str) -> dict[str, frozenset[str]]:

@@ -5,8 +5,8 @@ its JSON twin pass through the same rules.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 from operator import itemgetter
@@ -19,12 +19,12 @@ from sushi_bridge.formats.counter.items import Batches
 from sushi_bridge.formats.counter.reply import read_exceptions, read_header
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.formats.sheets.dates import day_meant, period_meant
-from sushi_bridge.formats.sheets.table import METRIC, TOTAL, Table, key_of, whole_number
+from sushi_bridge.formats.sheets.table import METRIC, TOTAL, Table, key_meant, key_of, whole_number
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import clean, fold
-from sushi_bridge.model.usage import Header, Reply
+from sushi_bridge.model.usage import Entry, Header, Reply
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard import counter_api as standard
 from sushi_bridge.standard.vocabulary import (
@@ -40,6 +40,11 @@ from sushi_bridge.standard.vocabulary import (
 _SOURCES = {"item": "IR", "title": "TR", "database": "DR", "platform": "PR"}  # by the column that names an item
 _SINGLE_VALUES = words("reportname reportid release institutionname customerid created createdby registryrecord")
 _LISTS = words("institutionid metrictypes reportfilters exceptions reportingperiod")
+_LABELS = _SINGLE_VALUES | _LISTS | {"reportattributes"}
+_READ_IF_MISSPELT = _LISTS | words("institutionname customerid")
+_PLACEHOLDERS = words("asselected asrequested asspecified")  # The Code's templates have the first.
+_NO_METRIC = "expected a metric, such as Total_Item_Requests"
+_SUMMARY_ROWS = 100
 _ITEMS_IN_WINDOW = 500
 _NOTHING = ("", "none", "na", "all")
 # A colon may also stand within a value, so it ends only the name of a filter that the Code has.
@@ -71,18 +76,26 @@ def read_release_5(table: Table) -> Reply:
     if not is_view:
         header = replace(header, filters={**_filters_of_rows(reader, labels), **header.filters})
     exceptions = read_exceptions({"exceptions": labels.get("exceptions")})
-    return Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, "5.1", header))
+    reply = Reply(release=release, header=header, exceptions=exceptions, batches=Batches(windows, "5.1", header))
+    reader.check_summaries(reply.entries)
+    return reply
 
 
 def _labels(table: Table) -> dict[str, str]:
-    """The header's values by their labels."""
-    labels = {}
+    """The header's values by their labels. A placeholder says no more than a missing row does."""
+    labels: dict[str, str] = {}
     for row in table.above:
         texts = list(map(clean, row))
         for column, label in enumerate(map(key_of, texts)):
             if label in _LISTS or label in _SINGLE_VALUES:
                 labels[label] = _value_beside(texts, column, is_list=label in _LISTS)
                 break
+            is_first_text = label and not any(texts[:column])
+            if is_first_text and (meant := key_meant(label, _READ_IF_MISSPELT)):
+                labels.setdefault(meant, _value_beside(texts, column, is_list=meant in _LISTS))
+    for label in ("metrictypes", "reportfilters"):
+        if key_of(labels.get(label, "")) in _PLACEHOLDERS:
+            del labels[label]
     return labels
 
 
@@ -209,6 +222,7 @@ class _ItemReader:
         self.seen = defaultdict[str, set[str]](set)  # the values of Metric_Type and of each attribute
         self._known_attributes: dict[tuple[str, ...], dict[str, str]] = {}
         self._first_customer: list[str] | None = None
+        self._summaries: list[tuple[Counter[str], SheetError]] = []  # their counts, and the error if they are no sum
 
     def _columns(self, names: Mapping[str, str]) -> dict[str, int]:
         found = {name: self._table.column(key) for key, name in names.items()}
@@ -228,6 +242,11 @@ class _ItemReader:
         for row in table.rows():
             if table.is_total(row, self._name, needed):
                 continue
+            if table.has_no_counts(row, columns, self._total) and _LABELS.isdisjoint(map(key_of, row)):
+                continue  # A row with a label starts a second report, and is refused below.
+            if not row[self._metric].strip():
+                self._note_summary(row)
+                continue
             kind = kind_cells(row)
             if item_cells(row) != last_cells or kind in kinds:
                 if item:
@@ -243,6 +262,31 @@ class _ItemReader:
             item["Attribute_Performance"].append({**attributes, "Performance": {metric: used}})
         if item:
             yield item
+
+    def _note_summary(self, row: list[str]) -> None:
+        """A row without a metric may be a sum, which shows only when all the others have been read."""
+        error = self._table.error(self._metric, _NO_METRIC)
+        columns = list(self._month_columns.values())
+        has_identifier = any(row[column].strip() for column in self._identifiers.values())
+        has_counts = any(row[column].strip() for column in columns)
+        if has_identifier or not has_counts or len(self._summaries) == _SUMMARY_ROWS:
+            raise error
+        counts = self._table.counts(row, columns, self._total)
+        self._summaries.append((Counter(dict(zip(map(str, self._month_columns), counts, strict=True))), error))
+
+    def check_summaries(self, entries: Iterable[Entry]) -> None:
+        """Each must be the sum of all the rows, or of all those of one metric."""
+        if not self._summaries:
+            return
+        by_metric = defaultdict[str, Counter[str]](Counter)
+        for _, rows in entries:
+            for row in rows:
+                for metric, counts in row.Performance.items():
+                    by_metric[metric].update(counts)
+        sums = [sum(by_metric.values(), Counter[str]()), *by_metric.values()]
+        for counts, error in self._summaries:
+            if counts not in sums:
+                raise error
 
     def _item(self, row: list[str]) -> dict[str, Any]:
         table = self._table
@@ -289,7 +333,7 @@ class _ItemReader:
         if metric not in self.seen["Metric_Type"]:
             metric = self._table.text(row, self._metric)
             if not re.search(r"[^\W\d]", metric):
-                raise self._table.error(self._metric, "expected a metric, such as Total_Item_Requests")
+                raise self._table.error(self._metric, _NO_METRIC)
             if len(self.seen["Metric_Type"]) > limits.KINDS:
                 raise SheetError(f"the file has over {limits.KINDS:,} different metrics")
             self.seen["Metric_Type"].add(metric)

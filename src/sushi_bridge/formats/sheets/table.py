@@ -5,7 +5,8 @@ count would reach the ERM unnoticed.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
 from itertools import islice
 from typing import IO
 
@@ -15,7 +16,7 @@ from sushi_bridge.formats.sheets.dates import months_meant
 from sushi_bridge.model import limits
 from sushi_bridge.model.months import Month, MonthRange, name_months
 from sushi_bridge.model.text import clean, fold
-from sushi_bridge.standard.vocabulary import IDENTIFIERS
+from sushi_bridge.standard.vocabulary import ATTRIBUTES, IDENTIFIERS
 
 TOTAL = "reportingperiodtotal"
 METRIC = "metrictype"
@@ -39,6 +40,19 @@ _OTHER_SPELLINGS = {
     "yearofpublication": "yop",
     "contentprovider": "publisher",
 }
+_SUBJECTS = ("Title", "Database", "Item", "Journal", "Collection")
+# A column under a misspelling of one of these would be passed over like a column of notes.
+_HEADINGS = {
+    fold(name): name
+    for name in (
+        *_SUBJECTS,
+        *ATTRIBUTES,
+        *(kind.column for kind in IDENTIFIERS),
+        *("Platform", "Publisher", "Metric_Type", "Reporting_Period_Total", "Institution_Name", "Customer_ID"),
+        *("User Activity", "Access Denied Category"),
+    )
+}
+_LIKENESS = 0.8  # This lets a word of five letters have one wrong, or two in the wrong order.
 _NAME_OF_TOTAL = re.compile(r"(?i)((grand\s+|sub)?totals?|sum)\W*")
 _NAME_OF_COUNTER_TOTAL = re.compile(r"(?i)totals?\s+for\s+all\s+\w+\W*")
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")
@@ -50,6 +64,27 @@ def key_of(text: str) -> str:
     """One spelling for Metric_Type and "METRIC TYPE", and for the names that real files use."""
     key = re.sub(r"[\W_]", "", text.lower())
     return _OTHER_SPELLINGS.get(key, key)
+
+
+def key_meant(key: str, keys: Collection[str]) -> str | None:
+    """The one of `keys` that this is, or is a misspelling of. Publisher_ID is too long to be one of Publisher."""
+    as_long = [other for other in keys if abs(len(other) - len(key)) <= 1]
+    return next(iter(get_close_matches(key, as_long, 1, _LIKENESS)), None)
+
+
+def _misspellings(keys: Collection[str]) -> dict[str, str]:
+    """Each key that is nearly one of the headings which the row lacks, with that heading's key."""
+    lacking = _HEADINGS.keys() - keys
+    if any(fold(name) in keys for name in _SUBJECTS):
+        lacking -= set(map(fold, _SUBJECTS))
+    spellings = {key: key for key in lacking}
+    spellings |= {other: key for other, key in _OTHER_SPELLINGS.items() if key in lacking}
+    found = {}
+    for key in keys:
+        is_right = key in _HEADINGS or key in _ID_KEYS or key.endswith("isbn")  # Print ISBN is no slip for Print ISSN.
+        if not is_right and (meant := key_meant(key, spellings)):
+            found[key] = spellings[meant]
+    return found
 
 
 def whole_number(text: str) -> int | None:
@@ -77,6 +112,7 @@ def find_table(file: IO[bytes]) -> "Table":
     if len(found) > 1:
         titles = " and ".join(f'"{table.sheet}"' for table in found)
         raise SheetError(f"the sheets {titles} each hold a report. Save each as a file of its own")
+    found[0].check_spelling()
     return found[0]
 
 
@@ -85,6 +121,8 @@ def _table_in(sheet: str, rows: cells.Rows) -> "Table | None":
     try:
         for row in islice(rows, limits.TITLE_ROWS):
             keys = set(map(key_of, row[: limits.SHEET_COLUMNS]))
+            if len(keys & _HEADINGS.keys()) > 1:  # The table is found all the same, so that the cell can be named.
+                keys.update(_misspellings(keys).values())
             is_release_5 = METRIC in keys and keys & {"title", "database", "platform", "item"}
             if is_release_5 or {"platform", "publisher"} <= keys:
                 return Table(sheet, above, row, rows)
@@ -110,6 +148,11 @@ class Table:
     def is_release_5(self) -> bool:
         """Release 5.1 included."""
         return METRIC in self.keys
+
+    def check_spelling(self) -> None:
+        for key, meant in _misspellings(self.keys[: limits.SHEET_COLUMNS]).items():
+            problem = f"this heading may be a misspelling of {_HEADINGS[meant]}. Correct it, or delete the column"
+            raise self.error(self.keys.index(key), problem)
 
     def column(self, key: str) -> int | None:
         found = [column for column, each in enumerate(self.keys) if each == key]
@@ -205,6 +248,16 @@ class Table:
             raise self.error(name_column, problem)
         return False
 
+    def has_no_counts(self, row: Sequence[str], columns: Sequence[int], total_column: int | None) -> bool:
+        """A row that ends early has not shown that, since the file may be cut off."""
+        if row[columns[0]].strip() or self._ends_before(max(columns)):
+            return False
+        return not any(row[column].strip() for column in (*columns, total_column) if column is not None)
+
+    def _ends_before(self, column: int) -> bool:
+        """Only a workbook drops the empty cells at a row's end."""
+        return not self.sheet and self._length <= column
+
     def counts(self, row: Sequence[str], columns: Sequence[int], total_column: int | None) -> list[int]:
         """The counts in these columns, checked against the row's total."""
         texts = [row[column] for column in columns]
@@ -216,7 +269,7 @@ class Table:
         return self._untidy_counts(row, columns, total_column)
 
     def _untidy_counts(self, row: Sequence[str], columns: Sequence[int], total_column: int | None) -> list[int]:
-        if not self.sheet and self._length <= max(columns):  # Only a workbook drops the empty cells at a row's end.
+        if self._ends_before(max(columns)):
             problem = "the row ends before this column, so a cell is missing or the file is cut off"
             raise self.error(self._length, problem)
         found = [self._count(row, column) for column in columns]
