@@ -5,6 +5,7 @@ import io
 import logging
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,6 +18,8 @@ from sqlalchemy import Engine, event
 
 import clocked
 from sushi_bridge.cli import main
+
+WRITING = r"(?i)^\s*(INSERT|UPDATE|DELETE|CREATE|ALTER|DROP)\b"
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["clocked", "commands", "stores", "sushi_bridge.cli.serve", "alembic.command", "psycopg"])
@@ -45,7 +48,7 @@ def run_here(arguments, offset_file, typed):
 class Forked:
     """A command in a process of its own, with the methods of Popen that tests use.
 
-    `killed_at` is some words and a number. The process is killed once that many SQL statements have had those words.
+    `killed_at` is a pattern and a number. The process is killed once that many SQL statements have matched it.
     """
 
     def __init__(self, arguments, offset_file, log_file, killed_at=None):
@@ -86,10 +89,10 @@ def _run_forked(arguments, environment, offset_file, stdout, log_file, killed_at
     sys.exit(main(arguments))
 
 
-def _kill_at(words, times):
+def _kill_at(pattern, times):
     @event.listens_for(Engine, "after_cursor_execute")
     def count(connection, cursor, statement, *_):
         nonlocal times
-        times -= words in statement
+        times -= bool(re.search(pattern, statement))
         if not times:
             os.kill(os.getpid(), signal.SIGKILL)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from commands import Forked, run_here
+from commands import WRITING, Forked, run_here
 from support import Clock, Gateway, http
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Database
@@ -57,6 +57,12 @@ class Site(Clock):
 
     def run_until_killed(self, words, times, *arguments):
         assert self._fork(*arguments, killed_at=(words, times)).wait() == -signal.SIGKILL, self.log
+
+    def is_killed_at_write(self, number, *arguments):
+        """False where the command succeeds with fewer statements that write."""
+        status = self._fork(*arguments, killed_at=(WRITING, number)).wait()
+        assert status in (0, -signal.SIGKILL), self.log
+        return status != 0
 
     def _fork(self, *arguments, killed_at=None):
         process = Forked(self._arguments(*arguments), self.folder / "offset", self.folder / "log", killed_at)

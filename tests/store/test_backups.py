@@ -17,7 +17,7 @@ from test_upgrade import SETTINGS, check_it_is_whole, old_site, released  # noqa
 from replies import COUNTS, item51, report51
 from stores import postgresql_database
 from sushi_bridge.cli import main
-from sushi_bridge.store import backups, console_logins, harvests, heartbeats, migrations, tables
+from sushi_bridge.store import backups, console_logins, counters, harvests, heartbeats, migrations, tables, verification
 from sushi_bridge.store.backup_format import BackupError, BackupHeader, BackupReader, RowBatch, write_backup
 from sushi_bridge.store.database import Database
 from sushi_bridge.store.keys import Keys
@@ -85,9 +85,16 @@ class Store:
         return self
 
     def rows(self, without=()):
+        """But for the time of the last backup."""
         with self.connected() as connection:
             found = {table.name: connection.execute(select(table)).mappings().all() for table in reflected(connection)}
+        if "counters" in found:
+            found["counters"] = [row for row in found["counters"] if not row["id"].startswith("last backup/")]
         return {name: {frozenset(row.items()) for row in rows} for name, rows in found.items() if name not in without}
+
+    def last_backup_at(self):
+        with self.connected() as connection:
+            return counters.last_backup_at(connection)
 
 
 def reflected(connection):
@@ -103,7 +110,9 @@ def odd_row(table, number, chance):
 
 @pytest.fixture
 def new_store(tmp_path, request, capsys, monkeypatch):
+    """Its odd values cannot be decrypted, so they are backed up unchecked. test_damage.py has real ones."""
     monkeypatch.delenv("SUSHI_BRIDGE_KEY", raising=False)
+    monkeypatch.setattr(verification, "find_damage", lambda connection, keys: verification.Damage())
     with ExitStack() as stack:
 
         def new(kind="sqlite"):
@@ -132,6 +141,33 @@ def test_a_restored_store_is_the_same_as_the_upgraded_original(new_store, kind, 
     with source.connected() as connection:
         migrations.upgrade(connection)
     assert target.rows(without=RESET) == source.rows(without=RESET)
+
+
+@pytest.mark.parametrize("revision", ["0002", LATEST])
+def test_the_store_and_its_restored_copy_know_the_time_of_the_backup(new_store, kind, revision):
+    source, target = new_store(kind).make(revision), new_store()
+    source.refusal("backup", "-o", source.out / "in no folder")
+    assert source.last_backup_at() == 0
+    source.backup()
+    start = time.time()
+    made_at = BackupReader(io.BytesIO(source.backup().read_bytes())).header.made_at
+    target.give_key()
+    assert target.run("restore", source.out)[0] == 0
+    assert start <= made_at == source.last_backup_at() == target.last_backup_at()
+
+
+@pytest.mark.parametrize(
+    ("revision", "table", "key"),
+    [(LATEST, "copies", KEY), (LATEST, "replies", KEY), ("0002", "replies", KEY), (LATEST, "copies", "n" * 32)],
+)
+def test_a_store_without_months_does_not_replace_a_backup_with_some(new_store, revision, table, key):
+    full, empty = new_store().make(revision, key).fill(table), new_store().make().fill("exchanges")
+    full.backup()
+    content = full.backup().read_bytes()
+    assert "the store holds no months" in empty.refusal("backup", "-o", full.out)
+    assert (full.out.read_bytes(), empty.last_backup_at()) == (content, 0)
+    empty.out.touch()
+    assert empty.backup().read_bytes() != empty.backup().read_bytes()
 
 
 def test_no_table_has_a_sequence_which_a_restore_would_leave_behind():
@@ -181,8 +217,8 @@ def test_a_backup_is_of_one_moment_and_holds_up_no_write(new_store, kind):
     source, target = new_store(kind).make().fill(), new_store()
     before = source.rows(without=RESET)
     names = [name for name in before if name not in ("keys", "alembic_version")]
-    with closing(Database(source.state, source.url)) as database:
-        chunks = backups.dump(database, KEYS, 0)
+    with closing(Database(source.state, source.url)) as database, database.snapshot() as snapshot:
+        chunks = backups.Snapshot(database, snapshot, KEYS, 0).dump()
         start = [next(chunks) for _ in range(6)]
         with source.connected() as connection:
             for name in names:
@@ -283,7 +319,8 @@ def test_without_the_key_nothing_is_made(new_store, monkeypatch):
     assert list(target.config.parent.iterdir()) == [target.config]
     monkeypatch.setenv("SUSHI_BRIDGE_KEY", KEY)
     assert target.run("restore", file)[0] == 0
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (target.state, *target.state.iterdir())] == [0o700, 0o600]
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (target.state, *target.state.iterdir())]
+    assert modes == [0o700, 0o600, 0o600]
 
 
 def test_a_bad_file_is_named_and_changes_nothing(new_store, monkeypatch):
@@ -369,7 +406,14 @@ def test_a_backup_is_not_written_over_what_the_gateway_needs(new_store):
     source.config.write_text(source.config.read_text() + 'api_key = { file = "secret" }')
     (folder / "secret").write_text("sesame")
     (folder / "link").symlink_to(source.state / "key")
-    for name in ("state/key", "state/../state/store.sqlite3", "state/store.sqlite3-wal", "link", "secret"):
+    for name in (
+        "state/key",
+        "state/../state/store.sqlite3",
+        "state/store.sqlite3-wal",
+        "state/has-store",
+        "link",
+        "secret",
+    ):
         assert "would replace" in source.refusal("backup", "-o", folder / name)
     assert "would replace" in source.refusal("backup", "-o", source.config)
     assert "not of a folder" in source.refusal("backup", "-o", folder)

@@ -17,22 +17,26 @@ OPEN = report51(item51(row({"2025-01": 1, "2025-02": 1, "2025-03": 1}, Access_Ty
 SETTINGS = 'api_key = "key-one-1"\n[providers.p.accounts]\nLIB = { customer_id = "C-1", requestor_id = "r" }\nOWN = {}'
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    found = subprocess.run(["git", "archive", RELEASED, "src"], cwd=ROOT, capture_output=True)
+def check_out(commit, folder):
+    found = subprocess.run(["git", "archive", commit, "src"], cwd=ROOT, capture_output=True)
     if found.returncode:
         pytest.skip("needs a clone with the project's history")
-    folder = tmp_path_factory.mktemp("released")
     with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
         archive.extractall(folder, filter="data")
+    return folder / "src"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    source = check_out(RELEASED, tmp_path_factory.mktemp("released"))
     # Version 0.2.0 cannot load this annotation on Python 3.14.
-    items = folder / "src/sushi_bridge/counter/items.py"
+    items = source / "sushi_bridge/counter/items.py"
     items.write_text(
         items.read_text()
         .replace("Count: Count", "Count: Amount")
         .replace("\nclass _Tidy", "Amount = Count\nclass _Tidy")
     )
-    return folder / "src"
+    return source
 
 
 @pytest.fixture

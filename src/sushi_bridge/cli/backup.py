@@ -1,5 +1,7 @@
 import os
+import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -7,35 +9,109 @@ from pathlib import Path
 import click
 
 from sushi_bridge import config
+from sushi_bridge.accounts import Accounts, owner_id, provider_of
 from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.running import needing_the_store, opened_store
 from sushi_bridge.config import Config, loading
 from sushi_bridge.config.sources import Sources
+from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.notices import Unusable
+from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import name_time
-from sushi_bridge.store import backups, migrations
+from sushi_bridge.store import StoreError, accounts, backups, files, migrations, verification
 from sushi_bridge.store.backup_format import LATER_VERSION, BackupError, BackupReader
-from sushi_bridge.store.database import state_files
-from sushi_bridge.store.keys import VARIABLE, Keys, has_key, key_file, key_place, load_keys
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.files import key_file
+from sushi_bridge.store.keys import VARIABLE, Keys, has_key, key_place, load_keys
 
 _ADVICE = "Put the key that you kept with the backup there, and restore again"
+_MEND_IT = (
+    "Mend them from an earlier backup with `sushi-bridge restore --merge`. "
+    "Or set them aside with `sushi-bridge archive verify`, and harvest or import them again. "
+    "If they cannot be had again, remove them with `sushi-bridge archive delete`."
+)
 
 
 @click.command()
 @options.config
 @click.option("-o", "--output", "out", type=options.FILE, required=True, metavar="OUT")
 def run(config_path: Path, out: Path) -> int:
-    """Copy the store to a file. The gateway may go on running. The key is not in the file, so keep it too."""
+    """Check the store and copy it to a file. The gateway may go on running. The key is not in it, so keep that too."""
     sources = Sources(config_path)
     settings = loading.read(sources)
-    _check_target(out, [*state_files(settings.state_dir), *sources.stamps])
+    needed = [*files.state_files(settings.state_dir), *sources.stamps]
+    _check_target(out, needed)
     keys = existing_keys(settings.state_dir, "If a gateway has used this store, give this command the same key")
+    now = time.time()
+    with opened_store(settings) as database:
+        with database.snapshot() as connection:
+            snapshot = backups.Snapshot(database, connection, keys, now)
+            damaged = _verify(connection, settings, keys)
+            if damaged:
+                raise Unusable(*damaged, _save_the_rest(snapshot, keys, out, needed), _MEND_IT)
+            _write(snapshot, keys, out)
+        try:
+            backups.note_backup(database, now)
+        except StoreError as error:
+            print(f"The backup is whole, but its time could not be noted in the store: {error}.", file=sys.stderr)
     place = key_place(settings.state_dir)
-    with opened_store(settings) as database, closing(backups.dump(database, keys, time.time())) as chunks:
-        output.replace_file(progress.of_bytes(chunks, "Backing up"), out, is_private=True)
     print(f"Wrote {out} ({out.stat().st_size:,} bytes).")
     print(f"Keep the key too: the backup does not hold it, and cannot be restored without it. It is in {place}.")
     return 0
+
+
+def _verify(connection: Connection, settings: Config, keys: Keys) -> list[str]:
+    """Gives the lines that name the damage, or none where nothing stands in the way of a backup."""
+    with progress.waiting("Checking"):
+        damage = verification.find_damage(connection, keys)
+    months = defaultdict[tuple[str, str], set[Month]](set)
+    made_up_for = 0
+    for copy in verification.damaged_copies(connection, damage):
+        if verification.is_made_up_for(connection, copy):
+            made_up_for += 1
+        else:
+            months[copy.account, copy.source].add(copy.month)
+    if made_up_for:
+        print(f"Damaged copies whose months have a newer copy: {made_up_for}.", file=sys.stderr)
+    parts = [(account_id, f"{source} of {name_months(own)}") for (account_id, source), own in months.items()]
+    parts += [(account_id, "the list of members") for account_id in damage.member_lists]
+    if not parts:
+        return []
+    known = verification.stored_accounts(connection, settings, keys)
+    lines = [f"  {_name_account(connection, known, account_id)}: {part}" for account_id, part in parts]
+    return ["these parts of the archive are damaged:", *sorted(lines, key=natural_order)]
+
+
+def _name_account(connection: Connection, known: Accounts, account_id: str) -> str:
+    name = known.label(accounts.label_of(connection, owner_id(account_id))) or "an account"
+    if account_id != owner_id(account_id):
+        name += f", member {known.label(accounts.label_of(connection, account_id))}"
+    return f"{name} at {provider_of(account_id)}"
+
+
+def _save_the_rest(snapshot: backups.Snapshot, keys: Keys, out: Path, needed: Iterable[Path]) -> str:
+    """Gives the words for what has become of the files."""
+    beside = out.with_name(f"{out.name}.damaged")
+    try:
+        _check_target(beside, needed)
+        _write(snapshot, keys, beside)
+    except (Unusable, StoreError) as error:
+        return f"{out} was not written. Nor could the rest be saved: {error}."
+    return f"{out} was not written. The store as it is, with all its other months, is saved in {beside}."
+
+
+def _write(snapshot: backups.Snapshot, keys: Keys, out: Path) -> None:
+    if out.exists() and not snapshot.holds_months():
+        with output.naming(out), out.open("rb") as file:
+            if backups.may_hold_months(file, keys):
+                raise Unusable(
+                    f"{out}: the store holds no months, so it does not replace a backup that may hold some. "
+                    "Restore that backup if the months are lost, or else give -o another name"
+                )
+    with closing(snapshot.dump()) as chunks:
+        output.replace_file(progress.of_bytes(chunks, "Backing up"), out, is_private=True)
+    with output.naming(out):
+        files.sync(out.resolve().parent)
 
 
 def existing_keys(state_dir: Path, advice: str) -> Keys:

@@ -21,7 +21,7 @@ from sushi_bridge.admin.probe import Probe
 from sushi_bridge.archive import Archive
 from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import check_providers, chosen_accounts
-from sushi_bridge.cli.running import needing_the_store
+from sushi_bridge.cli.running import needing_the_store, opened_store
 from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
 from sushi_bridge.model.notices import Unusable
@@ -162,7 +162,10 @@ def _try_account(database: Database, settings: Config, provider: str, customer_i
 
 @click.command()
 @click.option("--config", "path", type=options.FILE, default="gateway.toml", show_default=True, metavar="FILE")
-def init(path: Path) -> int:
+@click.option("--new-store", is_flag=True, help="Start with an empty store where this configuration's is lost.")
+def init(path: Path, new_store: bool) -> int:
+    if new_store:
+        return _start_anew(config.load(path))
     example = files("sushi_bridge").joinpath("config/example.toml").read_bytes()
     # The file is private, since it will hold keys.
     with output.naming(path), open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
@@ -172,4 +175,12 @@ def init(path: Path) -> int:
         f"  sushi-bridge config check --config {path} --connect\n"
         f"  sushi-bridge serve --config {path}"
     )
+    return 0
+
+
+def _start_anew(settings: Config) -> int:
+    with opened_store(settings) as database:
+        if not database.start_anew():
+            raise Unusable(f"--new-store: {database.place} holds a store already. Nothing was changed.")
+    print(f"Made an empty store in {database.place}.")
     return 0

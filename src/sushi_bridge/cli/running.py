@@ -32,7 +32,8 @@ def needing_the_store() -> Iterator[None]:
 def opened_store(settings: Config) -> Iterator[Database]:
     """For a command that manages the store. Its error is printed once, and not logged as well."""
     logging.disable()
-    with needing_the_store(), closing(Database(settings.state_dir, settings.server.database_url)) as database:
+    database = Database(settings.state_dir, settings.server.database_url, syncs_each_write=True)
+    with needing_the_store(), closing(database):
         yield database
 
 

@@ -72,6 +72,13 @@ def _owner(header_frame: bytes, place: int) -> str:
     return f"backup/{hashlib.sha256(header_frame).hexdigest()}/{place}"
 
 
+def is_backup(file: BinaryIO) -> bool:
+    """Of any version, and whole or not."""
+    is_named = file.read(len(_NAME)) == _NAME
+    file.seek(0)
+    return is_named
+
+
 class BackupReader:
     """Whatever is wrong with the file raises BackupError."""
 

@@ -5,35 +5,93 @@ The migrations say which tables a revision has, so a new table is backed up with
 
 import secrets
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import BinaryIO
 
-from sqlalchemy import Connection, LargeBinary, MetaData, Table, delete, false, func, insert, literal, select, update
+from sqlalchemy import (
+    Column,
+    Connection,
+    LargeBinary,
+    MetaData,
+    Table,
+    delete,
+    false,
+    func,
+    insert,
+    inspect,
+    literal,
+    select,
+    update,
+)
 
 from sushi_bridge.model.notices import Unusable
-from sushi_bridge.store import StoreError, WrongStore, deliveries, harvests, heartbeats, migrations, replies, tables
-from sushi_bridge.store.backup_format import BackupHeader, RowBatch, write_backup
+from sushi_bridge.store import WrongStore, counters, deliveries, harvests, heartbeats, migrations, replies, tables
+from sushi_bridge.store.backup_format import BackupError, BackupHeader, BackupReader, RowBatch, is_backup, write_backup
 from sushi_bridge.store.database import Database, stored_fingerprint
 from sushi_bridge.store.keys import Keys, key_place
 
 _STOP_IT = "Stop it, and restore again. One that was killed counts as running for half a minute"
 _SMALL_ROW_BYTES = 2**14
 _SMALL_ROWS_AT_ONCE = 200
+# Any text in one of these columns shows months. The last two are for the replies of version 0.2.0.
+_SIGNS_OF_MONTHS = {("copies", "id"), ("replies", "scope"), ("replies", "old_scope")}
 
 
-def dump(database: Database, keys: Keys, now: float) -> Generator[bytes, None, None]:
-    """The bytes of a backup, in pieces. Raises StoreError."""
-    with database.snapshot() as connection:
-        revision = migrations.revision_of(connection)
-        if not revision:
-            raise StoreError(f"there is none in {database.place}")
+class Snapshot:
+    """The store at one moment, at whatever revision it has."""
+
+    def __init__(self, database: Database, connection: Connection, keys: Keys, now: float) -> None:
+        self._database = database
+        self._keys = keys
+        self.connection = connection
+        revision = migrations.revision_of(connection) or ""
         if stored_fingerprint(connection) != keys.fingerprint:
             raise WrongStore(f"the store was made with another key than the one in {key_place(database.state_dir)}")
-        header = BackupHeader(secrets.token_hex(16), now, revision, keys.fingerprint)
-        stored = _reflect(connection, migrations.table_names(revision)).sorted_tables
-        for table in stored:
+        self.header = BackupHeader(secrets.token_hex(16), now, revision, keys.fingerprint)
+        self._tables = _reflect(connection, migrations.table_names(revision)).sorted_tables
+        for table in self._tables:
             # PostgreSQL then keeps the table from being altered, which would hide its rows from the snapshot.
             connection.execute(select(table).where(false()))
-        batches = (batch for table in stored for batch in _batches(connection, table))
-        yield from write_backup(header, batches, keys)
+
+    def holds_months(self) -> bool:
+        for table in self._tables:
+            for column in table.c:
+                if (table.name, column.name) in _SIGNS_OF_MONTHS and self._has_value(column):
+                    return True
+        return False
+
+    def _has_value(self, column: Column[str]) -> bool:
+        return bool(self.connection.scalar(select(column).where(column != "").limit(1)))
+
+    def dump(self) -> Generator[bytes, None, None]:
+        """The bytes of a backup, in pieces. Raises StoreError, which cannot be taken for a failure to write them."""
+        with self._database.failing_clearly("reading"):
+            batches = (batch for table in self._tables for batch in _batches(self.connection, table))
+            yield from write_backup(self.header, batches, self._keys)
+
+
+def may_hold_months(file: BinaryIO, keys: Keys) -> bool:
+    """Whether this is a backup that has months, or one that cannot be read to its end with this key."""
+    if not is_backup(file):
+        return False
+    try:
+        reader = BackupReader(file)
+        return any(map(_shows_months, reader.batches(reader.frames(), keys)))
+    except BackupError:
+        return True
+
+
+def _shows_months(batch: RowBatch) -> bool:
+    for place, name in enumerate(batch.columns):
+        if (batch.table, name) in _SIGNS_OF_MONTHS and any(row[place] for row in batch.rows):
+            return True
+    return False
+
+
+def note_backup(database: Database, made_at: float) -> None:
+    """The store is not upgraded for this, and its very first revision has no place for the time."""
+    with database.replacing() as connection:
+        if inspect(connection).has_table(tables.counters.name):
+            counters.note_backup(connection, made_at)
 
 
 def _batches(connection: Connection, table: Table) -> Iterator[RowBatch]:
@@ -97,6 +155,7 @@ def restore(database: Database, header: BackupHeader, batches: Iterable[RowBatch
             reason = "the backup holds replies of version 0.2.0, which a gateway looks for only when it starts"
             raise StoreInUse(f"{reason}, and one is running on this store. {_STOP_IT}")
         _end_what_was_running(connection, now)
+        counters.note_backup(connection, header.made_at)
 
 
 def _is_worked_on(connection: Connection, now: float) -> bool:

@@ -67,6 +67,11 @@ def is_disk_full(error: Exception) -> bool:
     return is_postgresql_full or _sqlite_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
+def is_table_missing(error: Exception) -> bool:
+    """This is how an emptied PostgreSQL database shows."""
+    return isinstance(error, DBAPIError) and getattr(error.orig, "sqlstate", "") == "42P01"
+
+
 def _sqlite_code(error: DBAPIError) -> int:
     return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
 

@@ -11,6 +11,7 @@ import msgspec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from sushi_bridge.store import WrongStore
+from sushi_bridge.store.files import key_file, sync
 
 VARIABLE = "SUSHI_BRIDGE_KEY"
 _LEAST_CHARACTERS = 32
@@ -37,10 +38,6 @@ class Keys:
 
     def open(self, sealed: bytes, owner: str) -> bytes:
         return self._cipher.decrypt(sealed[:_NONCE_BYTES], memoryview(sealed)[_NONCE_BYTES:], owner.encode())
-
-
-def key_file(state_dir: Path) -> Path:
-    return state_dir / "key"
 
 
 def key_place(state_dir: Path) -> str:
@@ -71,3 +68,4 @@ def _make_key(state_dir: Path) -> None:
         draft.write(f"{secrets.token_hex(32)}\n".encode())
         os.fsync(draft.fileno())
         os.link(draft.name, key_file(state_dir))
+    sync(state_dir)
