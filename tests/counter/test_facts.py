@@ -106,6 +106,7 @@ CODES_IN_TEXT = {
     "3032: Gone (2020; 2021); 7: Note": [3032, 7],
     "Error 3032 Usage No Longer Available, Error 3031 Usage Not Ready": [3032, 3031],
     "3030: No Usage Available (not error 3031)": [3030],
+    "3030: No Usage Available (so far; 3031: Usage Not Ready": [3030, 3031],
     "Error 2020 API Key Invalid": [2020],
     "The database is down; 3030: No Usage Available": [None, 3030],
     "3030: No Usage Available; Error 500: the database is down": [3030, None],

@@ -29,17 +29,17 @@ def means_nothing(text: str) -> bool:
 def exceptions_in(text: str) -> list[tuple[int | None, str]]:
     """Each with its code, if it has one that can be read, and its own part of the text."""
     found: list[tuple[int | None, str]] = []
-    code, start, has_mark = None, 0, False
+    code, start, has_start = None, 0, False
     for match in islice(_NUMBER.finditer(text), _NUMBERS_READ):
         before = text[start : match.start()].rstrip()
-        is_in_data = has_mark and before.count("(") > before.count(")")
         is_first_word = not before or before.endswith((";", "|"))
+        is_in_data = has_start and not is_first_word and before.count("(") > before.count(")")
         if is_in_data or not _starts_exception(match, is_first_word=is_first_word):
             continue
-        if has_mark or before.endswith((";", "|", ".")):
+        if has_start or before.endswith((";", "|", ".")):
             found.append((code, before))
             start = match.start()
-        code, has_mark = int(match["number"]), True
+        code, has_start = int(match["number"]), True
         # "Error 500" may be any system's number, and must not pass for one of the harmless codes below 1000.
         if match["label"] and code < min(MESSAGES):
             code = None
