@@ -77,7 +77,8 @@ def test_every_kind_of_damage_is_found_in_its_delivery_alone(database):
                 assert find_damage(connection, keys) == Damage([key], []), statement
                 trial.rollback()
         connection.execute(delete(blocks).where(block))
-        connection.execute(delete(copies).filter_by(delivery=key))  # It is now like one that is still being written.
+        # The delivery is now like one that is still being written, and its copies refer to none.
+        connection.execute(update(copies).filter_by(delivery=key).values(delivery=""))
         assert find_damage(connection, keys) == Damage([], [])
 
 

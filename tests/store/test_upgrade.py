@@ -109,6 +109,7 @@ def test_it_opens_whole_after_kills_in_mid_migration(old_site, provider):
         ("INSERT INTO blocks", 1),
         ("INSERT INTO copies", 2),
         ("INSERT INTO harvests", 2),
+        ("INSERT INTO heartbeats", 1),  # The waiting harvests are now converted, in whatever order they came.
     ]:
         old_site.run_until_killed(words, times, "serve", "--port", 0)
     check_it_is_whole(old_site, provider)

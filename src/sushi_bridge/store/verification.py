@@ -27,7 +27,8 @@ from sushi_bridge.store.tables import blocks, copies, deliveries, failures, memb
 _UNREADABLE = (InvalidTag, TypeError, ValueError, cast(type[Exception], isal_zlib.error), msgspec.DecodeError)
 _COPY_COLUMNS = words("id account source delivery reason release fetched_at checked_at fresh_until is_settled")
 
-_IN_USE = select(copies.c.delivery).distinct().execution_options(yield_per=500)
+# A copy without a delivery only records that its month had usage.
+_IN_USE = select(copies.c.delivery).where(copies.c.delivery != "").distinct().execution_options(yield_per=500)
 _FACTS = select(deliveries.c.facts).where(deliveries.c.id == bindparam("key"))
 _BLOCK = select(blocks.c.data).where(blocks.c.delivery == bindparam("key"), blocks.c.place == bindparam("place"))
 _MEMBER_LISTS = select(members.c.account, members.c.id, members.c.data).execution_options(yield_per=1)
