@@ -14,10 +14,14 @@ from sushi_bridge.tools.mock.reports import Order, write_report
 from sushi_bridge.tools.mock.usage import Library
 
 YEAR = MonthRange(Month(2024, 1), Month(2024, 12))
+FIVE_YEARS = MonthRange(Month(2020, 1), Month(2024, 12))
 
 
 def prepared(folder: Path, kind: str, titles: int, seed: int, query: dict[str, str] | None = None) -> Path:
-    """A kind is a report's name, perhaps after "untidy" or "Release 5". Without a query, it is the baselines' reply."""
+    """A kind is a report's name, perhaps after "untidy", "five-year" or "Release 5".
+
+    Without a query, it is the baselines' reply.
+    """
     query_text = json.dumps(query or narrow_query(kind.split()[-1]), sort_keys=True)
     path = folder / f"{kind} {titles} {seed} {crc32(query_text.encode()):x}.json"
     if not path.exists():  # Another process writes it, so that this one's peak memory stays low.
@@ -40,8 +44,9 @@ def write(path: Path, kind: str, titles: int, seed: int, query: dict[str, str]) 
     release = "5" if kind.startswith("Release 5") else "5.1"
     filters = {name.title(): value.split("|") for name, value in query.items()}
     shown = filters.pop("Attributes_To_Show", [])
-    order = Order(release, source, "demo", YEAR, filters, shown)
-    chunks = write_report(order, library.records(source, list(YEAR)), [], date(2025, 6, 1))
+    months = FIVE_YEARS if kind.startswith("five-year") else YEAR
+    order = Order(release, source, "demo", months, filters, shown)
+    chunks = write_report(order, library.records(source, list(months)), [], date(2025, 6, 1))
     with path.open("wb") as file:
         file.writelines(map(untidy, chunks) if "untidy" in kind else chunks)
 

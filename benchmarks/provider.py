@@ -18,6 +18,8 @@ _preparing = threading.Lock()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         query = {name: value for name, value in parse_qsl(urlsplit(self.path).query) if name in _CHOOSING}
+        if sys.argv[2].startswith("five-year"):  # It has one metric, like a provider that counts no others.
+            query = {}
         with _preparing:
             reply = prepared(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), query)
         self.send_response(200)

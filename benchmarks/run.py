@@ -15,6 +15,7 @@ PARTS = {
     "large": "large:run",
     "growth": "large:run_growth",
     "load": "load:run",
+    "memory": "memory:run",
     "console": "console:run",
     "consortium": "consortium:run",
     "soak": "soak:run",

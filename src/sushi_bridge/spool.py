@@ -2,19 +2,50 @@
 
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from tempfile import SpooledTemporaryFile
 
 from isal import isal_zlib
 
+_OWN_BYTES = 2**15
 _IN_MEMORY_BYTES = 2**19
+_places = [None] * 24  # A semaphore could deadlock, since the garbage collector also gives places back.
+
+
+class SpoolFile(SpooledTemporaryFile[bytes]):
+    """A temporary file that stays in memory while it is tiny, or while it is small and has one of a few places.
+
+    Hundreds may wait at once, for their turn or for a slow client.
+    """
+
+    def __init__(self, most_bytes: int) -> None:
+        super().__init__(most_bytes)
+        self._is_tiny = True
+        self._leave_place: Callable[[], object] = lambda: None
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        if self._is_tiny and self.tell() + len(data) > _OWN_BYTES:
+            self._is_tiny = False
+            try:
+                self._leave_place = weakref.finalize(self, _places.append, _places.pop())
+            except IndexError:
+                self.rollover()
+        return super().write(data)
+
+    def rollover(self) -> None:
+        super().rollover()
+        self._leave_place()
+
+    def close(self) -> None:
+        super().close()
+        self._leave_place()
 
 
 class Spool(Sequence[bytes]):
     """A list of byte strings that lies compressed in an unnamed temporary file. Adding may raise OSError."""
 
     def __init__(self, pieces: Iterable[bytes] = ()) -> None:
-        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (It is closed with the spool.)
+        self._file = SpoolFile(_IN_MEMORY_BYTES)
         self._offsets = [0]
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)

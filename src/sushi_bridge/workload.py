@@ -1,19 +1,101 @@
-"""How many reports are worked on at once. Large ones are limited for memory, and small ones for speed."""
+"""The budget of memory, which admits each piece of work by an estimate of what it will take.
+
+Small work has a share of its own, so it never waits for large work. Within a share, work is admitted in the order in
+which it came, so none waits for ever. A thread asks once for all that it needs, so none waits while it holds memory.
+"""
 
 import ctypes
+import math
 import platform
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-_LARGE_AT_ONCE = 2  # The interpreter runs one thread at a time, so more would only take more memory.
-_LARGE_REPLY_BYTES = 2**21
+MIB = 2**20
+# The rest of 512 MB is for the idle process, its threads, the spools and the recorder's backlog.
+SMALL_SHARE = 48 * MIB
+LARGE_SHARE = 200 * MIB
+
+_SMALL_WORK = SMALL_SHARE // 2
+_LARGE_AT_ONCE = 3  # The interpreter runs one thread at a time, so more would only slow small work.
 _SMALL_WAIT_SECONDS = 0.25
+_LONG_REPLY_BYTES = 2 * MIB
+_LEAST_INTAKE = 8 * MIB
+_MOST_INTAKE = 96 * MIB  # A longer reply is sorted in pieces, which wait on disk.
 _M_ARENA_MAX = -8
 
-_large_intakes = threading.BoundedSemaphore(_LARGE_AT_ONCE)
-_large_answers = threading.BoundedSemaphore(_LARGE_AT_ONCE)
+Drop = Callable[[], None]
+"""Frees a result that was kept."""
+
+
+class Share:
+    """Work that is larger than the whole share runs alone."""
+
+    def __init__(self, size: int, most_at_once: float = math.inf) -> None:
+        self._size = size
+        self._most_at_once = most_at_once
+        self._lock = threading.Lock()
+        self._taken: list[int] = []
+        self._kept: dict[Drop, int] = {}  # with the oldest first
+        self._waiting = deque[threading.Condition]()
+
+    @contextmanager
+    def take(self, memory: int) -> Iterator[None]:
+        self._admit(memory)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._taken.remove(memory)
+                self._wake_first()
+
+    def keep(self, memory: int, drop: Drop) -> None:
+        """Counts a result that outlasts its work. It is dropped only for work that could not run beside it at all."""
+        with self._lock:
+            self._kept[drop] = memory
+
+    def forget(self, drop: Drop) -> None:
+        with self._lock:
+            self._kept.pop(drop, None)
+            self._wake_first()
+
+    def _admit(self, memory: int) -> None:
+        with self._lock:
+            turn = threading.Condition(self._lock)
+            self._waiting.append(turn)
+            try:
+                turn.wait_for(lambda: self._waiting[0] is turn and self._may_start(memory))
+                while self._kept and not self._fits(memory):
+                    drop = next(iter(self._kept))
+                    del self._kept[drop]
+                    drop()
+                self._taken.append(memory)
+            finally:
+                self._waiting.remove(turn)
+                self._wake_first()
+
+    def _may_start(self, memory: int) -> bool:
+        return not self._taken or (len(self._taken) < self._most_at_once and self._fits(memory))
+
+    def _fits(self, memory: int) -> bool:
+        return sum(self._taken) + sum(self._kept.values()) + memory <= self._size
+
+    def _wake_first(self) -> None:
+        if self._waiting:
+            self._waiting[0].notify()
+
+
+small_share = Share(SMALL_SHARE)
+large_share = Share(LARGE_SHARE, _LARGE_AT_ONCE)
 _small_work = threading.Lock()
+
+
+class _Thread(threading.local):
+    has_slot = False
+
+
+_thread = _Thread()
 
 
 def limit_heaps() -> None:
@@ -22,17 +104,39 @@ def limit_heaps() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def intake_slot(size: int) -> AbstractContextManager[object]:
-    """`size` is that of the reply or file, in bytes."""
-    return _large_intakes if size > _LARGE_REPLY_BYTES else _small_slot()
+@contextmanager
+def slot(memory: int, *, is_long: bool = False) -> Iterator[None]:
+    """Waits until the budget has so many bytes. Inside another slot it takes nothing, as that one must cover it.
+
+    Long work counts as large however little memory it takes, since small work would wait behind it.
+    """
+    if _thread.has_slot or not memory:
+        yield
+        return
+    turn: AbstractContextManager[None]
+    if memory <= _SMALL_WORK and not is_long:
+        turn, taken = _one_at_a_time(), small_share.take(memory)
+    else:
+        turn, taken = nullcontext(), large_share.take(memory)
+    with turn, taken:
+        _thread.has_slot = True
+        try:
+            yield
+        finally:
+            _thread.has_slot = False
 
 
-def writing_slot(*, is_large: bool) -> AbstractContextManager[object]:
-    return _large_answers if is_large else _small_slot()
+def intake_memory(size: int) -> int:
+    """`size` is that of the reply, in bytes."""
+    return min(_LEAST_INTAKE + 3 * size, _MOST_INTAKE)
+
+
+def intake_slot(size: int) -> AbstractContextManager[None]:
+    return slot(intake_memory(size), is_long=size > _LONG_REPLY_BYTES)
 
 
 @contextmanager
-def _small_slot() -> Iterator[None]:
+def _one_at_a_time() -> Iterator[None]:
     """Threads that work side by side lose much time in handing the interpreter over.
 
     The lock serves only speed, so a thread that has waited long goes on without it.

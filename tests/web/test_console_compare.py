@@ -185,3 +185,17 @@ def test_a_restated_month_and_a_copy_that_is_held_back_can_be_compared(tab, gate
         assert answer.startswith("The old copy has") and sentence in answer
     use(tab, "2025-02")
     assert "In the old copy" in shown(tab) and "left out: TDM" in shown(tab)
+
+
+def test_reports_too_large_for_the_console_are_refused_before_they_are_read(gateway):
+    files = {"first": b"Title\tCount\n" * 400_000, "second": as_bytes(GOOD)}
+    with gateway.console(gateway.token) as client:
+        refusal = client.post("compare", data={"csrf": client.csrf()}, files=files)
+    assert refusal.status_code == 422 and "sushi-bridge compare, which has no such limit" in refusal.text
+
+
+def test_only_the_last_five_comparisons_are_kept(gateway):
+    files = {"first": translated(GOOD).body, "second": as_bytes(GOOD)}
+    with gateway.console(gateway.token) as client:
+        made = [client.post("compare", data={"csrf": client.csrf()}, files=files).url for _ in range(6)]
+        assert [client.get(url).status_code for url in made] == [404] + [200] * 5

@@ -37,6 +37,10 @@ from sushi_bridge.store.database import Database
 from sushi_bridge.store.deliveries import Damaged
 from sushi_bridge.store.engines import short_timeout
 from sushi_bridge.upgrade import OldStore
+from sushi_bridge.workload import slot
+
+_USUAL_REQUEST_BYTES = 2**13
+_TREE_BYTES_PER_BYTE = 50
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +178,10 @@ class Gateway:
 def _read(incoming: Incoming) -> Call:
     if len(incoming.body) > limits.REQUEST_BYTES:
         raise Unreadable(f"The request is larger than the limit of {limits.REQUEST_BYTES} bytes.")
-    return read_call(incoming.body, incoming.charset)
+    if len(incoming.body) <= _USUAL_REQUEST_BYTES:
+        return read_call(incoming.body, incoming.charset)
+    with slot(len(incoming.body) * _TREE_BYTES_PER_BYTE):
+        return read_call(incoming.body, incoming.charset)
 
 
 def _notice_of(error: Exception, exchange: ExchangeLog) -> Notice:

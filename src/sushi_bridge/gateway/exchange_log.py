@@ -6,7 +6,6 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
 
@@ -31,7 +30,7 @@ from sushi_bridge.store.database import Database
 DURATIONS = (0.01, 0.05, 0.25, 1, 5, 15, 30, float("inf"))  # the histogram's buckets, in seconds
 _GATHER_SECONDS = 0.1
 _FLUSH_SECONDS = 2  # A page does not wait longer for a write that hangs.
-_BACKLOG_BYTES = 32 * 2**20
+_BACKLOG_BYTES = 24 * 2**20  # with the records that are being written
 _LABEL_CHARACTERS = 100
 
 log = logging.getLogger(__name__)
@@ -141,7 +140,7 @@ class Recorder:
                 self._recipients.update((copy_id, noted.client, exchange.report) for copy_id in noted.copy_ids)
             if details and self._record_bytes < _BACKLOG_BYTES:
                 self._records.append(exchanges.NewRecord(exchange, details, customer_ids))
-                self._record_bytes += len(details.request) + sum(map(len, details.answer))
+                self._record_bytes += _size_of(details)
 
     def _run(self) -> None:
         while not self._stopping.wait(_GATHER_SECONDS):
@@ -159,16 +158,21 @@ class Recorder:
     def _write_gathered(self) -> None:
         with self._lock:
             records, amounts, recipients = self._records, dict(self._amounts), self._recipients.copy()
-            self._records, self._record_bytes = [], 0
+            self._records = []
         if not amounts:
             return
-        with suppress(StoreError):
+        try:
             with self._database.writing() as connection:
                 counters.add(connection, amounts)
                 copies.note_recipients(connection, recipients)
                 added = exchanges.add(connection, self._database.keys, records) if records else 0
                 self._quota.make_room(connection, self._config().console.max_exchanges_mib * 2**20, added)
             self._take_off(amounts, recipients)
+        except StoreError:
+            pass
+        finally:
+            with self._lock:
+                self._record_bytes -= sum(_size_of(record.details) for record in records)
 
     def _take_off(self, amounts: dict[counters.Key, float], recipients: set[tuple[str, str, str]]) -> None:
         with self._lock:
@@ -177,6 +181,11 @@ class Recorder:
                 self._amounts[key] -= amount
                 if not self._amounts[key]:
                     del self._amounts[key]
+
+
+def _size_of(details: Details) -> int:
+    words = sum(len(text) for _, text in details.decisions) + sum(len(call.excerpt) for call in details.calls)
+    return words + len(details.request) + sum(map(len, details.answer))
 
 
 def _origin(delivery: Delivery) -> str:

@@ -6,16 +6,18 @@ A large one waits gzipped, whatever the client takes. Packing and unpacking it i
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from tempfile import SpooledTemporaryFile
 from typing import IO, cast
 
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from sushi_bridge.formats.sushi.payload import Piece
+from sushi_bridge.spool import SpoolFile
 
 _IN_MEMORY_BYTES = 2**20
 _WORTH_GZIP_BYTES = 2**13
-_PIECE_BYTES = 2**18
+_PIECE_BYTES = 2**17
+_PACKED_PIECE_BYTES = 2**14
+_GZIP = 16 + isal_zlib.MAX_WBITS
 _DEFLATE = -isal_zlib.MAX_WBITS  # with no header
 
 
@@ -72,7 +74,7 @@ class _Output:
         self._plain: list[bytes] = []
         self._size = 0
         self._file: IO[bytes] | None = None
-        self._compressor = isal_zlib.compressobj(1, wbits=16 + isal_zlib.MAX_WBITS)
+        self._compressor = isal_zlib.compressobj(1, wbits=_GZIP)
 
     def write(self, text: bytes) -> bytes:
         """Gives the text as a deflate block that stands alone, where it has just been compressed."""
@@ -81,7 +83,7 @@ class _Output:
             self._plain.append(text)
             return b""
         if not self._file:
-            self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (The server closes it.)
+            self._file = SpoolFile(_IN_MEMORY_BYTES)
             self._compress(self._file, b"".join(self._plain))
             self._plain.clear()
         return self._compress(self._file, text)
@@ -93,7 +95,10 @@ class _Output:
 
     def finish(self, *, may_gzip: bool) -> ResponseBody:
         if not self._file:
-            return ResponseBody(io.BytesIO(b"".join(self._plain)), self._size, is_gzipped=False)
+            plain = SpoolFile(_IN_MEMORY_BYTES)
+            plain.write(b"".join(self._plain))
+            plain.seek(0)
+            return ResponseBody(plain, self._size, is_gzipped=False)
         self._file.write(self._compressor.flush())
         packed_size = self._file.tell()
         self._file.seek(0)
@@ -107,7 +112,7 @@ class _Unpacking(io.RawIOBase):
 
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file, self._size = file, size
-        self._content = igzip.IGzipFile(mode="rb", fileobj=file)  # type: ignore[no-untyped-call]
+        self._unpacker = isal_zlib.decompressobj(_GZIP)
         self._piece, self._piece_start, self._position = b"", 0, 0
 
     def seekable(self) -> bool:
@@ -120,11 +125,20 @@ class _Unpacking(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         """Never beyond the piece in hand, so no seek leads back out of it."""
         if self._position == self._piece_start + len(self._piece):
-            self._piece, self._piece_start = self._content.read(_PIECE_BYTES), self._position
+            self._piece, self._piece_start = self._next_piece(), self._position
         offset = self._position - self._piece_start
         data = self._piece[offset : offset + size] if size >= 0 else self._piece[offset:]
         self._position += len(data)
         return data
+
+    def _next_piece(self) -> bytes:
+        """IGzipFile would hold half a megabyte more for each client that reads slowly."""
+        while not self._unpacker.eof:
+            packed = self._unpacker.unconsumed_tail or self._file.read(_PACKED_PIECE_BYTES)
+            piece = self._unpacker.decompress(packed, _PIECE_BYTES)
+            if piece or not packed:
+                return piece
+        return b""
 
     def close(self) -> None:
         self._file.close()

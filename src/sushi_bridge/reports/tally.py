@@ -4,24 +4,34 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from sushi_bridge.model.blocks import Block, Numbers, side_by_side
+from sushi_bridge.model.blocks import ITEMS_IN_BLOCK, Block, Numbers, side_by_side
 from sushi_bridge.model.delivery import Delivery
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.usage import BLANK, Answer, Item, ItemText, LineKind, Lines, as_item, as_texts, names_in
 from sushi_bridge.reports.plans import Plan, Route
 from sushi_bridge.reports.rows import link_items
-from sushi_bridge.workload import writing_slot
+from sushi_bridge.workload import MIB, slot
 
 ReadBlocks = Callable[[Delivery, int], Iterable[Block]]
 """Gives the run of one of a delivery's replies."""
 
 _LINES_ON_PAGE = 500
-_LARGE_BLOCKS = 3
+_CELLS_ON_PAGE = 18_000
+
+# These are for the estimate of memory.
+_CELLS_IN_BLOCK = 2**17  # as model/blocks.py splits a run
+_ITEM_BYTES = 300
+_READ_CELL_BYTES = 32  # A block's counts are copied three times on their way into the sums.
+_SUMMED_CELL_BYTES = 48  # Each step has several tables, and those of the step before it are still there.
+_WRITTEN_CELL_BYTES = 450  # as XML, with the pieces that it is joined from
+_LONG_ANSWER_BYTES = 40 * MIB  # in all its steps together
+_OUTPUT_BYTES = 5 * MIB  # for compressing a response, and for the record's copy of it
 
 
 def platform_of(item: Item) -> Item:
@@ -77,9 +87,30 @@ class Tally:
         self._routes = [self._route_table(each) for each in self._inputs]
         self._never_zero = self._cells_never_zero(portions)
 
+    @cached_property
+    def memory(self) -> int:
+        """An estimate of the most bytes that summing and writing take. One step is held at a time."""
+        reading = items = series = 0
+        for source in self._inputs:
+            summary, months = source.delivery.summaries[source.number], len(source.delivery.months)
+            blocks = 1.5 if summary.blocks > 1 else 1  # What is left of a block is joined to the next.
+            own_items = int(blocks * ITEMS_IN_BLOCK)
+            used = sum(min(own_items, sum(totals)) for totals in summary.totals)  # No series is without usage.
+            own_series = min(used, int(blocks * _CELLS_IN_BLOCK / months))
+            reading += own_items * _ITEM_BYTES + own_series * months * _READ_CELL_BYTES
+            items, series = max(items, own_items), series + own_series
+        kinds = len(self._line_kinds)
+        lines = min(series, items * kinds)
+        written_lines = min(lines, self._lines_on_page + kinds)
+        return reading + self._never_zero.size * (lines * _SUMMED_CELL_BYTES + written_lines * _WRITTEN_CELL_BYTES)
+
     @property
-    def is_large(self) -> bool:
-        return any(source.delivery.summaries[source.number].blocks > _LARGE_BLOCKS for source in self._inputs)
+    def steps(self) -> int:
+        return max((source.delivery.summaries[source.number].blocks for source in self._inputs), default=0)
+
+    @property
+    def _lines_on_page(self) -> int:
+        return max(1, min(_LINES_ON_PAGE, _CELLS_ON_PAGE // max(1, self._never_zero.size)))
 
     def _inputs_of(self, portion: Portion) -> Iterator[_Input]:
         places = [self._months.index(month) for month in portion.months]
@@ -164,17 +195,20 @@ class Tally:
         lines.counts[forbids_zero & (lines.counts == 0)] = BLANK
         start = 0
         while start < len(lines.counts):
-            last_item = lines.item_numbers[: start + _LINES_ON_PAGE][-1]
+            last_item = lines.item_numbers[: start + self._lines_on_page][-1]
             stop = int(np.searchsorted(lines.item_numbers, last_item, "right"))
             yield lines.only(slice(start, stop))
             start = stop
 
 
-def answer_slot(answer: Answer) -> AbstractContextManager[object]:
-    """The memory for writing an answer, in any form."""
-    customers = answer.report.customers if answer.report else []
-    tallies = [customer.pages for customer in customers if isinstance(customer.pages, Tally)]
-    return writing_slot(is_large=any(tally.is_large for tally in tallies))
+def answer_slot(answer: Answer) -> AbstractContextManager[None]:
+    """The memory for writing an answer, in any form. A consortium's members are written one after another."""
+    if not answer.report:
+        return slot(0)
+    tallies = [customer.pages for customer in answer.report.customers if isinstance(customer.pages, Tally)]
+    memory = max((tally.memory for tally in tallies), default=0)
+    handled = sum(tally.memory * tally.steps for tally in tallies)
+    return slot(_OUTPUT_BYTES + memory, is_long=handled > _LONG_ANSWER_BYTES)
 
 
 def _items_of(blocks: dict[int, Block]) -> tuple[list[ItemText], dict[int, Numbers]]:

@@ -70,6 +70,9 @@ class Server:
             channel_timeout=2**31,
             clear_untrusted_proxy_headers=False,  # access/origin.py must see them.
             log_socket_errors=False,
+            # Beyond these sizes, what a connection has received or has yet to send waits on disk.
+            inbuf_overflow=2**15,
+            outbuf_overflow=2**17,
             max_request_header_size=2**16,
             # This is above the gateway's own limit, so that a request somewhat too large still gets a Fault.
             max_request_body_size=8 * limits.REQUEST_BYTES,

@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from sushi_bridge.model import limits
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import as_text
-from sushi_bridge.workload import intake_slot
+from sushi_bridge.workload import intake_memory, slot
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -27,11 +27,13 @@ Rows = Iterator[list[str]]
 Cell = str | int
 
 SEPARATORS = "\t,;|"
+TEXT_BYTES_PER_BYTE = 3  # in memory, of a workbook's shared strings
 
 _JSON_START = re.compile(r'"?\s*(\{|\[\s*[\[\]{"\\])|null\s*$')
 _WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t][^\t]*+|)(?:\t|\s*\Z))*+(?:"[^\t]*+)?')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'(\d+|[-=+@].*)""", re.DOTALL)
+_START_OF_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 _ROWS_AT_ONCE = 1000
 _CHUNK_BYTES = 2**18
 
@@ -66,12 +68,27 @@ def format_of(file: IO[bytes]) -> Format:
     return Format.SEPARATED
 
 
-def upload_slot(file: IO[bytes]) -> AbstractContextManager[object]:
+def upload_slot(file: IO[bytes]) -> AbstractContextManager[None]:
     """The memory for taking in a saved report."""
     size = file.seek(0, io.SEEK_END)
-    if format_of(file) is Format.WORKBOOK:
-        size = limits.WORKBOOK_BYTES
-    return intake_slot(size)
+    if format_of(file) is not Format.WORKBOOK:
+        return slot(intake_memory(size), is_long=True)
+    sheets, text = unpacked_sizes(file)
+    return slot(intake_memory(sheets) + text * TEXT_BYTES_PER_BYTE, is_long=True)
+
+
+def unpacked_sizes(workbook: IO[bytes]) -> tuple[int, int]:
+    """Of its sheets, and of its other parts. zipfile never unpacks more than a part's stated size.
+
+    Both are 0 for a damaged workbook, which is refused when it is opened.
+    """
+    try:
+        with zipfile.ZipFile(workbook) as archive:
+            parts = archive.infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+        return 0, 0
+    sheets = sum(part.file_size for part in parts if "worksheets/" in part.filename)
+    return sheets, sum(part.file_size for part in parts) - sheets
 
 
 def place(row: int, column: int) -> str:
@@ -169,14 +186,14 @@ def is_undecoded(cell: str) -> bool:
 
 def open_workbook(file: IO[bytes], most_bytes: int, *, with_formulas: bool = False) -> "Workbook":
     """Its sheets are read as they are used. Raises SheetError."""
-    import openpyxl  # It is slow to load, and most commands do not need it.
+    from sushi_bridge.formats.sheets import workbooks  # openpyxl is slow to load, and most commands do not need it.
 
     try:
         _check_unpacked_size(file, most_bytes)
         with warnings.catch_warnings(action="ignore"):  # It warns of features that it does not read.
-            return openpyxl.load_workbook(file, read_only=True, data_only=not with_formulas, keep_links=False)
-    except SheetError:
-        raise
+            return workbooks.load(file, unescaped, with_formulas=with_formulas)
+    except Unusable as error:
+        raise SheetError(str(error)) from None
     except Exception:  # zipfile, zlib, the XML parser and openpyxl each have several errors of their own.
         raise SheetError(
             "expected an xlsx workbook, but this is damaged, has a password, or is of another kind, such as xls or ods"
@@ -184,12 +201,10 @@ def open_workbook(file: IO[bytes], most_bytes: int, *, with_formulas: bool = Fal
 
 
 def _check_unpacked_size(file: IO[bytes], most_bytes: int) -> None:
-    """zipfile never unpacks more than a part's stated size, so the stated sizes can be trusted."""
-    with zipfile.ZipFile(file) as archive:
-        parts = archive.infolist()
-    if sum(part.file_size for part in parts) > most_bytes:
+    sheets, text = unpacked_sizes(file)
+    if sheets + text > most_bytes:
         raise SheetError(f"expected at most {most_bytes // 2**20} MiB once unpacked")
-    if sum(part.file_size for part in parts if "worksheets/" not in part.filename) > limits.WORKBOOK_TEXT_BYTES:
+    if text > limits.WORKBOOK_TEXT_BYTES:
         most = limits.WORKBOOK_TEXT_BYTES // 2**20
         raise SheetError(f"expected at most {most} MiB of text, styles and pictures once unpacked")
 
@@ -201,7 +216,7 @@ def _workbook_rows(sheet: Any) -> Rows:
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             if number > limits.WORKBOOK_ROWS:
                 raise SheetError(f"expected at most {limits.WORKBOOK_ROWS:,} rows")
-            yield [value if type(value) is str else _text(value) for value in values[: limits.SHEET_COLUMNS]]
+            yield list(map(_text, values[: limits.SHEET_COLUMNS]))
     except SheetError:
         raise
     except Exception:
@@ -209,6 +224,8 @@ def _workbook_rows(sheet: Any) -> Rows:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, str):
+        return str(unescaped(value))
     if value is None:
         return ""
     if isinstance(value, date):
@@ -216,6 +233,20 @@ def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:  # Excel rounds larger numbers.
         return str(int(value))
     return str(value)
+
+
+class _Unescaped(str):
+    """A text that may still look as if it had escapes, and must not be unescaped again."""
+
+
+def unescaped(text: str) -> str:
+    """A workbook has _x000D_ for a carriage return, and _x005F_ for an underscore that would start such an escape."""
+    if "_x" not in text or isinstance(text, _Unescaped):
+        return text
+    from openpyxl.utils.escape import unescape
+
+    # An escape is one unit of UTF-16, so two may make one character.
+    return _Unescaped(unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def damage(cell: str) -> str:
@@ -264,6 +295,7 @@ def write_workbook(rows: Iterable[Sequence[Cell]], title: str, widths: Sequence[
     def typed(value: Cell) -> object:
         if isinstance(value, int):
             return value
+        value = _START_OF_ESCAPE.sub("_x005F_", value)
         if not value.startswith(("=", "+", "-", "@", "#")):
             return value or None
         # openpyxl would store such text as a formula or an error, and Excel would run it after an edit.

@@ -6,11 +6,11 @@ import secrets
 import shutil
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 from flask import Blueprint, Response, abort, current_app, redirect, render_template, request
 from flask.typing import ResponseReturnValue
@@ -18,25 +18,39 @@ from werkzeug.datastructures import FileStorage
 
 from sushi_bridge.admin.restatements import changed_months, compare_copies
 from sushi_bridge.formats.counter.reply import read_reply
+from sushi_bridge.formats.sheets.cells import Format
 from sushi_bridge.model.exchange import MONTHS_MARK
 from sushi_bridge.model.months import Month
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import clean, distinctive
 from sushi_bridge.model.times import HOUR, day_of
+from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import KNOWN_WORDS
-from sushi_bridge.store import StoreError
+from sushi_bridge.store import StoreError, copies, deliveries
 from sushi_bridge.store.accounts import Choice
-from sushi_bridge.tools.compare import Choices, Comparison, Incomparable, Input, Setting, compare, explain, page, search
+from sushi_bridge.tools.compare import (
+    Choices,
+    Comparison,
+    Incomparable,
+    Input,
+    Setting,
+    compare,
+    explain,
+    page,
+    search,
+    sizes,
+)
 from sushi_bridge.tools.compare.exports import as_json, as_tsv
 from sushi_bridge.tools.compare.inputs import checked, read_input, read_xml
 from sushi_bridge.tools.compare.subject import subject_of_legacy
 from sushi_bridge.web.console.exchanges import Record, record_given
 from sushi_bridge.web.console.messages import masked_reply
 from sushi_bridge.web.console.pages import download, gateway, given, link, month_given, number_given
+from sushi_bridge.workload import LARGE_SHARE, MIB, large_share, slot
 
 _KEPT = 5
-_LARGE_ITEMS = 10_000  # A comparison with more is dropped for the next, since it takes much memory.
+_WORTH_COLLECTING_BYTES = 8 * MIB
 _NAME_CHARACTERS = 100
 _CHANGED_MONTHS = 20
 _FILES = {"first": "First report", "second": "Second report"}
@@ -50,7 +64,6 @@ _FIELD_FOR = {
 }
 
 views = Blueprint("comparing", __name__)
-_one_at_a_time = threading.Lock()
 
 
 class KeptUpload:
@@ -63,19 +76,38 @@ class KeptUpload:
         shutil.copyfileobj(sent.stream, self.file)
 
 
-def _kept(kind: str) -> dict[str, Any]:
-    kept: dict[str, Any] = current_app.extensions.setdefault(kind, {})
+class _Kept(NamedTuple):
+    value: Any
+    memory: int
+    forget: Callable[[], None]
+
+
+def _kept(kind: str) -> dict[str, _Kept]:
+    kept: dict[str, _Kept] = current_app.extensions.setdefault(kind, {})
     return kept
 
 
-def _keep(kind: str, value: object) -> str:
-    """Gives its key. Only the last few are kept."""
+def _keep(kind: str, value: object, memory: int = 0) -> str:
+    """Gives its key. Only the last few are kept, and only while other work can do without their memory."""
     key, kept = secrets.token_hex(8), _kept(kind)
-    for old in list(kept)[: 1 - _KEPT]:
-        kept.pop(old, None)
-    kept[key] = value
-    forgetting = threading.Timer(HOUR, kept.pop, [key, None])
+
+    def drop() -> None:
+        forgetting.cancel()
+        kept.pop(key, None)
+        if memory > _WORTH_COLLECTING_BYTES:
+            gc.collect()
+
+    def forget() -> None:
+        drop()
+        large_share.forget(drop)
+
+    forgetting = threading.Timer(HOUR, forget)
     forgetting.daemon = True
+    for old in list(kept.values())[: 1 - _KEPT]:
+        old.forget()
+    kept[key] = _Kept(value, memory, forget)
+    if memory:
+        large_share.keep(memory, drop)
     forgetting.start()
     return key
 
@@ -105,26 +137,52 @@ def _form(uploads: dict[str, KeptUpload], error: Incomparable | None = None) -> 
 
 @views.post("/compare")
 def start() -> ResponseReturnValue:
-    uploads: dict[str, KeptUpload] = _kept("uploads to compare").pop(given("uploads"), {})
+    uploads: dict[str, KeptUpload] = {}
+    if earlier := _kept("uploads to compare").get(given("uploads")):
+        uploads |= earlier.value
+        earlier.forget()
     uploads |= {field: KeptUpload(sent) for field, sent in request.files.items() if sent and field in _FILES}
     try:
         if given("id"):
-            return _show_new(lambda: _of_exchange(record_given()))
+            record = record_given()
+            return _show_new(lambda: _of_exchange(record), _memory_of_exchange(record))
         if given("copies"):
-            return _show_new(_of_copies)
-        return _show_new(lambda: _of_uploads(uploads))
+            return _show_new(_of_copies, _memory_of_copies())
+        memory = sum(sizes.of_file(upload.file) for upload in uploads.values())
+        return _show_new(lambda: _of_uploads(uploads), memory)
     except Incomparable as error:
         return _form(uploads, error), 422
 
 
-def _show_new(make: Callable[[], Comparison]) -> ResponseReturnValue:
-    with _one_at_a_time:
-        kept = _kept("comparisons")
-        for key in list(kept):
-            if key in kept and kept[key].statuses.total() > _LARGE_ITEMS:
-                kept.pop(key, None)
-        gc.collect()
-        return redirect(link("comparison", key=_keep("comparisons", make())), 303)
+def _show_new(make: Callable[[], Comparison], memory: int) -> ResponseReturnValue:
+    """`memory` is what the two reports take while they are compared."""
+    most = LARGE_SHARE - sizes.WORKING_BYTES
+    if memory > most:
+        raise Incomparable(
+            f"These reports would take about {memory // MIB:,} MiB of memory, and the console has {most // MIB} MiB "
+            "for a comparison. Compare them with the command sushi-bridge compare, which has no such limit."
+        )
+    with slot(memory + sizes.WORKING_BYTES):
+        key = _keep("comparisons", make(), sizes.of_kept(memory))
+    return redirect(link("comparison", key=key), 303)
+
+
+def _memory_of_copies() -> int:
+    archive, month = gateway().archive, Month.read(given("month"))
+    if not month:
+        return 0
+    with archive.database.reading() as connection:
+        held = copies.of_account(connection, archive.keys, given("copies"), month)
+        opened = deliveries.of_copies(connection, archive.keys, held)
+    return 2 * max(map(sizes.of_delivery, opened.values()), default=0)
+
+
+def _memory_of_exchange(record: Record) -> int:
+    memory = sizes.of_text(record.answer_chunks(), Format.XML)
+    if record.reply and record.has_whole_reply:
+        size, chunks = record.reply_chunks()
+        memory += sizes.of_text(chunks, Format.JSON) + size  # It is masked as a whole.
+    return memory
 
 
 def _of_uploads(uploads: dict[str, KeptUpload]) -> Comparison:
@@ -205,39 +263,48 @@ def _of_exchange(record: Record) -> Comparison:
     return compare(answer, checked(sent), choices)
 
 
-def _comparison() -> Comparison:
-    comparison: Comparison | None = _kept("comparisons").get(given("key"))
-    return comparison or abort(404, "That comparison is no longer kept. Make it again.")
+@contextmanager
+def _comparison() -> Iterator[Comparison]:
+    """Its cells are worked out anew for each page. It is looked up twice, since other work may drop it meanwhile."""
+    with slot(sizes.of_showing(_kept_comparison().memory)):
+        yield _kept_comparison().value
+
+
+def _kept_comparison() -> _Kept:
+    return _kept("comparisons").get(given("key")) or abort(404, "That comparison is no longer kept. Make it again.")
 
 
 @views.get("/comparison")
 def show() -> str:
-    comparison = _comparison()
-    found = search(comparison, given("words"), differing=bool(given("differing")))
-    return render_template(
-        "console/comparison.html",
-        comparison=comparison,
-        page=page(comparison, found, number_given("page")),
-        count_link=lambda item, count: link(
-            "count", key=given("key"), item=item.number, month=count.month, metric=count.metric, part=count.part
-        ),
-    )
+    with _comparison() as comparison:
+        found = search(comparison, given("words"), differing=bool(given("differing")))
+        return render_template(
+            "console/comparison.html",
+            comparison=comparison,
+            page=page(comparison, found, number_given("page")),
+            count_link=lambda item, count: link(
+                "count", key=given("key"), item=item.number, month=count.month, metric=count.metric, part=count.part
+            ),
+        )
 
 
 @views.get("/count")
 def show_count() -> str:
-    comparison, pair = _comparison(), number_given("item", 0)
-    try:
-        item = comparison.differences.item(pair)
-        found = explain(comparison, pair, given("month"), given("metric"), given("part"))
-    except LookupError:
-        abort(404, "The comparison has no such count.")
-    return render_template("console/count.html", comparison=comparison, item=item, found=found)
+    pair = number_given("item", 0)
+    with _comparison() as comparison:
+        try:
+            item = comparison.differences.item(pair)
+            found = explain(comparison, pair, given("month"), given("metric"), given("part"))
+        except LookupError:
+            abort(404, "The comparison has no such count.")
+        return render_template("console/count.html", comparison=comparison, item=item, found=found)
 
 
 @views.get("/export")
 def export() -> Response:
-    comparison = _comparison()
-    if given("format") == "json":
-        return download(as_json(comparison), "comparison.json")
-    return download(codecs.iterencode(as_tsv(comparison, search(comparison)), "utf-8-sig"), "differences.tsv")
+    """The file is made before it is sent, so that a slow browser holds no memory."""
+    with _comparison() as comparison:
+        if given("format") == "json":
+            return download(iter(Spool(as_json(comparison))), "comparison.json")
+        lines = as_tsv(comparison, search(comparison))
+        return download(iter(Spool(codecs.iterencode(lines, "utf-8-sig"))), "differences.tsv")
