@@ -3,7 +3,9 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from tempfile import SpooledTemporaryFile
+from io import BytesIO
+from tempfile import SpooledTemporaryFile, TemporaryFile
+from typing import IO
 
 from isal import isal_zlib
 
@@ -26,9 +28,9 @@ class SpoolFile(SpooledTemporaryFile[bytes]):
     def write(self, data: bytes) -> int:  # type: ignore[override]
         if self._is_tiny and self.tell() + len(data) > _OWN_BYTES:
             self._is_tiny = False
-            try:
-                self._leave_place = weakref.finalize(self, _places.append, _places.pop())
-            except IndexError:
+            if leave := _take_place(self):
+                self._leave_place = leave
+            else:
                 self.rollover()
         return super().write(data)
 
@@ -39,6 +41,24 @@ class SpoolFile(SpooledTemporaryFile[bytes]):
     def close(self) -> None:
         super().close()
         self._leave_place()
+
+
+def waiting_file(content: bytes) -> IO[bytes]:
+    """Like a SpoolFile of a small content, but quicker, since nothing is copied. May raise OSError."""
+    file: IO[bytes] = BytesIO(content)
+    if len(content) > _OWN_BYTES and not _take_place(file):
+        file = TemporaryFile()  # noqa: SIM115 (Its reader closes it.)
+        file.write(content)
+        file.seek(0)
+    return file
+
+
+def _take_place(file: object) -> Callable[[], object] | None:
+    """Gives the function that leaves it, which also runs when the file is freed. None where all are taken."""
+    try:
+        return weakref.finalize(file, _places.append, _places.pop())
+    except IndexError:
+        return None
 
 
 class Spool(Sequence[bytes]):

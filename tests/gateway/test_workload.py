@@ -20,7 +20,7 @@ from sushi_bridge.intake.saved import translate_saved
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.reports.catalogue import find_recipe
 from sushi_bridge.reports.selection import scope_of_saved
-from sushi_bridge.spool import Spool, SpoolFile
+from sushi_bridge.spool import Spool, SpoolFile, waiting_file
 from sushi_bridge.workload import LARGE_SHARE, MIB, Share, slot
 
 
@@ -123,20 +123,25 @@ def test_the_estimate_of_an_answer_covers_what_writing_it_takes(report, titles, 
     assert peak < answer.report.customers[0].pages.memory < 5 * peak
 
 
-def test_many_waiting_files_hold_little_memory():
+def spool_file(content):
+    file = SpoolFile(MIB)
+    file.write(content)
+    file.seek(0)
+    return file
+
+
+@pytest.mark.parametrize("file_of", [spool_file, waiting_file])
+def test_many_waiting_files_hold_little_memory(file_of):
     content = bytes(900_000)
 
     def fill():
         with ExitStack() as stack:
             for _ in range(100):
-                file = stack.enter_context(SpoolFile(MIB))
-                file.write(content)
-                file.seek(0)
+                file = stack.enter_context(file_of(bytes(len(content))))
                 assert file.read() == content
 
     assert peak_of(fill) < 30 * MIB
-    with SpoolFile(MIB) as file:
-        file.write(content)
+    with spool_file(content) as file:
         assert isinstance(file._file, io.BytesIO)  # The places have come back.
 
 

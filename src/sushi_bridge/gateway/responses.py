@@ -11,7 +11,7 @@ from typing import IO, cast
 from isal import isal_zlib
 
 from sushi_bridge.formats.sushi.payload import Piece
-from sushi_bridge.spool import SpoolFile
+from sushi_bridge.spool import SpoolFile, waiting_file
 
 _IN_MEMORY_BYTES = 2**20
 _WORTH_GZIP_BYTES = 2**13
@@ -95,10 +95,7 @@ class _Output:
 
     def finish(self, *, may_gzip: bool) -> ResponseBody:
         if not self._file:
-            plain = SpoolFile(_IN_MEMORY_BYTES)
-            plain.write(b"".join(self._plain))
-            plain.seek(0)
-            return ResponseBody(plain, self._size, is_gzipped=False)
+            return ResponseBody(waiting_file(b"".join(self._plain)), self._size, is_gzipped=False)
         self._file.write(self._compressor.flush())
         packed_size = self._file.tell()
         self._file.seek(0)

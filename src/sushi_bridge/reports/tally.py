@@ -31,7 +31,7 @@ _READ_CELL_BYTES = 32  # A block's counts are copied three times on their way in
 _SUMMED_CELL_BYTES = 48  # Each step has several tables, and those of the step before it are still there.
 _WRITTEN_CELL_BYTES = 450  # as XML, with the pieces that it is joined from
 _LONG_ANSWER_BYTES = 40 * MIB  # in all its steps together
-_OUTPUT_BYTES = 5 * MIB  # for compressing a response, and for the record's copy of it
+_OUTPUT_BYTES = 6 * MIB  # for compressing a response, and for the record's copy of it
 
 
 def platform_of(item: Item) -> Item:

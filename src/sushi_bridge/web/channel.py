@@ -19,6 +19,7 @@ GRACE_SECONDS = 30
 LEAST_BYTES_A_SECOND = 5000
 SILENCE_SECONDS = 120
 _TLS_RECORD = 2**14
+_TURN_BYTES = 2**18
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Channel(HTTPChannel):
     requests: list[Any]
     requests_lock: threading.Lock
     _is_writing = False
+    _left_of_turn = float("inf")  # in bytes
 
     def __init__(self, options: ChannelOptions, server: Any, sock: socket, *more: Any, **named: Any) -> None:
         super().__init__(server, sock, *more, **named)
@@ -75,6 +77,14 @@ class Channel(HTTPChannel):
             if self.total_outbufs_len or self.will_close:
                 self.server.pull_trigger()
 
+    def handle_write(self) -> None:
+        # One thread serves all connections, and would stay with a quick client until its whole report was sent.
+        self._left_of_turn = _TURN_BYTES
+        try:
+            super().handle_write()
+        finally:
+            self._left_of_turn = float("inf")
+
     def handle_read(self) -> None:
         if not self._is_tls:
             super().handle_read()
@@ -94,6 +104,8 @@ class Channel(HTTPChannel):
         return super().received(data)
 
     def send(self, data: bytes, do_close: bool = True) -> int:
+        if self._left_of_turn <= 0:
+            return 0
         try:
             sent: int = super().send(data, do_close)
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
@@ -103,6 +115,7 @@ class Channel(HTTPChannel):
                 self.handle_close()
             return 0
         self._credit(sent)
+        self._left_of_turn -= sent
         return sent
 
 
