@@ -48,7 +48,9 @@ def answers(gateway, group="GROUP"):
     for report, customer in FIGURES:
         response = gateway.ask(report, customer=group if customer == "GROUP" else customer)
         assert response.by_month == FIGURES[report, customer], customer
-        found[report, customer] = (response.cells, response.numbers)
+        # An upgrade may ask for zeros again, and Warning 2 then says that the provider is down.
+        allowed = {2} if customer in ("quiet", "unused") else set()
+        found[report, customer] = (response.cells, set(response.numbers) - allowed)
     return found
 
 
