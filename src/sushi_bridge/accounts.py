@@ -74,6 +74,10 @@ def owner_id(account_id: str) -> str:
     return "/".join(account_id.split("/")[:2])
 
 
+def member_id(keys: Namer, consortium_id: str, member: Member) -> str:
+    return f"{consortium_id}/{keys.name(member.customer_id)}"
+
+
 def provider_of(account_id: str) -> str:
     return account_id.partition("/")[0]
 
@@ -90,13 +94,24 @@ def credentials_of(config: Config, provider: str, sent: Requester) -> dict[Relea
     return {"5.1": newer | own, "5": older | own}
 
 
+def possible_ids(config: Config, keys: Namer, provider: str, customer_id: str) -> tuple[str, str]:
+    """A configured account's usual ID, and the one that it has while it is a twin. No key is part of either."""
+    customer = config.customer_of(provider, customer_id)
+    return f"{provider}/{keys.name('account', *customer)}", f"{provider}/{keys.name('twin', *customer, customer_id)}"
+
+
+def configured_id(config: Config, keys: Namer, provider: str, customer_id: str) -> str:
+    """Twins may be two institutions, so they do not share their months."""
+    usual, as_twin = possible_ids(config, keys, provider, customer_id)
+    return as_twin if (provider, customer_id) in config.twins else usual
+
+
 def account_of(config: Config, keys: Namer, provider: str, sent: Requester) -> AccountRef:
     """A configured account's months follow its customer ID and platform. Any others follow the exact credentials."""
     credentials = config.credentials(provider, sent.customer_id, sent.requestor_id, sent.api_key)
     label = _label(config, keys, sent.customer_id, secrets_in(credentials))
     if config.account(provider, sent.customer_id):
-        owner = keys.name("account", credentials["customer_id"], credentials.get("platform", ""))
-        return AccountRef(f"{provider}/{owner}", provider, label, is_configured=True)
+        return AccountRef(configured_id(config, keys, provider, sent.customer_id), provider, label, is_configured=True)
     # Of the secrets that the gateway adds, only their presence counts. They can be rotated, but not removed.
     added = config.added_secrets(provider)
     own = {name: value for name, value in credentials.items() if name not in added}
@@ -114,7 +129,7 @@ def marked_account_of(config: Config, keys: Namer, provider: str, sent: Requeste
     if not sent.member:
         return account._replace(marks=marks)
     label = _label(config, keys, sent.member.customer_id, secrets_in(*credentials.values()))
-    return account._replace(id=f"{account.id}/{keys.name(sent.member.customer_id)}", label=label, marks=marks)
+    return account._replace(id=member_id(keys, account.id, sent.member), label=label, marks=marks)
 
 
 def _label(config: Config, keys: Namer, customer_id: str, secrets: list[str]) -> str:
@@ -172,5 +187,5 @@ class Accounts:
         if provider not in self._configured:
             found = self._configured[provider] = {}
             for customer_id in self.config.accounts.get(provider, ()):
-                found.setdefault(self.configured(provider, customer_id).id, customer_id)
+                found.setdefault(configured_id(self.config, self._keys, provider, customer_id), customer_id)
         return self._configured[provider].get(owner, "")

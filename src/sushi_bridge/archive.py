@@ -6,15 +6,20 @@ is wholly its old copy or wholly its new one. months/ makes the decisions.
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
 from secrets import token_hex
+
+import numpy as np
+from msgspec.structs import replace
 
 from sushi_bridge.accounts import AccountRef
 from sushi_bridge.model import blocks
-from sushi_bridge.model.delivery import Delivery, NewDelivery
+from sushi_bridge.model.delivery import Delivery, NewDelivery, Summary
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.usage import Member
-from sushi_bridge.months.copies import ChosenCopies, Copy, MemberList, choose
+from sushi_bridge.months.copies import SERVED, ChosenCopies, Copy, MemberList, choose, doubts_from
 from sushi_bridge.months.dates import FRESH_SECONDS
 from sushi_bridge.months.placing import Placement, is_disproved, new_copy
 from sushi_bridge.reports.plans import Plan, answering_plans
@@ -38,7 +43,18 @@ class Archive:
     def look_up(self, connection: Connection, account: AccountRef, recipe: Recipe, months: MonthRange) -> ChosenCopies:
         """A month whose delivery is damaged counts as not held, and is set aside when it comes anew."""
         found = self._seen_by(connection, account, recipe.source, months)
-        return choose(recipe, months, found, deliveries.of_copies(connection, self.keys, found))
+        opened = deliveries.of_copies(connection, self.keys, found)
+        held = choose(recipe, months, found, opened)
+        if not held.zeros:
+            return held
+        weighed = {copy.id for copy in found if copy.delivery in opened and not copy.is_withheld}
+        used = copies.usage_of_namesakes(connection, self.keys, account, recipe.source, MonthRange.around(held.zeros))
+        return held.without_zeros(doubts_from(copy for copy in used if copy.id not in weighed))
+
+    def summaries(self, connection: Connection, account: AccountRef) -> list[Summary]:
+        """Of the replies with usage that count. The account remembers its institution by these."""
+        opened = deliveries.by_id(connection, self.keys, copies.deliveries_with_usage(connection, account.id))
+        return [summary for delivery in opened.values() for summary in delivery.summaries]
 
     def reports_held(
         self, connection: Connection, account: AccountRef, recipes: Sequence[Recipe], months: MonthRange
@@ -54,15 +70,19 @@ class Archive:
 
     def read_blocks(self, delivery: Delivery, number: int) -> Iterator[blocks.Block]:
         """Raises Damaged, and its months then count as not held. No connection is held between blocks."""
-        first = sum(summary.blocks for summary in delivery.summaries[:number])
-        for place in range(first, first + delivery.summaries[number].blocks):
-            try:
-                data = deliveries.read_block(self.database, delivery.id, place)
-            except Damaged:
-                with self.database.writing() as connection:
-                    _set_aside(connection, delivery.id)
-                raise
-            yield blocks.decode(data)
+        try:
+            for place in delivery.places(number):
+                with self.database.reading() as connection:
+                    block = deliveries.read_block(connection, self.keys, delivery.id, place)
+                yield block
+        except Damaged:
+            self.set_aside([delivery.id])
+            raise
+
+    def set_aside(self, delivery_ids: Iterable[str]) -> None:
+        with self.database.writing() as connection:
+            for key in delivery_ids:
+                _set_aside(connection, key)
 
     def make_current(
         self,
@@ -79,12 +99,14 @@ class Archive:
         accounts.save(connection, account)
         if new.has_usage:
             copies.trust_credentials(connection, account, new)
-        everyones = copies.in_range(connection, self.keys, account.id, delivery.query.source, delivery.months)
+        everyones = copies.in_range(
+            connection, self.keys, account.id, delivery.query.source, delivery.months, only_served=False
+        )
         found = [copy for copy in everyones if account.sees(copy.mark) or is_disproved(copy, new)]
-        placements = self._placements(connection, found, recipes, now, delivery)
+        placements = self.placements(connection, found, recipes, now, delivery)
         states, mark = {}, account.mark_for(new)
         for month, verdict in new.verdicts.items():
-            copy = new_copy(new, month, token_hex(8), account.id, mark, retry_at)
+            copy = new_copy(new, month, token_hex(8), account.id, mark, now, retry_at)
             states[month] = placements[month].add(copy, is_undecided=verdict.is_undecided)
         saved = copies.save(connection, self.keys, list(placements.values()))
         if restated := sorted({str(copy.month) for copy in saved if copy.replaced_at == now}):
@@ -94,28 +116,37 @@ class Archive:
             deliveries.mark_unused(connection, {delivery.id, *(copy.delivery for copy in found)}, now)
         return states
 
-    def accept(self, connection: Connection, held_back: Copy, recipes: Sequence[Recipe], now: float) -> None:
-        month = held_back.month
-        found = copies.in_range(connection, self.keys, held_back.account, held_back.source, MonthRange(month, month))
-        placement = self._placements(connection, found, recipes, now)[month]
-        placement.accept(held_back.id)
-        copies.save(connection, self.keys, [placement])
-
-    def _placements(
+    def placements(
         self, connection: Connection, found: Sequence[Copy], recipes: Sequence[Recipe], now: float, *new: Delivery
     ) -> defaultdict[Month, Placement]:
+        """Of the copies of one account and source. A delivery that cannot be read is set aside."""
         opened = deliveries.of_copies(connection, self.keys, found)
-        for key in {copy.delivery for copy in found} - opened.keys():
+        if new:
+            opened = {key: self._with_identifiers(connection, delivery) for key, delivery in opened.items()}
+        for key in {copy.delivery for copy in found if copy.status in SERVED} - opened.keys():
             _set_aside(connection, key)
-        if not opened:
-            recipes = []  # Plans serve only to compare copies.
-        plans = {delivery.id: answering_plans(delivery, recipes) for delivery in (*opened.values(), *new)}
+        plans = defaultdict[str, dict[str, Plan]](dict)
+        if found:  # Plans serve only to compare copies.
+            plans |= {delivery.id: answering_plans(delivery, recipes) for delivery in (*opened.values(), *new)}
         by_month = defaultdict[Month, list[Copy]](list)
         for copy in found:
-            if copy.delivery in opened:
+            if copy.delivery in opened or copy.status not in SERVED:
                 by_month[copy.month].append(copy)
         placements = {month: Placement(own, plans, now) for month, own in by_month.items()}
         return defaultdict(lambda: Placement([], plans, now), placements)
+
+    def _with_identifiers(self, connection: Connection, delivery: Delivery) -> Delivery:
+        """Version 0.3.0 did not count them, so they are counted from its blocks."""
+        summaries = list(delivery.summaries)
+        for number, summary in enumerate(summaries):
+            if summary.blocks and not summary.identifiers:
+                with suppress(Damaged):
+                    stored = (
+                        deliveries.read_block(connection, self.keys, delivery.id, at) for at in delivery.places(number)
+                    )
+                    counted = reduce(np.add, (block.identifiers() for block in stored))
+                    summaries[number] = replace(summary, identifiers=counted.tolist())
+        return replace(delivery, summaries=summaries)
 
     def member_list(self, connection: Connection, account: AccountRef) -> MemberList | None:
         return deliveries.member_list(connection, self.keys, account.id)

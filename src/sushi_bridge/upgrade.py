@@ -1,6 +1,8 @@
-"""Carrying over a store of version 0.2.0. Migration 0004 changes its tables, and this finishes the work.
+"""Carrying months over from earlier versions and configurations, where that needs keys that no migration has.
 
-That version kept whole replies under a keyed hash of the URL, the credentials and the query, and then erased the
+Version 0.3.0 had fewer rules for a zero, so its zeros are judged again.
+
+Version 0.2.0 kept whole replies under a keyed hash of the URL, the credentials and the query, and then erased the
 credentials. So a reply can go into the archive only when its credentials are at hand: a configured account's at the
 first start, and a client's own when it sends them again. Each reply is claimed in one transaction, so a crash loses
 and doubles nothing.
@@ -8,33 +10,38 @@ and doubles nothing.
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 
-from sushi_bridge.accounts import Requester
+from sushi_bridge.accounts import Requester, provider_of
 from sushi_bridge.archive import Archive
-from sushi_bridge.config import Config
+from sushi_bridge.config import Config, Provider
 from sushi_bridge.formats.counter.lists import read_members
 from sushi_bridge.formats.counter.reply import stream_reply
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.jobs import Job
-from sushi_bridge.intake.replies import take_in
-from sushi_bridge.model.delivery import NewDelivery
+from sushi_bridge.intake.replies import take_in, without_harmless
+from sushi_bridge.model.delivery import Delivery, KeptReply, NewDelivery
 from sushi_bridge.model.exchange import ReplyFacts
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Query, ReportRequest
 from sushi_bridge.model.times import Clock
 from sushi_bridge.model.usage import Member
-from sushi_bridge.months.rules import judge_old_reply
+from sushi_bridge.months.copies import Copy
+from sushi_bridge.months.rules import doubt_of_stored_zero, judge_old_reply
 from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.reports.selection import scope_of
-from sushi_bridge.store import deliveries, harvests, replies
+from sushi_bridge.store import copies, deliveries, harvests, replies
+from sushi_bridge.store.database import Connection
+from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.replies import StoredReply
+from sushi_bridge.twins import follow_twins
 
 _OldSealed = tuple[dict[str, str], frozenset[str] | None, tuple[str, dict[str, str]]]
+_ZEROS_AT_ONCE = 5000
 _ANY_MONTH = MonthRange(Month(2000, 1), Month(2000, 1))
 
 log = logging.getLogger(__name__)
@@ -49,19 +56,47 @@ class OldStore:
         self._clock = clock
         self._lock = threading.Lock()
         self._is_carried_over = False
+        self._config: Config | None = None
         self._scopes: set[str] = set()  # of the replies that nobody has claimed
 
     def __call__(self, config: Config, provider: str = "", requester: Requester | None = None) -> None:
         """Takes over the waiting harvests and the configured accounts' replies once, and this requester's replies."""
-        if self._is_carried_over and not (requester and self._scopes):
+        if self._is_carried_over and config is self._config and not (requester and self._scopes):
             return
         with self._lock:
+            if config is not self._config:
+                follow_twins(self._archive, config)
+                self._config = config
             if not self._is_carried_over:
                 self._carry_over(config)
             if requester:
                 self._claim_all(config, provider, requester)
 
+    def _judge_zeros_again(self, config: Config) -> None:
+        keys = self._database.keys
+        while True:
+            with self._database.reading() as connection:
+                zeros = copies.zeros_to_judge_again(connection, keys, _ZEROS_AT_ONCE)
+                opened = deliveries.of_copies(connection, keys, zeros)
+                harmless = {zero.delivery: _harmless_fields(config, zero) for zero in zeros}
+                recorded = {key: _recorded(connection, keys, own, harmless[key]) for key, own in opened.items()}
+            if not zeros:
+                return
+            with self._database.writing() as connection:
+                still = {zero.id for zero in copies.zeros_to_judge_again(connection, keys, _ZEROS_AT_ONCE)}
+                for zero in (zero for zero in zeros if zero.id in still):
+                    delivery = opened.get(zero.delivery)
+                    doubt = delivery and doubt_of_stored_zero(delivery, zero.month, recorded[delivery.id])
+                    judged = msgspec.structs.replace(zero, fresh_until=0)
+                    if doubt:
+                        told_at = self._clock() if copies.recipients_of(connection, zero.id) else 0
+                        judged = msgspec.structs.replace(
+                            judged, state=doubt.state, reason=doubt.reason, replaced_at=told_at
+                        )
+                    copies.put(connection, keys, [judged])
+
     def _carry_over(self, config: Config) -> None:
+        self._judge_zeros_again(config)
         with self._database.reading() as connection:
             self._scopes = set(replies.unclaimed_scopes(connection))
             waiting = harvests.unconverted(connection)
@@ -138,6 +173,29 @@ class OldStore:
             stored = harvests.get(connection, old.id)
             if stored and stored.credentials == old.credentials:
                 harvests.save(connection, converted)
+
+
+def _harmless_fields(config: Config, copy: Copy) -> Sequence[str]:
+    return config.providers.get(provider_of(copy.account), Provider()).harmless_fields
+
+
+def _recorded(
+    connection: Connection, keys: Keys, delivery: Delivery, harmless: Sequence[str]
+) -> list[KeptReply | None]:
+    """Those of its replies that the record still has whole, as they are read today. None stands for one refused."""
+    found: list[KeptReply | None] = []
+    for number, summary in enumerate(delivery.summaries):
+        stored = replies.get(connection, replies.reply_id(delivery.id, number))
+        try:
+            if stored and not stored.facts_with(keys).full_size:
+                _, chunks = replies.opened(replies.sealed_body(connection, stored.id), keys, stored.id)
+                reply = without_harmless(stream_reply(chunks)[0], harmless)
+                found.append(take_in(reply, delivery.months, summary.scope, stored.facts_with(keys).echoed))
+        except InvalidTag:
+            continue
+        except Refusal:
+            found.append(None)
+    return found
 
 
 def _every_job(config: Config, provider: str, requester: Requester) -> Iterator[Job]:

@@ -85,7 +85,8 @@ def test_another_release_5_customer_does_not_get_the_old_ones_months(local_site,
     provider.reply(report5(item5({"2025-03": 100})), path=R5, customer="B")
     harvested(local_site, provider, f'release = "5"\n{ACCOUNT}release_5 = {{ customer_id = "A" }}')
     local_site.configure(provider.url, f'release = "5"\n{ACCOUNT}release_5 = {{ customer_id = "B" }}')
-    assert local_site.serve().ask().by_month == {"2025-01": 0, "2025-02": 0, "2025-03": 100}
+    response = local_site.serve().ask()
+    assert (response.by_month, response.numbers) == ({"2025-03": 100}, [3040])  # The old usage forbids zeros.
 
 
 def test_withheld_months_are_served_once_they_are_moved_to_an_account(local_site, provider):

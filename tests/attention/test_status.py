@@ -212,7 +212,8 @@ def test_with_fetch_ahead_a_month_that_nobody_has_fetched_or_imported_is_overdue
 
 
 def test_a_damaged_copy_is_listed_until_its_months_have_come_again(watched, provider):
-    provider.reply(GOOD), provider.reply(exception(1030)), provider.reply(GOOD)
+    for reply in (GOOD, exception(1030), exception(1030), GOOD):
+        provider.reply(reply)
     watched.ask()
     with watched.core.database.writing() as connection:
         connection.execute(update(tables.blocks).values(data=b"x" * 40))

@@ -160,7 +160,8 @@ def test_a_view_that_is_narrower_than_the_report_gives_3040(mock, start, release
 @pytest.mark.parametrize("code", [3020, 1000])
 def test_the_other_date_form_is_not_tried_where_full_dates_is_set(mock, start, code):
     assert start(more="full_dates = true").ask(customer=f"full-dates-{code}").error == code
-    assert {(entry["begin"], entry["end"]) for entry in mock.journal()} == {("2025-01-01", "2025-03-31")}
+    asked = {(entry["begin"], entry["end"]) for entry in mock.journal() if entry["begin"]}  # The list has no dates.
+    assert asked == {("2025-01-01", "2025-03-31")}
 
 
 def test_a_passing_1000_does_not_change_the_date_form(gateway, provider):

@@ -106,12 +106,13 @@ def test_after_three_days_the_words_that_keep_pycounter_asking_are_gone(gateway,
 
 @pytest.mark.parametrize("code", [2000, 2010, 2020, 2030, 1030, 3000, 3020])
 def test_a_refusal_is_never_retried_until_a_client_asks_anew(start_gateway, provider, code):
-    provider.reply(exception(code))
-    provider.reply(GOOD)
+    calls = 2 if code == 1030 else 1  # After a 1030, the lists are tried with commas.
+    for reply in [exception(code)] * calls + [GOOD]:
+        provider.reply(reply)
     gateway = start_gateway(provider.url, release="5.1", full_dates=True)
     assert gateway.ask().error == gateway.ask().error == code
     (harvest,) = gateway.harvests()
-    assert (harvest.state, len(provider.asked), bool(harvest.credentials)) == ("failed", 1, not 2000 <= code < 3000)
+    assert (harvest.state, len(provider.asked), bool(harvest.credentials)) == ("failed", calls, not 2000 <= code < 3000)
     gateway.core.clock.advance(121)
     assert gateway.ask().by_month == COUNTS
 
@@ -249,7 +250,7 @@ def test_a_busy_list_of_months_makes_no_zeros_and_is_then_asked_for_first(gatewa
 
 
 def test_an_error_that_came_too_late_reaches_the_next_request(gateway, provider):
-    for reply in (exception(1011), exception(1030), exception(1011), GOOD):
+    for reply in (exception(1011), exception(1030), exception(1030), exception(1011), GOOD):
         provider.reply(reply)
     gateway.ask()
     gateway.next_attempt()

@@ -53,13 +53,13 @@ class January:
         delivery = msgspec.structs.replace(new.delivery, fetched_at=self.now - age)
         new = dataclasses.replace(new, delivery=delivery, verdicts={JANUARY: verdict}, origin=origin)
         self.deliveries[delivery.id] = delivery
-        copy = new_copy(new, JANUARY, next(self.ids), "p/account", "", self.now + DAY)
+        copy = new_copy(new, JANUARY, next(self.ids), "p/account", "", self.now, self.now + DAY)
         self.change(lambda placement: placement.add(copy, is_undecided=is_undecided))
         return self
 
     def change(self, step):
         plans = {key: answering_plans(delivery, RECIPES) for key, delivery in self.deliveries.items()}
-        placement = Placement(self.served, plans, self.now)
+        placement = Placement(self.copies.values(), plans, self.now)
         step(placement)
         self.copies |= {copy.id: copy for copy in placement.saved}
         for key in placement.removed:

@@ -5,10 +5,11 @@ from deliveries import JR1, NOW, sent
 
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR
+from sushi_bridge.months.believing import UNKNOWN_IDENTITY
 from sushi_bridge.months.releases import NO_WINDOW, Availability, Judge, Window
 
 ASKED = MonthRange(Month(2024, 1), Month(2024, 5))
-JUDGE = Judge(JR1, [], NOW)
+JUDGE = Judge(JR1, [], UNKNOWN_IDENTITY, NOW)
 
 
 def delivery(usage, release):

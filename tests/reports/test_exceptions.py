@@ -103,7 +103,7 @@ def test_any_other_failure_is_1000_with_its_cause(body, cause):
 @pytest.mark.parametrize("code", [1001, 2090, 3070, -1, None])
 def test_an_unknown_code(code):
     failed, warned = without_items(exception(code)), with_items(exception(code))
-    assert (failed.error, warned.numbers, warned.by_month) == (1000, [1], COUNTS)
+    assert (failed.error, warned.numbers, warned.by_month) == (1030 if code == 3070 else 1000, [1], COUNTS)
     assert f"{code or 'no code'}" in failed.data
 
 

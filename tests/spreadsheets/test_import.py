@@ -138,7 +138,7 @@ def test_the_newest_file_counts_in_whatever_order_they_come(gateway):
 def test_another_customers_file_is_refused_unless_told(gateway):
     theirs, ours = (sheet(Institution_ID=f"ISNI:0001; vendor:{each}") for each in ("C-9", "c-2"))
     status, said = gateway.load(theirs, account="a/b")
-    assert status == 2 and 'names the customer "C-9"' in said and "--any-customer" in said
+    assert status == 2 and 'names "Lakeside College" (C-9)' in said and "--any-customer" in said
     assert gateway.load(report51(item51(), Customer_ID="C-9"), account="a/b")[0] == 2
     assert gateway.load(ours, account="a/b")[0] == 0
     assert gateway.load(sheet(Institution_Name="Hill School"), account="a/b")[0] == 2

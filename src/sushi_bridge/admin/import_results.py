@@ -50,6 +50,7 @@ class ImportResult:
     added: Collection[Month]  # Its other known months were imported before.
     before: Chosen
     after: Chosen
+    held_back: Collection[Month]
 
     @property
     def is_new(self) -> bool:
@@ -82,6 +83,8 @@ class ImportResult:
         reports = [plan.recipe.name for plan in self.file.plans]
         if month not in self.added:
             return "Imported before, so nothing has changed"
+        if month in self.held_back:
+            return "Held back until you accept it, since it has far less usage than the archive has"
         if not any(self.file.gives(self.after[report][month]) for report in reports):
             if any(month in self._preferred(plan) for plan in self.file.plans):
                 return "Kept, but not used, since the archive has usage that goes before it"

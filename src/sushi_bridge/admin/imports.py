@@ -6,13 +6,13 @@ bad file changes nothing. Each file is a delivery of its own, and copies.py says
 
 import dataclasses
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, combinations, product
 from typing import IO, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from sushi_bridge.accounts import Requester, account_of
 from sushi_bridge.admin.import_results import BadFile, Chosen, ImportResult, ReportFile
@@ -20,6 +20,7 @@ from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config
 from sushi_bridge.formats.sheets.cells import upload_slot
 from sushi_bridge.formats.sheets.table import key_of
+from sushi_bridge.intake.replies import without_harmless
 from sushi_bridge.intake.saved import advice_on, read_saved, take_in_saved
 from sushi_bridge.model import blocks, limits
 from sushi_bridge.model.blocks import Block
@@ -29,7 +30,8 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import Filters, Query, secrets_in
 from sushi_bridge.model.text import clean, distinctive, mask
 from sushi_bridge.model.usage import Header, Reply, as_item
-from sushi_bridge.months.copies import Status
+from sushi_bridge.months.believing import Belief, Identity, belief_in, is_other_platform
+from sushi_bridge.months.copies import SERVED, Status
 from sushi_bridge.months.rules import judge_file
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.catalogue import recipes_of
@@ -38,6 +40,7 @@ from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.selection import Untold, folded, scope_of_saved
 from sushi_bridge.standard.vocabulary import SOURCE_METRICS
 from sushi_bridge.store import copies, deliveries
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.database import Connection
 from sushi_bridge.store.deliveries import Damaged
 
@@ -56,6 +59,7 @@ class Hints(NamedTuple):
     assume: str
     any_customer: str
     replace: str = "let it replace the months that are held"
+    any_platform: str = "say so"
 
 
 class Importer:
@@ -76,7 +80,13 @@ class Importer:
         self._own_ids = {customer_id, credentials["customer_id"], older.get("customer_id", customer_id)}
 
     def run(
-        self, named_files: Iterable[tuple[str, IO[bytes]]], assumed: Filters, *, replaces: bool, any_customer: bool
+        self,
+        named_files: Iterable[tuple[str, IO[bytes]]],
+        assumed: Filters,
+        *,
+        replaces: bool,
+        any_customer: bool,
+        any_platform: bool = False,
     ) -> list[ImportResult]:
         """Raises BadFile and StoreError."""
         files = []
@@ -85,12 +95,14 @@ class Importer:
                 files.append(self._read(name, file, assumed))
         if not any_customer:
             self._check_customers(files)
-        return self._store(files, replaces=replaces)
+        results = self._store(files, replaces=replaces, any_platform=any_platform or replaces)
+        self._archive.database.sync()
+        return results
 
     def _read(self, name: str, file: IO[bytes], assumed: Filters) -> ReportFile:
         """Raises BadFile."""
         name = mask(clean(name), distinctive(self._secrets))[-_NAME_CHARACTERS:]
-        reply = read_saved(file)
+        reply = without_harmless(read_saved(file), self._config.providers[self._account.provider].harmless_fields)
         try:
             if reply.problem:
                 raise Refusal(1000, reply.problem)
@@ -128,32 +140,40 @@ class Importer:
     def _check_customers(self, files: Sequence[ReportFile]) -> None:
         """Each file must be of the customer that the account, its archive and the files before it name."""
         with self._archive.database.reading() as connection:
-            own = copies.of_account(connection, self._archive.keys, self._account.id)
-            opened = deliveries.of_copies(connection, self._archive.keys, (copy for copy in own if copy.is_current))
-        held = [summary for delivery in opened.values() for summary in delivery.summaries]
+            held = self._archive.summaries(connection, self._account)
         # A file's IDs are masked where they are secrets too, as a customer ID that is also the requestor ID is.
-        ids = {mask(each, self._secrets) for each in self._own_ids}
-        ids.update(*(each.customer_ids for each in held))
-        names = {each.institution for each in held if each.institution}
+        ids = self._own_ids | {mask(customer_id, self._secrets) for customer_id in self._own_ids}
         # Files with an ID come first, because they vouch for the institution's name.
         for file in sorted(files, key=lambda file: not file.summary.customer_ids):
-            file_name, summary = file.delivery.file_name, file.summary
-            if summary.customer_ids:
-                if not _share_one(summary.customer_ids, ids):
-                    raise self._other_customer(file_name, min(summary.customer_ids, key=len), self._own_ids)
-            elif summary.institution and names and not _share_one([summary.institution], names):
-                raise self._other_customer(file_name, summary.institution, names)
-            if summary.institution:
-                names.add(summary.institution)
+            belief, reason = belief_in(
+                file.summary, Identity(ids, held, self._config.customer_ids[self._account.provider])
+            )
+            if belief is not Belief.BELIEVED:
+                names = {summary.institution for summary in held if not file.summary.customer_ids} - {""}
+                ours = " or ".join(f'"{text}"' for text in sorted(names or self._own_ids))
+                problem = mask(f"{file.delivery.file_name}: its {reason}. This account is {ours}.", self._secrets)
+                raise BadFile(f"{problem} If the file is this account's all the same, {self._hints.any_customer}.")
+            held.append(file.summary)
 
-    def _other_customer(self, file_name: str, named: str, expected: Collection[str]) -> BadFile:
-        ours = " or ".join(f'"{each}"' for each in sorted(expected))
-        problem = f'{file_name}: its header names the customer "{named}", but this account is {ours}.'
-        return BadFile(
-            f"{mask(problem, self._secrets)} If the file is this account's all the same, {self._hints.any_customer}."
-        )
+    def _check_platforms(self, files: Sequence[ReportFile]) -> None:
+        """A file for another publisher's platform has gone to the wrong account."""
+        for file in files:
+            own = _named_in(map(blocks.decode, file.new.replies[0].blocks)).values()
+            if is_other_platform(own, self._held_platforms()):
+                problem = f'it is for "{min(own)}", but this account has only "{next(self._held_platforms())}"'
+                advice = f"If the platform is this account's all the same, {self._hints.any_platform}."
+                raise BadFile(f"{file.delivery.file_name}: {problem}. {advice}")
 
-    def _store(self, files: Sequence[ReportFile], *, replaces: bool) -> list[ImportResult]:
+    def _held_platforms(self) -> Iterator[str]:
+        with self._archive.database.reading() as connection:
+            delivery_ids = copies.deliveries_with_usage(connection, self._account.id)
+            opened = deliveries.by_id(connection, self._archive.keys, delivery_ids)
+        for delivery in opened.values():
+            with suppress(Damaged):
+                for block in self._archive.read_blocks(delivery, 0):
+                    yield from _named_in([block]).values()
+
+    def _store(self, files: Sequence[ReportFile], *, replaces: bool, any_platform: bool) -> list[ImportResult]:
         """Raises BadFile and StoreError."""
         distinct = {file.delivery.digest: file for file in files}
         files = sorted(distinct.values(), key=lambda file: (file.delivery.release, file.delivery.fetched_at))
@@ -167,6 +187,8 @@ class Importer:
         for file, chosen, new in zip(files, before, new_deliveries, strict=True):
             rivals = _rivals_of(file, chosen, new.verdicts)
             _check_against_held(self._archive, file, rivals, self._hints.replace, replaces=replaces)
+        if not any_platform:
+            self._check_platforms(files)
 
         added = [new for new in new_deliveries if new.verdicts]
         for new in added:
@@ -176,9 +198,15 @@ class Importer:
                 recipes = self._recipes(new.delivery.query.source)
                 self._archive.make_current(connection, self._account, new, recipes, self._now)
             return [
-                ImportResult(file, new.verdicts, chosen, self._chosen(connection, file))
+                ImportResult(
+                    file, new.verdicts, chosen, self._chosen(connection, file), self._held_back(connection, new)
+                )
                 for file, chosen, new in zip(files, before, new_deliveries, strict=True)
             ]
+
+    def _held_back(self, connection: Connection, new: NewDelivery) -> list[Month]:
+        own = copies.find(connection, self._archive.keys, Choice(account_ids=[self._account.id]), [Status.HELD_BACK])
+        return [copy.month for copy in own if copy.delivery == new.delivery.id]
 
     def _chosen(self, connection: Connection, file: ReportFile) -> Chosen:
         """For the file's reports and months."""
@@ -197,7 +225,7 @@ class Importer:
         `digests` are those of all files of this import.
         """
         own = copies.of_account(connection, self._archive.keys, self._account.id)
-        imported = [copy for copy in own if copy.is_imported and copy.status is not Status.DAMAGED]
+        imported = [copy for copy in own if copy.is_imported and copy.status in SERVED]
         opened = deliveries.of_copies(connection, self._archive.keys, imported)
         same = {key for key, delivery in opened.items() if delivery.digest == file.delivery.digest}
         earlier = [copy for copy in imported if copy.delivery in same]
@@ -236,7 +264,9 @@ def _months_of(header: Header) -> MonthRange:
 
 def _digest(kept: KeptReply, months: MonthRange) -> str:
     """Of the content, so it is the same for a TSV and for the workbook that was made of it."""
-    digest = hashlib.sha256(msgspec.json.encode([kept.summary, months, kept.header.created], order="sorted"))
+    # A file that version 0.3.0 imported keeps its digest, so the facts that came later are no part of it.
+    facts = {name: value for name, value in asdict(kept.summary).items() if name not in ("public_ids", "identifiers")}
+    digest = hashlib.sha256(msgspec.json.encode([facts, months, kept.header.created], order="sorted"))
     for block in kept.blocks:
         digest.update(block)
     return digest.hexdigest()
@@ -273,10 +303,6 @@ def _plans(delivery: Delivery, recipes: Sequence[Recipe]) -> tuple[list[Plan], M
     if not answers:
         raise Refusal(3000, "It holds none of the metrics that a legacy report is made from.")
     return answers, untold
-
-
-def _share_one(some: Collection[str], others: Collection[str]) -> bool:
-    return not set(map(key_of, some)).isdisjoint(map(key_of, filter(None, others)))
 
 
 def _check_together(files: Iterable[ReportFile]) -> None:

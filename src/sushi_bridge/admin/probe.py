@@ -15,12 +15,14 @@ from sushi_bridge.config import Config
 from sushi_bridge.formats.counter.lists import read_status
 from sushi_bridge.formats.counter.reply import read_reply
 from sushi_bridge.harvest import failures, schedule
+from sushi_bridge.harvest.attempt import identity_of
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.harvest.rate_limits import Providers
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import Clock
+from sushi_bridge.months.believing import Belief, belief_in, first_institution
 from sushi_bridge.months.dates import due_month, last_months
 from sushi_bridge.months.rules import used_months
 from sushi_bridge.providers.asking import NotOffered, ReleaseClient, is_absent, may_be_absent
@@ -50,6 +52,7 @@ class ProbeResult:
 class Probe:
     def __init__(self, archive: Archive, config: Config, clock: Clock, provider: str, requester: Requester) -> None:
         """The provider has a URL. The requester's customer ID is "" where there is no account."""
+        self._archive = archive
         self._database = archive.database
         self._clock = clock
         months = last_months(due_month(clock()), _MONTHS)
@@ -91,8 +94,9 @@ class Probe:
             history = copies.history(
                 connection, self._database.keys, job.account(self._database.keys), job.recipe.source
             )
+            identity = identity_of(connection, self._archive, job)
         status.absent_since.clear()
-        fetcher = Fetcher(session, status, job.query(), [job.recipe], history)
+        fetcher = Fetcher(session, status, job.query(), [job.recipe], history, identity)
         if job.recipe.by_member:
             members = fetcher.members()
             self._note_success(status, set())
@@ -106,7 +110,7 @@ class Probe:
         if other := self._release_that_may_fail_unseen(answered, status):
             second = self._session(other)
             try:
-                Fetcher(second, status, job.query(), [job.recipe]).months()
+                Fetcher(second, status, job.query(), [job.recipe], [], identity).months()
             except Refusal as refusal:
                 self._note_release_failure(answered, other, refusal.notice)
                 return _half_failed(_failed(refusal, job, second.calls), other, release)
@@ -121,6 +125,12 @@ class Probe:
                 failures.note_answer(connection, job.provider)
             doubt = f"But it sent no usage for {job.months}, as some providers also do for wrong credentials."
             return ProbeResult("unsure", f"{words}. {doubt}", release=release)
+        for summary in (summary for new in deliveries for summary in new.delivery.summaries):
+            belief, reason = belief_in(summary, identity)
+            if belief is Belief.HELD_BACK:
+                return ProbeResult("unsure", f"{words}. But its report's {reason}.", release=release)
+        if named := first_institution(deliveries, identity):
+            words += f". Its report is for {named}, so check that this is your institution"
         self._note_success(status, answered)
         return ProbeResult("ok", f"{words}.", release=release)
 

@@ -12,7 +12,7 @@ from sushi_bridge.model.months import Month, Verdict
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import name_time
-from sushi_bridge.months.copies import Copy, Status
+from sushi_bridge.months.copies import ACCEPTABLE, Copy, Status
 from sushi_bridge.reports.answers import JudgedMonth
 from sushi_bridge.reports.catalogue import find_recipe, recipes_of
 from sushi_bridge.reports.plans import Plan
@@ -42,7 +42,7 @@ def changed_months(archive: Archive, config: Config, choice: Choice, limit: int 
         for account, month in copies.changed_months(connection, choice, limit):
             own = copies.of_account(connection, archive.keys, account.id, month)
             # No record says which reports a copy that is held back would change, so its source's first is offered.
-            reports = [recipes_of(copy.source, (), 0)[0].name for copy in own[::-1] if copy.status is Status.HELD_BACK]
+            reports = [recipes_of(copy.source, (), 0)[0].name for copy in own[::-1] if copy.status in ACCEPTABLE]
             for copy in sorted(own, key=lambda copy: -copy.replaced_at):
                 reports += [change.report for change in copy.changes]
             found.append(ChangedMonth(known.shown(account), month, list(dict.fromkeys(reports))))
@@ -90,7 +90,7 @@ def _old_and_new(archive: Archive, changed: ChangedMonth, recipe: Recipe) -> tup
         given = Input(f"the copy of {name_time(copy.fetched_at)}", JudgedReply(plan, months, archive.read_blocks))
         if copy.status == Status.CURRENT:
             current.append(given)
-        elif copy.status == Status.HELD_BACK:
+        elif copy.status in ACCEPTABLE:
             held_back.append(given)
         elif copy.replaced_at:
             replaced.append(given)

@@ -1,15 +1,15 @@
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import click
 
 from sushi_bridge.accounts import AccountRef, Requester, account_of
-from sushi_bridge.admin.upkeep import Contents, Restatement, Upkeep
+from sushi_bridge.admin.upkeep import Contents, ImportedFile, Restatement, Revert, Upkeep
 from sushi_bridge.archive import Archive
-from sushi_bridge.cli import output
+from sushi_bridge.cli import output, progress
 from sushi_bridge.cli.choosing import Actions, Wanted
 from sushi_bridge.cli.running import opened_archive
 from sushi_bridge.config import Config
@@ -17,12 +17,13 @@ from sushi_bridge.model.months import MonthState, name_months
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import natural_order, printable
 from sushi_bridge.model.times import name_time
-from sushi_bridge.months.copies import Status
+from sushi_bridge.months.copies import ACCEPTABLE, Status
 from sushi_bridge.months.outcomes import IMPORTED, WITHHELD
 from sushi_bridge.store import deliveries, replies
 from sushi_bridge.store.accounts import Choice
 
 _SET_CHARACTERS = 6
+_ID_CHARACTERS = 12
 
 _NOTES = {
     IMPORTED: "imported",
@@ -31,6 +32,10 @@ _NOTES = {
     MonthState.NOT_READY: "not ready",
     MonthState.GONE: "no longer held by the provider",
     Status.HELD_BACK: "an empty or partial copy is held back",
+    Status.FOREIGN: "another institution's report is held back",
+    Status.REVERTED: "a later copy is reverted",
+    Status.WITHDRAWN: "a file is withdrawn",
+    Status.EVICTED: "removed for room",
     Status.REPLACED: "an earlier copy is kept",
     Status.DAMAGED: "a damaged copy is set aside",
     WITHHELD: "withheld since the provider refused the credentials",
@@ -65,13 +70,75 @@ def list_restatements(wanted: Wanted) -> int:
 def accept(wanted: Wanted, yes: bool) -> int:
     """Let the copies that were held back replace the held months."""
     with _opened(wanted) as upkeep:
-        held_back = [entry for entry in upkeep.contents() if entry.months[Status.HELD_BACK]]
+        held_back = [entry for entry in upkeep.contents() if any(map(entry.months.get, ACCEPTABLE))]
         if not held_back:
             raise Unusable("accept: no copy of these months is held back")
-        if not _is_confirmed("accept", "The ERM will get the copies that are held back.", held_back, yes=yes):
+        if not _is_confirmed(
+            "accept", "The ERM will get the copies that are held back.", map(_fields, held_back), yes=yes
+        ):
             return 1
-        print(f"Months accepted: {upkeep.accept(time.time())}")
+        print(f"Months accepted: {upkeep.accept(held_back, time.time())}")
     return 0
+
+
+@run.action("revert")
+@_yes
+def revert(wanted: Wanted, yes: bool) -> int:
+    """Let the earlier copy of restated months count again."""
+    if not (wanted.provider and wanted.account and wanted.begin and wanted.end):
+        raise Unusable("revert: expected --provider, --account, --begin and --end")
+    with _opened(wanted) as upkeep:
+        reverts = upkeep.reverts(time.time())
+        if not reverts:
+            raise Unusable("revert: none of these months has an earlier copy")
+        if not _is_confirmed("revert", "The ERM will get the earlier figures.", map(_revert_fields, reverts), yes=yes):
+            return 1
+        done = upkeep.revert(reverts, time.time())
+    print(f"Months reverted: {done}")
+    if done < len(reverts):
+        print("The others have changed since they were shown, and are left as they are.")
+    return int(done < len(reverts))
+
+
+@run.action("imports")
+def list_imports(wanted: Wanted) -> int:
+    """Each imported file, with its ID."""
+    with _opened(wanted) as upkeep:
+        output.print_rows(list(map(_import_fields, upkeep.imports())), wanted.form, "No file has been imported.")
+    return 0
+
+
+@run.action("withdraw")
+@click.argument("starts", nargs=-1, required=True, metavar="ID...")
+@_yes
+def withdraw(wanted: Wanted, starts: Sequence[str], yes: bool) -> int:
+    """Take imported files back."""
+    with _opened(wanted) as upkeep:
+        imports, chosen = [file for file in upkeep.imports() if not file.is_withdrawn], []
+        for start in dict.fromkeys(starts):
+            matches = [file for file in imports if start and file.id.startswith(start.lower())]
+            if len({file.id for file in matches}) != 1:
+                raise Unusable(f'withdraw: expected one file whose ID starts with "{start}", as `imports` lists them')
+            chosen += [file for file in matches if file not in chosen]
+        question = "Whatever these files have displaced will count again."
+        if not _is_confirmed("withdraw", question, map(_import_fields, chosen), yes=yes):
+            return 1
+        upkeep.withdraw(chosen, time.time())
+    print(f"Files withdrawn: {len(chosen)}")
+    return 0
+
+
+@run.action("verify")
+def verify(wanted: Wanted) -> int:
+    """Read every block of the whole archive."""
+    with _opened(wanted) as upkeep, progress.waiting("Checking"):
+        lines = upkeep.verify()
+    if not lines:
+        print("The archive is whole.")
+        return 0
+    print(lines[0].capitalize(), *map(printable, lines[1:]), sep="\n")
+    print("They are set aside. Run `sushi-bridge restore --merge` with a backup, or harvest or import them again.")
+    return 1
 
 
 @run.action("delete")
@@ -82,9 +149,9 @@ def delete(wanted: Wanted, yes: bool) -> int:
         raise Unusable("delete: expected --provider NAME")
     with _opened(wanted) as upkeep:
         contents, question = upkeep.contents(), "These months will be deleted for good. The provider may not have them."
-        if not _is_confirmed("delete", question, contents, yes=yes):
+        if not _is_confirmed("delete", question, map(_fields, contents), yes=yes):
             return 1
-        upkeep.delete(time.time())
+        upkeep.delete(contents, time.time())
     print(f"Months deleted: {_count(contents)}")
     return 0
 
@@ -115,9 +182,9 @@ def move(wanted: Wanted, to_provider: str, to_account: str, yes: bool) -> int:
         question = f"These months will go to {destination}."
         if in_common := upkeep.months_in_common(old_starts, new_start):
             question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
-        if not _is_confirmed("move", question, contents, yes=yes):
+        if not _is_confirmed("move", question, map(_fields, contents), yes=yes):
             return 1
-        upkeep.move(old_starts, new_start, target)
+        upkeep.move(contents, old_starts, new_start, target)
     print(f"Months moved: {_count(contents)}")
     return 0
 
@@ -169,6 +236,25 @@ def _restatement_fields(restated: Restatement) -> dict[str, str]:
     }
 
 
+def _revert_fields(revert: Revert) -> dict[str, str]:
+    changes = [str(change) for copy in revert.reverted for change in copy.changes]
+    whose = {"account": revert.account.label, "provider": revert.account.provider}
+    return whose | {"source": revert.source, "month": str(revert.month), "changes": "; ".join(changes)}
+
+
+def _import_fields(file: ImportedFile) -> dict[str, str]:
+    return {
+        "id": file.id[:_ID_CHARACTERS],
+        "account": file.account.label,
+        "provider": file.account.provider,
+        "file": file.name,
+        "institution": file.institution,
+        "months": name_months(file.months),
+        "imported": name_time(file.imported_at),
+        "notes": "withdrawn" if file.is_withdrawn else "",
+    }
+
+
 def _print_remarks(upkeep: Upkeep) -> None:
     with upkeep.archive.database.reading() as connection:
         size, unclaimed = deliveries.size(connection), len(replies.unclaimed_scopes(connection))
@@ -180,10 +266,10 @@ def _print_remarks(upkeep: Upkeep) -> None:
         print(f"Replies of version 0.2.0 that wait for their client's credentials: {unclaimed}.", file=sys.stderr)
 
 
-def _is_confirmed(action: str, question: str, contents: Sequence[Contents], *, yes: bool) -> bool:
-    if not contents:
+def _is_confirmed(action: str, question: str, shown: Iterable[dict[str, str]], *, yes: bool) -> bool:
+    if not (rows := list(shown)):
         raise Unusable(f"{action}: the archive holds no such months")
-    output.print_rows(list(map(_fields, contents)), "table", "")
+    output.print_rows(rows, "table", "")
     if yes:
         return True
     try:
@@ -196,7 +282,7 @@ def _is_confirmed(action: str, question: str, contents: Sequence[Contents], *, y
 
 
 def _count(contents: Sequence[Contents]) -> int:
-    return sum(len(set().union(*entry.months.values())) for entry in contents)
+    return sum(len(entry.all_months) for entry in contents)
 
 
 def _check_one_set(contents: Sequence[Contents]) -> None:

@@ -1,7 +1,6 @@
 import os
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -9,18 +8,15 @@ from pathlib import Path
 import click
 
 from sushi_bridge import config
-from sushi_bridge.accounts import Accounts, owner_id, provider_of
+from sushi_bridge.admin.upkeep import describe_damage
 from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.running import needing_the_store, opened_store
 from sushi_bridge.config import Config, loading
 from sushi_bridge.config.sources import Sources
-from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.notices import Unusable
-from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import name_time
-from sushi_bridge.store import StoreError, accounts, backups, files, migrations, verification
+from sushi_bridge.store import StoreError, backups, files, migrations, verification
 from sushi_bridge.store.backup_format import LATER_VERSION, BackupError, BackupReader
-from sushi_bridge.store.database import Connection
 from sushi_bridge.store.files import key_file
 from sushi_bridge.store.keys import VARIABLE, Keys, has_key, key_place, load_keys
 
@@ -46,7 +42,12 @@ def run(config_path: Path, out: Path) -> int:
     with opened_store(settings) as database:
         with database.snapshot() as connection:
             snapshot = backups.Snapshot(database, connection, keys, now)
-            damaged = _verify(connection, settings, keys)
+            with progress.waiting("Checking"):
+                damage = verification.find_damage(connection, keys)
+            damaged = describe_damage(connection, settings, keys, damage)
+            if damage.deliveries and not damaged:
+                months = len(list(verification.damaged_copies(connection, damage)))
+                print(f"Damaged copies whose months have a newer copy: {months}.", file=sys.stderr)
             if damaged:
                 raise Unusable(*damaged, _save_the_rest(snapshot, keys, out, needed), _MEND_IT)
             _write(snapshot, keys, out)
@@ -58,35 +59,6 @@ def run(config_path: Path, out: Path) -> int:
     print(f"Wrote {out} ({out.stat().st_size:,} bytes).")
     print(f"Keep the key too: the backup does not hold it, and cannot be restored without it. It is in {place}.")
     return 0
-
-
-def _verify(connection: Connection, settings: Config, keys: Keys) -> list[str]:
-    """Gives the lines that name the damage, or none where nothing stands in the way of a backup."""
-    with progress.waiting("Checking"):
-        damage = verification.find_damage(connection, keys)
-    months = defaultdict[tuple[str, str], set[Month]](set)
-    made_up_for = 0
-    for copy in verification.damaged_copies(connection, damage):
-        if verification.is_made_up_for(connection, copy):
-            made_up_for += 1
-        else:
-            months[copy.account, copy.source].add(copy.month)
-    if made_up_for:
-        print(f"Damaged copies whose months have a newer copy: {made_up_for}.", file=sys.stderr)
-    parts = [(account_id, f"{source} of {name_months(own)}") for (account_id, source), own in months.items()]
-    parts += [(account_id, "the list of members") for account_id in damage.member_lists]
-    if not parts:
-        return []
-    known = verification.stored_accounts(connection, settings, keys)
-    lines = [f"  {_name_account(connection, known, account_id)}: {part}" for account_id, part in parts]
-    return ["these parts of the archive are damaged:", *sorted(lines, key=natural_order)]
-
-
-def _name_account(connection: Connection, known: Accounts, account_id: str) -> str:
-    name = known.label(accounts.label_of(connection, owner_id(account_id))) or "an account"
-    if account_id != owner_id(account_id):
-        name += f", member {known.label(accounts.label_of(connection, account_id))}"
-    return f"{name} at {provider_of(account_id)}"
 
 
 def _save_the_rest(snapshot: backups.Snapshot, keys: Keys, out: Path, needed: Iterable[Path]) -> str:

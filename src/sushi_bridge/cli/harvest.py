@@ -157,7 +157,7 @@ def _result_in_archive(held: ChosenCopies) -> _Result:
         return _Result("complete" if result is Result.USAGE else "no usage")
     words, number = _LACKS[result]
     problem, first = f"{words}: {name_months(months)}", held.chosen[months[0]]
-    if reason := " ".join(first.plan.gaps(months[:1])) or first.copy.verdict.reason:
+    if reason := " ".join(first.plan.gaps(months[:1])) or first.verdict.reason:
         problem += f" ({reason.rstrip('.')})"
     return _Result(f"some months {words}", problem, number)
 

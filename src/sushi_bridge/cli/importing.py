@@ -13,7 +13,12 @@ from sushi_bridge.cli.running import opened_archive
 from sushi_bridge.model.request import Filters
 from sushi_bridge.model.text import printable
 
-_HINTS = Hints(assume=", with --assume", any_customer="add --any-customer", replace="add --replace")
+_HINTS = Hints(
+    assume=", with --assume",
+    any_customer="add --any-customer",
+    replace="add --replace",
+    any_platform="add --any-platform",
+)
 
 
 @click.command()
@@ -24,6 +29,7 @@ _HINTS = Hints(assume=", with --assume", any_customer="add --any-customer", repl
 @click.option("--replace", "replaces", is_flag=True, help="Let these months count even where the API has given usage.")
 @options.assume
 @click.option("--any-customer", is_flag=True, help="Take a file whose header names another customer.")
+@click.option("--any-platform", is_flag=True, help="Take a file for none of the platforms that the account holds.")
 def run(
     paths: Sequence[Path],
     config_path: Path,
@@ -32,13 +38,16 @@ def run(
     replaces: bool,
     assumed: Filters,
     any_customer: bool,
+    any_platform: bool,
 ) -> int:
     """Put Release 5 and 5.1 reports, as TSV, CSV, XLSX or JSON, into an account's archive."""
     settings = config.load(config_path)
     chosen_accounts(settings, [provider], [account])
     with opened_archive(settings) as archive:
         importer = Importer(archive, settings, provider, account, time.time(), _HINTS)
-        results = importer.run(_opened(paths), assumed, replaces=replaces, any_customer=any_customer)
+        results = importer.run(
+            _opened(paths), assumed, replaces=replaces, any_customer=any_customer, any_platform=any_platform
+        )
     for result in results:
         print(printable(result.heading))
         for line in result.details():

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from msgspec import Meta, Struct
 
 from sushi_bridge.config.tables import Flag, Profiles, Text, Url
 from sushi_bridge.model.urls import base_url, is_loopback
+from sushi_bridge.months.believing import plain
 from sushi_bridge.reports.recipes import Recipe
 
 Network = IPv4Network | IPv6Network
@@ -133,6 +135,7 @@ class Provider(_Table, frozen=True):
     min_interval_seconds: Pause = 1
     max_calls: Annotated[int, Meta(ge=1, le=64, description="a whole number from 1 to 64")] = 1
     reports: Texts = ("JR1",)
+    harmless_fields: Texts = ()
     profile: Profiles = ""
     full_dates: Annotated[bool | None, Meta(description="true or false")] = None
     allow_http: Flag = False
@@ -246,6 +249,31 @@ class Config:
         for client in self.clients.values():
             found += [client.password, *client.requestor_ids]
         return frozenset(filter(None, [*found, self.console.password, self.notify.smtp_password]))
+
+    def customer_of(self, provider: str, customer_id: str) -> tuple[str, str]:
+        """The provider's customer ID and the platform."""
+        credentials = self.credentials(provider, customer_id)
+        return credentials.get("customer_id", ""), credentials.get("platform", "")
+
+    @cached_property
+    def twins(self) -> frozenset[tuple[str, str]]:
+        """The accounts that share their customer with one that has other keys, each with its provider."""
+        groups = defaultdict[object, dict[tuple[str, str], object]](dict)
+        for provider, accounts in self.accounts.items():
+            for name in accounts:
+                keys = sorted(self.credentials(provider, name).items())
+                groups[provider, self.customer_of(provider, name)][provider, name] = tuple(keys)
+        return frozenset(account for own in groups.values() if len(set(own.values())) > 1 for account in own)
+
+    @cached_property
+    def customer_ids(self) -> Mapping[str, frozenset[str]]:
+        """By provider, the IDs by which it knows its accounts, in plain spelling."""
+        found = {}
+        for provider, accounts in self.accounts.items():
+            ids = {account.customer_id or name for name, account in accounts.items()}
+            ids |= {account.release_5.customer_id for account in accounts.values()}
+            found[provider] = frozenset(map(plain, ids - {""}))
+        return found
 
     def service(self, provider: str) -> str:
         return base_url(self.providers[provider].url)

@@ -16,7 +16,7 @@ import msgspec
 from sushi_bridge.config.settings import Account
 from sushi_bridge.config.tables import ConfigError
 from sushi_bridge.formats.sheets import cells
-from sushi_bridge.formats.sheets.cells import SEPARATORS, Rows, SheetError, column_letter
+from sushi_bridge.formats.sheets.cells import SEPARATORS, Rows, SheetError, column_letter, unescaped
 from sushi_bridge.model import limits
 
 _UNPACKED_BYTES = 8 * limits.CONFIG_BYTES
@@ -183,7 +183,7 @@ def _text(cell: Any, is_formula: bool) -> str:
     if cell.data_type == "e":
         return _Spoilt("a value, but the cell holds an error")
     if isinstance(value, str):
-        return value
+        return str(unescaped(value))
     if type(value) not in (int, float) or value != int(value) or value >= 1e15:
         return _Spoilt("text, but the spreadsheet has made it a date or a rounded number; format the column as text")
     # 00123 is kept as 123 with the format 00000.

@@ -72,7 +72,7 @@ class ExchangeLog:
         """Notes what a customer's part of the answer is made from."""
         self.copy_ids += held_months.copy_ids
         for plan in dict.fromkeys(held.plan for held in held_months.chosen.values()):
-            verdicts = {month: held.copy.verdict for month, held in held_months.chosen.items() if held.plan is plan}
+            verdicts = {month: held.verdict for month, held in held_months.chosen.items() if held.plan is plan}
             said = [each for delivery in plan.deliveries for each in delivery.exceptions]
             self.note(" ".join([*map(_origin, plan.deliveries), *describe_months(verdicts), *map(str, said)]))
             for remark in (each for each in said if each.code == 0):  # No client is told of these.

@@ -10,10 +10,11 @@ from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model.months import name_months
 from sushi_bridge.model.notices import Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
-from sushi_bridge.model.times import Clock
+from sushi_bridge.model.times import Clock, day_of
 from sushi_bridge.model.usage import Answer, Member
 from sushi_bridge.months.copies import ChosenCopies, MemberList
 from sushi_bridge.months.outcomes import answer_from, standing_in
+from sushi_bridge.reports.answers import make_answer
 from sushi_bridge.reports.consortium import combine, still_queued
 from sushi_bridge.reports.options import read_options
 from sushi_bridge.store import StoreError
@@ -83,9 +84,11 @@ class ReportMaker:
     def _consortium(self, job: Job, request: ReportRequest) -> Answer:
         listed, failure = self._members(job)
         members = list(filter(job.allows, listed.members))
-        withheld = len(listed.members) - len(members)
+        former = self.harvester.former_members(job, listed.members)
+        withheld = sum(not job.allows(member) for member in (*listed.members, *former))
+        former = {member: held for member, held in former.items() if job.allows(member)}
         self.exchange.note(f"The provider lists {len(listed.members)} members. The client is allowed {len(members)}.")
-        if not members:
+        if not (members or former):
             raise Refusal(2010, "The gateway allows this client none of the consortium's members.")
         self.exchange.member_secrets.update(member.requestor_id for member in members)
         jobs = {member: own for member in members if (own := job.for_member(member))}
@@ -97,16 +100,26 @@ class ReportMaker:
         def answer(member: Member) -> Answer:
             own = replace(request, customer_id=member.customer_id, customer_name=member.name)
             try:
+                if member in former:
+                    return self._of_former_member(job, member, former[member], own)
                 if member not in jobs:
                     raise Refusal(1030, "The provider's list has no usable IDs for it.")
                 return self._answer(jobs[member], held[jobs[member]], failures[jobs[member]], own)
             except Refusal as refusal:
                 return Answer(own, [refusal.notice])
 
-        whole = combine(request, [(member, answer(member)) for member in members], withheld)
+        whole = combine(request, [(member, answer(member)) for member in (*members, *former)], withheld)
         if failure:
             return standing_in(whole, listed.fetched_at, failure, self.clock())
         return whole
+
+    def _of_former_member(self, job: Job, member: Member, held: ChosenCopies, request: ReportRequest) -> Answer:
+        """The provider is not asked, since it no longer lists this member."""
+        self.exchange.add_source(member.customer_id, held)
+        request = replace(request, begin=str(held.months.first), end=str(held.months.last))
+        read_blocks, today = self.harvester.archive.read_blocks, day_of(self.clock())
+        why_missing = "not in the archive, and the member has left"
+        return make_answer(request, replace(job.recipe, by_member=False), held.judged, read_blocks, today, why_missing)
 
     def _members(self, job: Job) -> tuple[MemberList, Notice | None]:
         """The list, and why no newer one could be fetched."""

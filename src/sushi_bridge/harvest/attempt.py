@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 
+from sushi_bridge.accounts import owner_id
 from sushi_bridge.archive import Archive
 from sushi_bridge.harvest import failures
 from sushi_bridge.harvest.jobs import Job
@@ -14,12 +15,30 @@ from sushi_bridge.model.months import Month, MonthState
 from sushi_bridge.model.notices import UNEXPECTED, Notice, Refusal
 from sushi_bridge.model.text import mask
 from sushi_bridge.model.usage import Member
+from sushi_bridge.months.believing import Identity, first_institution
 from sushi_bridge.providers.releases import Fetcher
 from sushi_bridge.providers.session import ProviderSession
-from sushi_bridge.store import copies, counters, deliveries, provider_status, replies
+from sushi_bridge.store import accounts, copies, counters, deliveries, provider_status, replies
 from sushi_bridge.store.database import Connection
 
 log = logging.getLogger(__name__)
+
+
+def identity_of(connection: Connection, archive: Archive, job: Job) -> Identity:
+    account, member = job.account(archive.keys), job.requester.member
+    sent = {credentials["customer_id"] for credentials in job.credentials.values()}
+    # A reply's IDs are masked where they are secrets too, as a customer ID that is also the requestor ID is.
+    identity = Identity(
+        sent | {mask(customer_id, job.secrets) for customer_id in sent},
+        archive.summaries(connection, account),
+        job.config.customer_ids.get(job.provider, ()),
+    )
+    if not member:
+        return identity
+    consortium = account._replace(id=owner_id(account.id))
+    listed = archive.member_list(connection, consortium)
+    consortium_id, _ = job.config.customer_of(job.provider, job.requester.customer_id)
+    return identity.as_member(member, listed.members if listed else (), consortium_id)
 
 
 class Attempt:
@@ -35,8 +54,9 @@ class Attempt:
             history = copies.history(connection, archive.keys, self.account, job.recipe.source)
             # A new copy must give every report that the old one gave, or a restatement would reach only some.
             held = archive.reports_held(connection, self.account, job.recipes, job.months) if history else []
+            self._identity = identity_of(connection, archive, job)
         self._status_before = deepcopy(self._status)
-        self._fetcher = Fetcher(session, self._status, job.query(held), [job.recipe, *held], history)
+        self._fetcher = Fetcher(session, self._status, job.query(held), [job.recipe, *held], history, self._identity)
         self.members: Sequence[Member] = []
         self.deliveries: Sequence[NewDelivery] = []
 
@@ -73,6 +93,8 @@ class Attempt:
         job, states = self.job, dict[Month, MonthState]()
         if self.members:
             self._archive.save_members(connection, self.account, self.members, now)
+        if named := first_institution(self.deliveries, self._identity):
+            accounts.note_institution(connection, self.account.id, named)
         for new in self.deliveries:
             states |= self._archive.make_current(connection, self.account, new, job.recipes, now, retry_at)
         return states

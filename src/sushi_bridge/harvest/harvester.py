@@ -1,12 +1,13 @@
 """What a request asks of the queue: to fetch its missing and stale months, within its time."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty
 from typing import NamedTuple
 
-from sushi_bridge.accounts import AccountRef
+from sushi_bridge.accounts import AccountRef, member_id
 from sushi_bridge.archive import Archive
 from sushi_bridge.harvest import queue, states
 from sushi_bridge.harvest.attempt import Attempt
@@ -16,8 +17,10 @@ from sushi_bridge.harvest.waiters import Inbox
 from sushi_bridge.harvest.worker import Worker
 from sushi_bridge.model.exchange import ProviderCall
 from sushi_bridge.model.notices import Notice
-from sushi_bridge.months.copies import ChosenCopies, MemberList
-from sushi_bridge.store import StoreError, harvests
+from sushi_bridge.model.usage import Member
+from sushi_bridge.months.copies import STORE_AWAY, ChosenCopies, MemberList
+from sushi_bridge.months.outcomes import months_of_former_member
+from sushi_bridge.store import StoreError, copies, harvests
 from sushi_bridge.store.harvests import FOR_A_CLIENT, Harvest
 
 _JOBS_IN_TRANSACTION = 100  # All other writing waits for it.
@@ -40,6 +43,18 @@ class _ArchiveReader:
         account = self._account(job)
         with self.archive.database.reading() as connection:
             return self.archive.member_list(connection, account)
+
+    def former_members(self, job: Job, listed: Iterable[Member]) -> dict[Member, ChosenCopies]:
+        """Those that have left the consortium, with what is held of their months."""
+        consortium, keys, found = self._account(job), self.archive.keys, {}
+        present = {member_id(keys, consortium.id, member) for member in listed}
+        recipe = replace(job.recipe, by_member=False)
+        with self.archive.database.reading() as connection:
+            for account, last_held in copies.last_months_of_members(connection, consortium.id):
+                months = months_of_former_member(job.months, last_held)
+                if months and account.id not in present:
+                    found[Member(account.label, "")] = self.archive.look_up(connection, account, recipe, months)
+        return found
 
     def _account(self, job: Job) -> AccountRef:
         self.archive.database.carry_over(job.config, job.provider, job.requester)
@@ -113,6 +128,9 @@ class DirectHarvester(_ArchiveReader):
     def __init__(self, archive: Archive, providers: Providers) -> None:
         self.archive = archive
         self._providers = providers
+
+    def look_up(self, job: Job) -> ChosenCopies:
+        return super().look_up(job).without_zeros(dict.fromkeys(job.months, STORE_AWAY))
 
     def fetch(self, jobs: Sequence[Job], deadline: float) -> list[Outcome]:
         return [self._fetch(job, deadline) for job in jobs]

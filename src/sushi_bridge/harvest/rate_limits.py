@@ -115,6 +115,7 @@ class Providers:
             partial(self._rate_limiter.paced, service, partial(self._interval, job), deadline, cancelled),
             job.settings.release,
             job.settings.full_dates,
+            job.settings.harmless_fields,
             job.config.console.max_message_mib * 2**20,
         )
 

@@ -7,8 +7,8 @@ the rules of reports/rows.py can be applied a block at a time.
 import struct
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, starmap
 from typing import Any
 
@@ -19,13 +19,15 @@ from msgspec.structs import astuple
 from sushi_bridge.model import blocks, limits
 from sushi_bridge.model.blocks import LARGEST_SUM, Block, CountKind, Numbers
 from sushi_bridge.model.delivery import KeptReply, Scope, Summary, months_with_usage
-from sushi_bridge.model.months import MonthRange
+from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import Refusal, TotalsOnly
-from sushi_bridge.model.text import distinctive, mask, may_occur
+from sushi_bridge.model.text import distinctive, fold, mask, may_occur
 from sushi_bridge.model.usage import DamagedRow, Entry, ItemText, MonthCounts, Reply, as_texts, names_in, with_dicts
+from sushi_bridge.months.believing import check_understood
 from sushi_bridge.reports import exceptions
 from sushi_bridge.reports.rows import TotalRows, add_repeated_rows, link_items
 from sushi_bridge.spool import Spool
+from sushi_bridge.standard.vocabulary import IDENTIFIERS
 
 _SORTED_AT_ONCE_BYTES = 24 * 2**20
 _ITEM_BYTES = 250  # This is about what an item's text takes in memory.
@@ -83,13 +85,18 @@ def take_in(
         mask(header.institution, in_text),
         mask(header.created_by, in_text),
         frozenset(mask(each, secrets) for each in header.customer_ids),
+        frozenset(mask(text, secrets) for text in header.public_ids),
+        writer.identifiers.tolist(),
     )
     used = months_with_usage([summary], months)
     if not used and reader.has_other_months:
         raise Refusal(1000, f"The provider sent usage only for other months than {months}.")
     if not used:
         exceptions.check_exceptions(reply)
-    return KeptReply(summary, writer.blocks, header, used)
+    header = replace(header, unknown_fields=tuple(mask(name, secrets) for name in header.unknown_fields))
+    kept = KeptReply(summary, writer.blocks, header, used, frozenset(map(Month.stored, reader.cut_short)))
+    check_understood(kept)
+    return kept
 
 
 def _without(scope: Scope, secrets: Sequence[str]) -> Scope:
@@ -106,6 +113,7 @@ class _BatchReader:
         self._kinds: dict[tuple[str | bool, ...], int] = defaultdict(lambda: len(self._kinds))
         self._sum = 0.0
         self.has_other_months = False
+        self.cut_short: set[str] = set()
 
     def kinds(self) -> list[CountKind]:
         masked = ([mask(each, self._secrets) if isinstance(each, str) else each for each in key] for key in self._kinds)
@@ -124,6 +132,7 @@ class _BatchReader:
                     series.append(counts)
                 if type(row) is DamagedRow:
                     attributes = (row.Data_Type, row.Section_Type, row.YOP, row.Access_Type, row.Access_Method)
+                    self.cut_short.update(row.cut_short)
                     for metric, month in row.lost:
                         item_numbers.append(number)
                         kind_numbers.append(kinds[*attributes, metric, True, not item.name])
@@ -223,6 +232,7 @@ class _RunWriter:
         self.blocks = Spool()
         self.totals = np.zeros((len(kinds), months), np.int64)
         self.checksums = np.zeros((len(kinds), months), np.uint64)
+        self.identifiers = np.zeros((len(IDENTIFIERS), months), np.int64)
         self.repeated_kinds: set[int] = set()
         self._total_rows = TotalRows(kinds)
         self._repairs = repairs
@@ -240,6 +250,7 @@ class _RunWriter:
                 its_own = block.kind_numbers == kind
                 self.totals[kind] += block.counts[its_own].sum(axis=0)
                 self.checksums[kind] += weighted[its_own].sum(axis=0)
+            self.identifiers += block.identifiers()
             self.blocks.append(blocks.encode(block))
 
     def _linked(self, block: Block, names: list[str]) -> Block:
@@ -260,3 +271,10 @@ class _RunWriter:
         if self._repairs:
             self._repairs.total_rows.append(blocks.encode(block.with_series(totals)))
         return block.without_series(totals)
+
+
+def without_harmless(reply: Reply, harmless_fields: Collection[str]) -> Reply:
+    """A provider's setting may declare some of its own top-level fields harmless."""
+    harmless = set(map(fold, harmless_fields))
+    unknown = tuple(name for name in (reply.header or reply).unknown_fields if fold(name) not in harmless)
+    return replace(reply, header=reply.header and replace(reply.header, unknown_fields=unknown), unknown_fields=unknown)

@@ -114,6 +114,8 @@ def judge_saved(
     if header.report_id[:2] not in ("", recipe.source) and header.report_id not in stand_ins:
         raise Refusal(1000, f"{recipe.name} is made from {recipe.source}, but this report is {header.report_id}.")
     months = request.months().ended_before(today)
+    if asked_plainly and reply.header:  # It is known to be a provider's reply, so it may be empty without a word.
+        reply = replace(reply, header=replace(reply.header, is_file=False))
     kept = take_in_saved(reply, scope, months, asked_plainly=asked_plainly, repairs=repairs)
     new = judge_file(NewDelivery.of(recipe.query(months), reply.release, [kept]), start_of(today), window)
     plan = Plan(recipe, msgspec.structs.replace(new.delivery, fetched_at=0))

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sushi_bridge.model.usage import BLANK, ItemText, LineKind, Lines, name_in
+from sushi_bridge.model.usage import BLANK, FIELDS_OF_ITEM, ItemText, LineKind, Lines, name_in
 
 Numbers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -73,6 +73,17 @@ class Block:
 
     def widened(self) -> "Block":
         return Block(self.items, self.item_numbers, self.kind_numbers, self.counts.astype(np.int64))
+
+    def identifiers(self) -> Numbers:
+        """For each type of identifier and each month, how many items with usage have one."""
+        text = np.frombuffer("\t".join([*self.items, ""]).encode(), np.uint8)
+        lengths = np.diff(np.flatnonzero(text == ord("\t")), prepend=-1) - 1
+        has_identifier = lengths.reshape(-1, FIELDS_OF_ITEM)[:, 3:-1] > 0
+        is_used = np.zeros((len(self.items), self.counts.shape[1]), np.float32)
+        series, months = np.nonzero(self.counts)
+        is_used[self.item_numbers[series], months] = 1
+        counts: Numbers = np.einsum("it,im->tm", has_identifier.astype(np.float32), is_used).astype(np.int64)
+        return counts
 
     def in_order(self) -> "Block":
         order = sorted(range(len(self.items)), key=self.items.__getitem__)

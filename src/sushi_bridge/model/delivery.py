@@ -41,6 +41,9 @@ class Summary(Struct, frozen=True):
     institution: str
     created_by: str
     customer_ids: frozenset[str] = frozenset()
+    public_ids: frozenset[str] = frozenset()
+    # For each type of identifier and each month, how many items with usage have one. Version 0.3.0 did not count them.
+    identifiers: Sequence[Sequence[int]] = ()
 
 
 class Delivery(Struct, frozen=True):
@@ -59,6 +62,11 @@ class Delivery(Struct, frozen=True):
     @property
     def months(self) -> MonthRange:
         return self.query.months
+
+    def places(self, number: int) -> range:
+        """Of the blocks of one of its replies."""
+        first = sum(summary.blocks for summary in self.summaries[:number])
+        return range(first, first + self.summaries[number].blocks)
 
     @property
     def exceptions(self) -> list[ProviderException]:
@@ -84,6 +92,7 @@ class KeptReply:
     blocks: Spool
     header: Header
     used: set[Month]
+    cut_short: frozenset[Month] = frozenset()  # whose counts are for only some of their days
     raw: RawReply | None = None  # for the record, where it came by a call
     is_before_list: bool = False  # The provider's list of available months had not been read yet.
 
@@ -107,6 +116,7 @@ class NewDelivery:
     verdicts: Mapping[Month, Verdict] = field(default_factory=dict)  # of the months that it is to give
     window: MonthRange | None = None  # that they were judged by
     is_settled: bool = True
+    is_foreign: bool = False  # It names another institution than the account's.
     origin: CopyOrigin = CopyOrigin.API
 
     @classmethod
@@ -127,7 +137,7 @@ class NewDelivery:
 
     @property
     def has_usage(self) -> bool:
-        return any(verdict.state.has_usage for verdict in self.verdicts.values())
+        return not self.is_foreign and any(verdict.state.has_usage for verdict in self.verdicts.values())
 
     def only(self, months: Container[Month]) -> Self:
         return replace(self, verdicts={month: verdict for month, verdict in self.verdicts.items() if month in months})

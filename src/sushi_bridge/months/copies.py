@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, StrEnum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
@@ -16,7 +16,8 @@ from sushi_bridge.model.delivery import CopyOrigin, Delivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.model.usage import Member
-from sushi_bridge.months.dates import is_within, must_be_kept, start_of_review
+from sushi_bridge.months.believing import has_collapsed
+from sushi_bridge.months.dates import final_from, is_within, must_be_kept, start_of_review
 from sushi_bridge.reports.answers import JudgedMonth
 from sushi_bridge.reports.plans import Figures, Plan
 from sushi_bridge.reports.recipes import Recipe
@@ -24,13 +25,30 @@ from sushi_bridge.reports.recipes import Recipe
 
 class Status(StrEnum):
     CURRENT = "current"
-    HELD_BACK = "held back"  # It has less than the current copy. The operator is told, and can accept it.
     SPARE = "spare"  # Another copy goes before it. It serves only a report that no such copy gives.
+    BARER = "barer"  # It has the counts of another copy, and fewer identifiers.
+    HELD_BACK = "held back"  # It has less than the copy that counts. The librarian is told, and can accept it.
+    FOREIGN = "foreign"  # It names another institution. The librarian is told, and can accept it.
+    REVERTED = "reverted"  # The librarian has gone back to an earlier copy.
     REPLACED = "replaced"  # The provider has restated it.
+    WITHDRAWN = "withdrawn"  # The librarian has taken its file back.
     DAMAGED = "damaged"
+    EVICTED = "evicted"  # Its usage has been removed for room. Only that it had some is kept.
 
 
-SERVED = (Status.CURRENT, Status.HELD_BACK, Status.SPARE)
+_NEVER_SENT = {
+    Status.FOREIGN: "the provider's report names another institution, and is held back",
+    Status.REVERTED: "the librarian has reverted the copy that gave it",
+}
+SERVED = (Status.CURRENT, Status.SPARE, Status.BARER, Status.HELD_BACK, *_NEVER_SENT)
+ACCEPTABLE = (Status.HELD_BACK, Status.FOREIGN)
+LOST = (Status.DAMAGED, Status.EVICTED)
+VOUCHING = (Status.CURRENT, Status.SPARE, Status.BARER, Status.HELD_BACK, *LOST)
+"""Such a copy's usage shows that its month is no zero. The others have been overruled, or are not ours."""
+
+STORE_AWAY = Verdict(
+    MonthState.NOT_READY, "empty, and the archive cannot be read just now, which may have usage for it"
+)
 
 _DOUBTS_FIRST = (
     MonthState.NOT_READY,
@@ -86,9 +104,21 @@ class Copy(Struct, frozen=True):
 
     @property
     def verdict(self) -> Verdict:
+        if self.status in _NEVER_SENT:
+            return Verdict(MonthState.LEFT_OUT, _NEVER_SENT[self.status])
         if not self.is_current and self.state is MonthState.NO_USAGE:
             return Verdict(MonthState.LEFT_OUT, "empty now, though the provider has sent usage for it before")
+        if self.status is Status.HELD_BACK and self.state is MonthState.USAGE:
+            return Verdict(MonthState.PARTIAL, "it has far less usage than an earlier copy")
         return Verdict(self.state, self.reason)
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.fetched_at < final_from(self.month) and self.origin is not CopyOrigin.REPLACING
+
+    @property
+    def arrived_at(self) -> float:
+        return self.checked_at if self.is_imported else self.fetched_at
 
     @property
     def fills_its_month(self) -> bool:
@@ -96,6 +126,8 @@ class Copy(Struct, frozen=True):
         return self.is_imported and self.is_current and self.state.is_complete
 
     def is_fresh(self, now: float) -> bool:
+        if self.state.is_known and self.checked_at < final_from(self.month) <= now:
+            return False
         if self.is_settled and self.state.is_known and not must_be_kept(self.month, day_of(now)):
             return True
         return is_within(self.checked_at, now, self.fresh_until)
@@ -128,11 +160,18 @@ class ReportCopy(NamedTuple):
     plan: Plan
     of_api: Copy | None = None  # Behind an imported copy, this is the API's, which says when the API was last asked.
     other_parts: Sequence[Copy] = ()  # where the report's parts come from several copies
+    doubt: Verdict | None = None  # It stands in place of a zero that something outside the copy forbids.
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.doubt or self.copy.verdict
 
     def is_fresh(self, now: float) -> bool:
         """The API is asked in spite of an imported copy only where it may have more of this report."""
         if not self.copy.is_imported:
             return self.copy.is_fresh(now)
+        if self.copy.is_provisional and self.checked_at < final_from(self.copy.month) <= now:
+            return False
         return self.state.is_complete or bool(self.of_api and self.of_api.is_fresh(now))
 
     @property
@@ -147,7 +186,7 @@ class ReportCopy(NamedTuple):
     @property
     def state(self) -> MonthState:
         """For this report, which may lack something in a month that is otherwise whole."""
-        state = self.copy.verdict.state
+        state = self.verdict.state
         if state.is_known and not self.is_whole:
             return MonthState.PARTIAL
         return state
@@ -175,6 +214,18 @@ class ReportCopy(NamedTuple):
     def total(self) -> int:
         return sum(self.figures.totals.values())
 
+    def has_collapsed_from(self, old: "ReportCopy") -> bool:
+        """A metric for which this copy's release has no word is unknown, and has not fallen."""
+        old_total = sum(total for metric, total in old.figures.totals.items() if metric in self.plan.metrics)
+        return has_collapsed(old_total, self.total)
+
+    def is_barer_than(self, old: "ReportCopy") -> bool:
+        if not self.total or self.figures != old.figures or self.is_whole > old.is_whole:
+            return False
+        own, others = (held.plan.identifiers(held.copy.month) for held in (self, old))
+        is_same_usage = _all_usage(self) == _all_usage(old)  # Only then are the same items counted.
+        return any(count < other and (is_same_usage or not count) for count, other in zip(own, others, strict=False))
+
     def changes_from(self, old: "ReportCopy") -> list[Change]:
         """Empty unless this copy has other figures than the old one gave."""
         if old.plan.refusal or not (old.copy.state.is_known and self.copy.state.is_known):
@@ -187,6 +238,11 @@ class ReportCopy(NamedTuple):
             if metric in moved or old_total != new_total:
                 changes.append(Change(self.plan.recipe.name, metric, old_total, new_total))
         return changes
+
+
+def _all_usage(held: ReportCopy) -> int:
+    reading = held.plan.readings[0]
+    return sum(reading.total(kind, [held.copy.month]) for kind in range(len(reading.summary.kinds)))
 
 
 class Among(Flag):
@@ -213,11 +269,13 @@ ALL = SUCCESSORS | REPLIES | SAME_ROWS | OTHER_ROWS
 
 # The first row that applies and that tells two copies apart decides, and the higher value counts.
 ORDER = (
+    Criterion(~SUCCESSORS,              lambda held: held.copy.status not in _NEVER_SENT),
     Criterion(~SUCCESSORS,              lambda held: not held.plan.refusal),
     Criterion(REPLIES,                  lambda held: held.copy.is_current),
     Criterion(SAME_ROWS,                _replacing_since),
     Criterion(OTHER_ROWS,               lambda held: not held.plan.narrower_filters and _replacing_since(held) > 0),
     Criterion(ALL,                      lambda held: held.copy.state.has_usage),
+    Criterion(~SUCCESSORS,              lambda held: held.copy.status not in (Status.HELD_BACK, Status.BARER)),
     Criterion(OTHER_ROWS,               lambda held: not held.plan.narrower_filters),
     Criterion(OTHER_ROWS,               _replacing_since),
     Criterion(REPLIES,                  lambda held: held.copy.state is MonthState.USAGE),
@@ -258,7 +316,7 @@ class ChosenCopies:
 
     months: MonthRange
     chosen: Mapping[Month, ReportCopy]
-    held_back: Sequence[Month] = ()  # for which the provider has since sent less
+    held_back: Sequence[Month] = ()  # for which the provider has since sent less, or another's usage
 
     @property
     def missing(self) -> list[Month]:
@@ -266,13 +324,21 @@ class ChosenCopies:
 
     @property
     def judged(self) -> dict[Month, JudgedMonth]:
-        return {month: JudgedMonth(held.plan, held.copy.verdict) for month, held in self.chosen.items()}
+        return {month: JudgedMonth(held.plan, held.verdict) for month, held in self.chosen.items()}
 
     @property
     def copy_ids(self) -> list[str]:
         """Of the copies whose figures an answer gives."""
-        known = [held for held in self.chosen.values() if held.copy.verdict.state.is_known]
+        known = [held for held in self.chosen.values() if held.verdict.state.is_known]
         return [copy.id for held in known for copy in (held.copy, *held.other_parts)]
+
+    @property
+    def zeros(self) -> list[Month]:
+        return [month for month, held in self.chosen.items() if held.verdict.state is MonthState.NO_USAGE]
+
+    def without_zeros(self, doubts: Mapping[Month, Verdict]) -> Self:
+        doubted = {month: self.chosen[month]._replace(doubt=doubts[month]) for month in self.zeros if month in doubts}
+        return replace(self, chosen={**self.chosen, **doubted})
 
     def stale(self, now: float) -> list[Month]:
         """The months for which a request asks the provider."""
@@ -298,7 +364,7 @@ def choose(
     recipe: Recipe, months: MonthRange, found: Sequence[Copy], deliveries: Mapping[str, Delivery]
 ) -> ChosenCopies:
     served = [copy for copy in found if not copy.is_withheld]
-    held_back = [copy.month for copy in served if copy.status is Status.HELD_BACK]
+    held_back = [copy.month for copy in served if copy.status in ACCEPTABLE]
     return ChosenCopies(months, _best_by_month(recipe, served, deliveries), held_back)
 
 
@@ -337,3 +403,13 @@ def _part_by_part(recipe: Recipe, found: Sequence[Copy], deliveries: Mapping[str
         lead, *others = sorted(own, key=lambda copy: (_DOUBTS_FIRST.index(copy.verdict.state), copy.is_imported))
         chosen[month] = ReportCopy(lead, plans[keys], other_parts=others)
     return chosen
+
+
+def doubts_from(unread: Iterable[Copy]) -> dict[Month, Verdict]:
+    """Usage forbids a zero, also where its copy is damaged or evicted, or is kept for other credentials."""
+    doubts = {}
+    for copy in unread:
+        if copy.state.has_usage and copy.status in VOUCHING:
+            whose = f"is {copy.status}" if copy.status in LOST else "it cannot give, or holds for other credentials"
+            doubts[copy.month] = Verdict(MonthState.LEFT_OUT, f"empty now, but the archive has had usage that {whose}")
+    return doubts

@@ -16,6 +16,10 @@ def must_be_kept(month: Month, today: date) -> bool:
     return month.year >= today.year - YEARS_KEPT
 
 
+def first_kept(now: float) -> Month:
+    return Month(day_of(now).year - YEARS_KEPT, 1)
+
+
 def newest_month(now: float) -> Month:
     """The last month that is worth asking for."""
     return Month.of(day_of(now - FIRST_ASK_DAYS * DAY)).plus(-1)
@@ -43,3 +47,8 @@ def start_of_fresh(now: float) -> float:
 def is_within(checked_at: float, now: float, fresh_until: float) -> bool:
     """What was checked in the future was checked under a wrong clock."""
     return checked_at - CLOCK_SLACK <= now < fresh_until
+
+
+def final_from(month: Month) -> float:
+    """A copy that was made before this moment is provisional, since the provider may not have loaded all of it."""
+    return start_of(month.last_day) + (PROCESSING_DAYS + 1) * DAY

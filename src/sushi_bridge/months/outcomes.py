@@ -1,17 +1,18 @@
 """What a client gets for its months, and the one word for that which the grid and the commands use."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 
-from sushi_bridge.model.months import Month, MonthState, name_months
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState, name_months
 from sushi_bridge.model.notices import INCOMPLETE, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import DAY, day_of, name_time
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.months.copies import ChosenCopies, Copy
-from sushi_bridge.months.dates import due_month, last_months
+from sushi_bridge.months.copies import ACCEPTABLE, SERVED, ChosenCopies, Copy, choose
+from sushi_bridge.months.dates import due_month, final_from, last_months
 from sushi_bridge.reports.answers import make_answer
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.tally import ReadBlocks
@@ -70,21 +71,22 @@ def answer_from(
     answer = make_answer(request, recipe, held.judged, read_blocks, day_of(now), why_missing)
     if failure and (stale := held.stale(now)):
         oldest = min(held.chosen[month].copy.fetched_at for month in stale)
-        return standing_in(answer, oldest, failure, now)
+        is_outdated = any(held.chosen[month].copy.is_provisional and final_from(month) <= now for month in stale)
+        return standing_in(answer, oldest, failure, now, is_outdated=is_outdated)
     return answer
 
 
 def _with_held_months(failure: Notice, held: ChosenCopies) -> Notice:
-    known = name_months(month for month, chosen in held.chosen.items() if chosen.copy.state.is_known)
+    known = name_months(month for month, chosen in held.chosen.items() if chosen.verdict.state.is_known)
     if failure.queued or not known:
         return failure
     hint = f"The archive has {known}, which can be asked for alone."
     return replace(failure, data=f"{failure.data.removesuffix('.')}. {hint}")
 
 
-def standing_in(answer: Answer, fetched_at: float, failure: Notice, now: float) -> Answer:
+def standing_in(answer: Answer, fetched_at: float, failure: Notice, now: float, *, is_outdated: bool = False) -> Answer:
     """A held copy that stands in for a new one says so, unless it is recent and the provider is only busy."""
-    if failure.queued and now - fetched_at <= QUIETLY_STALE_DAYS * DAY:
+    if failure.queued and not is_outdated and now - fetched_at <= QUIETLY_STALE_DAYS * DAY:
         return answer
     data = (
         f"This is from the provider's reply of {name_time(fetched_at)}, "
@@ -140,3 +142,32 @@ def result_in_archive(held: ChosenCopies) -> tuple[Result, list[Month]]:
     if any(chosen.total for chosen in held.chosen.values()):
         return Result.USAGE, []
     return Result.NO_USAGE, []
+
+
+def is_unconfirmed(copy: Copy, others: Sequence[Copy], now: float, *, has_api: bool) -> bool:
+    """Whether a provisional copy still counts, though the provider could not be asked again or had nothing."""
+    final = final_from(copy.month)
+    if not (copy.is_current and copy.state.has_usage and copy.is_provisional and now >= final):
+        return False
+    later = [other for other in others if other.fetched_at >= final and other.status in SERVED]
+    if any(other.state.has_usage or other.status in ACCEPTABLE for other in later):
+        return False
+    return bool(later) or not has_api
+
+
+def months_of_former_member(asked: MonthRange, last_held: Month) -> MonthRange:
+    """A member that has left still belongs to its consortium's months up to the last that was fetched for it."""
+    return MonthRange(asked.first, min(asked.last, last_held))
+
+
+def falls_of(
+    held_back: Copy, current: Sequence[Copy], deliveries: Mapping[str, Delivery], recipes: Iterable[Recipe]
+) -> Iterator[tuple[str, int, int]]:
+    """Each report in which the copy has less usage than the one that counts, with both totals."""
+    months = MonthRange(held_back.month, held_back.month)
+    for recipe in recipes:
+        old, new = (
+            choose(recipe, months, own, deliveries).chosen.get(held_back.month) for own in (current, [held_back])
+        )
+        if old and new and new.total < old.total:
+            yield recipe.name, old.total, new.total

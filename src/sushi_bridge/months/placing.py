@@ -2,24 +2,38 @@
 
 The API's copies succeed each other: a new one becomes current, or is held back or spare beside the current one. Files
 are never removed, and copies.py ranks them anew for each report. So their status only records the outcome: a copy is
-current while it gives some report, and spare otherwise.
+current while it gives some report, and spare otherwise. Any new copy yields where it would collapse a report, or take
+identifiers away.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sushi_bridge.model.delivery import NewDelivery
+from sushi_bridge.model.delivery import CopyOrigin, NewDelivery
 from sushi_bridge.model.months import Month, MonthState
-from sushi_bridge.months.copies import SERVED, SUCCESSORS, Change, Copy, ReportCopy, Status, best_of, in_order
+from sushi_bridge.months.copies import (
+    ACCEPTABLE,
+    SERVED,
+    SUCCESSORS,
+    Change,
+    Copy,
+    ReportCopy,
+    Status,
+    best_of,
+    in_order,
+)
 from sushi_bridge.months.dates import CLOCK_SLACK, FRESH_SECONDS
 from sushi_bridge.reports.plans import Plan
 
 Plans = Mapping[str, Mapping[str, Plan]]
-"""For each delivery's ID, the plan of each report that it answers."""
+"""For each delivery's ID, the plan of each report that it answers. One that cannot be read has none."""
+
+_NEVER_RESTORED = (Status.FOREIGN, Status.REVERTED)
+_UNTRUSTED = (Status.HELD_BACK, *_NEVER_RESTORED)
 
 
 class Handover(NamedTuple):
@@ -30,7 +44,9 @@ class Handover(NamedTuple):
     new_id: str
 
 
-def new_copy(new: NewDelivery, month: Month, copy_id: str, account: str, mark: str, retry_at: float) -> Copy:
+def new_copy(
+    new: NewDelivery, month: Month, copy_id: str, account: str, mark: str, now: float, retry_at: float
+) -> Copy:
     """One that is not ready stands until `retry_at`."""
     delivery, verdict = new.delivery, new.verdicts[month]
     is_awaited = verdict.state is MonthState.NOT_READY or 3031 in delivery.said_of_all
@@ -40,12 +56,12 @@ def new_copy(new: NewDelivery, month: Month, copy_id: str, account: str, mark: s
         source=delivery.query.source,
         month=month,
         delivery=delivery.id,
-        status=Status.CURRENT,
+        status=Status.FOREIGN if new.is_foreign else Status.CURRENT,
         state=verdict.state,
         reason=verdict.reason,
         release=delivery.release,
         fetched_at=delivery.fetched_at,
-        checked_at=delivery.fetched_at,
+        checked_at=now if new.origin else delivery.fetched_at,
         fresh_until=retry_at if is_awaited else delivery.fetched_at + FRESH_SECONDS,
         is_settled=new.is_settled and not is_awaited,
         mark=mark,
@@ -60,51 +76,150 @@ def is_disproved(copy: Copy, new: NewDelivery) -> bool:
 
 
 class Placement:
-    """One month's copies. After `add` or `accept`, the store is to take `saved`, `removed` and `handovers`."""
+    """One month's copies. After one change, the store is to take `saved`, `removed` and `handovers`."""
 
     def __init__(self, copies: Iterable[Copy], plans: Plans, now: float) -> None:
-        self._before = {copy.id: copy for copy in copies}
-        self._after = dict(self._before)
+        self._stored = {copy.id: copy for copy in copies}
+        self._before = dict(self._stored)  # as they were before the present step
+        self._after = dict(self._stored)
         self._plans = plans
         self._now = now
         self.handovers: list[Handover] = []
 
     @property
     def saved(self) -> list[Copy]:
-        return [copy for key, copy in self._after.items() if copy is not self._before.get(key)]
+        return [copy for key, copy in self._after.items() if copy is not self._stored.get(key)]
 
     @property
     def removed(self) -> list[str]:
-        return [key for key in self._before if key not in self._after]
+        return [key for key in self._stored if key not in self._after]
 
     def add(self, new: Copy, *, is_undecided: bool = False) -> MonthState:
         """Gives the month's state afterwards."""
-        kept = new
+        self._before, handovers = dict(self._after), list(self.handovers)
         if new.is_imported:
             # Its `checked_at` keeps the order of the imports, also within one command or under a wrong clock.
             earlier = [copy.checked_at + 1 for copy in self._before.values() if copy.is_imported]
-            self._put(new, checked_at=max([self._now, *earlier]))
+            new = replace(new, checked_at=max([new.checked_at, *earlier]))
+        if not self._before:
+            return self._put(new).verdict.state
+        status = Status.REVERTED if self._was_reverted(new) else new.status
+        if status is Status.CURRENT:
+            self._place(new, is_undecided=is_undecided)
+            status = self._status_to_yield(new)
+        if status is not Status.CURRENT:
+            self._after, self.handovers = dict(self._before), handovers
+            self._add_yielding(replace(new, status=status))
+        givers = self._givers(self._after.values())
+        states = (givers[report].copy.verdict.state for report in self._plans[new.delivery] if report in givers)
+        return next(states, new.state)
+
+    def _place(self, new: Copy, *, is_undecided: bool) -> None:
+        if new.is_imported:
+            self._put(new)
         else:
-            kept = self._add_reply(new, is_undecided=is_undecided)
-        givers = self._weigh_files()
-        others = [givers[report].copy for report in self._plans[kept.delivery] if report in givers]
-        if others and all(other.id != kept.id for other in others):
-            return others[0].state
-        return kept.state
+            self._add_reply(new, is_undecided=is_undecided)
+        self._weigh_files()
+        for old in self._before.values():
+            if old.status is Status.EVICTED and new.state.has_usage:
+                del self._after[old.id]
+
+    def _status_to_yield(self, new: Copy) -> Status:
+        """Once the new copy has been placed. It is CURRENT where that can stay so."""
+        if new.origin is CopyOrigin.REPLACING or not new.state.has_usage:
+            return Status.CURRENT
+        before, after = self._givers(self._before.values()), self._givers(self._after.values())
+        taken = {report: held for report, held in after.items() if held.copy.delivery == new.delivery}
+        pairs = [(held, before[report]) for report, held in taken.items() if report in before]
+        pairs = [(newer, older) for newer, older in pairs if older.copy.status not in _UNTRUSTED]
+        if any(newer.has_collapsed_from(older) for newer, older in [*pairs, *self._beside_damaged(new)]):
+            return Status.HELD_BACK
+        is_same = not any(newer.changes_from(older) for newer, older in pairs)
+        if is_same and any(newer.is_barer_than(older) for newer, older in pairs):
+            return Status.BARER
+        return Status.CURRENT
+
+    def _beside_damaged(self, new: Copy) -> list[tuple[ReportCopy, ReportCopy]]:
+        """The totals of a copy whose blocks are damaged can still be read."""
+        if any(old.is_current and old.state.has_usage for old in self._before.values()):
+            return []
+        damaged = [old for old in self._before.values() if old.status is Status.DAMAGED and not old.replaced_at]
+        return [pair for old in damaged for pair in self._pairs(new, old)]
+
+    def _was_reverted(self, new: Copy) -> bool:
+        """A revert holds until the provider sends figures that it has not sent before."""
+        sent = [old for old in self._before.values() if not old.is_imported and self._pairs(new, old)]
+        if new.is_imported or not new.state.is_known or all(old.status is not Status.REVERTED for old in sent):
+            return False
+        same = {old.status for old in sent if old.state.is_known and not self._changes(new, old)}
+        return Status.CURRENT not in same and not same.isdisjoint((Status.REVERTED, Status.REPLACED))
+
+    def _add_yielding(self, new: Copy) -> None:
+        """It takes the place of one that has yielded for the same reason."""
+        for old in [] if new.is_imported else self._rivals(new):
+            if old.status is new.status and not old.replaced_at and self._answers_all(new, old):
+                del self._after[old.id]
+            elif old.status is not new.status:
+                self._mark_checked(old, new)
+        self._put(new)
 
     def accept(self, copy_id: str) -> None:
         """The copies that it replaces are kept, and their figures count as restated."""
         new = self._after.get(copy_id)
-        if not new:
+        if not new or new.status not in ACCEPTABLE:
             return
-        for old in self._rivals(new):
+        for old in [] if new.is_imported else self._rivals(new):
             if old.is_current:
                 self._restate(old, new)
         self._set(copy_id, status=Status.CURRENT)
         self._weigh_files()
 
-    def _add_reply(self, new: Copy, *, is_undecided: bool) -> Copy:
-        """Gives the API's current copy afterwards."""
+    def earlier_copies(self) -> list[Copy]:
+        """Those that `revert` would let count: the last to be restated, or else the one that was reverted last."""
+        giving = {held.copy.id for held in self._givers(self._after.values()).values() if held.copy.is_current}
+        restated = [old for old in self._after.values() if old.replaced_at and old.id not in giving]
+        for statuses in ((Status.REPLACED, Status.SPARE), (Status.REVERTED,)):
+            if found := [old for old in restated if old.status in statuses and self._plans[old.delivery]]:
+                moment = max(old.replaced_at for old in found)
+                return [old for old in found if old.replaced_at == moment]
+        return []
+
+    def revert(self) -> None:
+        """Whatever goes before the earlier copies is reverted, and its figures count as restated."""
+        for earlier in self.earlier_copies():
+            lost = {change.report for change in earlier.changes} or self._plans[earlier.delivery].keys()
+            # It is as fresh as the copy that has just counted, since the provider would only send that again.
+            latest = max(self._before.values(), key=lambda copy: (not copy.is_imported, copy.checked_at))
+            restored = self._put(earlier, status=Status.CURRENT, replaced_at=0, changes=())
+            if not (restored.is_imported or latest.is_imported):
+                self._set(earlier.id, checked_at=latest.checked_at, fresh_until=latest.fresh_until)
+            for rival in list(self._after.values()):
+                if rival.status in SERVED and self._goes_before(rival, restored, lost):
+                    self._set(rival.id, status=Status.REVERTED, replaced_at=0, changes=())
+                    self._record(rival.id, self._changes(restored, rival))
+
+    def _goes_before(self, rival: Copy, earlier: Copy, reports: Container[str]) -> bool:
+        pairs = [pair for pair in self._pairs(rival, earlier) if pair[0].plan.recipe.name in reports]
+        return rival.id != earlier.id and any(best_of([own, other]) is own for own, other in pairs)
+
+    def withdraw(self, delivery_id: str) -> None:
+        """Whatever the file has displaced or held back counts again."""
+        before = self._givers(self._before.values())
+        for copy in self._before.values():
+            if copy.delivery == delivery_id:
+                self._put(copy, status=Status.WITHDRAWN, replaced_at=0, changes=())
+        after = self._givers(self._after.values())
+        for report, old in before.items():
+            if old.copy.delivery != delivery_id:
+                continue
+            new = after.get(report)
+            changes = new.changes_from(old) if new else []
+            if changes or not (new and new.copy.state.is_known):
+                self._record(old.copy.id, changes)
+            if new and new.copy.status not in _NEVER_RESTORED and not self._is_false_zero(new.copy, after):
+                self._set(new.copy.id, status=Status.CURRENT, replaced_at=0, changes=())
+
+    def _add_reply(self, new: Copy, *, is_undecided: bool) -> None:
         rivals = self._rivals(new)
         current = [old for old in rivals if old.is_current]
         for old in rivals:
@@ -116,10 +231,10 @@ class Placement:
                 self._put(new, status=status)
                 for kept in current:
                     self._mark_checked(kept, new)
-                return old
-        return self._succeed(new, current)
+                return
+        self._succeed(new, current)
 
-    def _succeed(self, new: Copy, current: Sequence[Copy]) -> Copy:
+    def _succeed(self, new: Copy, current: Sequence[Copy]) -> None:
         same = []
         for old in current:
             if self._changes(new, old):
@@ -127,10 +242,13 @@ class Placement:
             elif self._answers_all(new, old):
                 same.append(old)
                 del self._after[old.id]
-        if not same:
-            return self._put(new)
-        # The records of a restatement and of who was given these figures stay with them.
-        return self._put(new, id=same[0].id, changes=same[0].changes, replaced_at=same[0].replaced_at)
+        if same:  # The records of a restatement and of who was given these figures stay with them.
+            self._put(new, id=same[0].id, changes=same[0].changes, replaced_at=same[0].replaced_at)
+            return
+        self._put(new)
+        for old in self._rivals(new):
+            if old.status is Status.REVERTED and old.replaced_at:  # New figures end a revert.
+                self._set(old.id, status=Status.REPLACED)
 
     def _status_beside(self, new: Copy, old: Copy, *, is_undecided: bool) -> Status:
         """What the API's new copy becomes beside its current one. As CURRENT, it goes before that one."""
@@ -149,11 +267,14 @@ class Placement:
         """Of an old copy that is not current. It may hold a report's only usage, or a restatement's record."""
         if old.replaced_at or not self._answers_all(new, old):
             return False
+        if old.status is Status.FOREIGN:
+            return new.state.is_known
         return not old.state.has_usage or self._status_beside(new, old, is_undecided=False) is Status.CURRENT
 
     def _rivals(self, new: Copy) -> list[Copy]:
         """The API's copies that give any of the same reports."""
-        return [old for old in self._before.values() if not old.is_imported and self._pairs(new, old)]
+        served = [old for old in self._before.values() if old.status in SERVED and old.id in self._after]
+        return [old for old in served if not old.is_imported and self._pairs(new, old)]
 
     def _restate(self, old: Copy, new: Copy) -> None:
         """The old copy still serves any report that the new one cannot give."""
@@ -168,10 +289,10 @@ class Placement:
         if not was_checked_since:
             self._set(kept.id, checked_at=new.fetched_at, fresh_until=fresh_until, is_settled=new.is_settled)
 
-    def _weigh_files(self) -> dict[str, ReportCopy]:
-        """Records where a file has won or lost a report. Gives each report's copy, unless there is no contest."""
-        if not self._before or not any(copy.is_imported for copy in self._after.values()):
-            return {}
+    def _weigh_files(self) -> None:
+        """Records where a file has won or lost a report."""
+        if not any(copy.is_imported for copy in self._after.values()):
+            return
         givers = self._givers(self._after.values())
         for report, old in self._givers(self._before.values()).items():
             new = givers.get(report, old)
@@ -185,7 +306,6 @@ class Placement:
                 self._set(key, status=Status.SPARE)
             elif copy.status is Status.SPARE and counts and copy.is_imported:
                 self._set(key, status=Status.CURRENT)
-        return givers
 
     def _givers(self, copies: Iterable[Copy]) -> dict[str, ReportCopy]:
         """The copy that counts for each report."""
@@ -202,12 +322,17 @@ class Placement:
             return False
         for report, plan in self._plans[copy.delivery].items():
             giver = givers.get(report)
-            if giver and giver.total and plan.narrower_filters <= giver.plan.narrower_filters:
+            if (
+                giver
+                and giver.total
+                and giver.verdict.state.has_usage
+                and plan.narrower_filters <= giver.plan.narrower_filters
+            ):
                 return True
         return False
 
     def _hand_over(self, report: str, old: ReportCopy, new: ReportCopy) -> None:
-        if old.coverage != new.coverage:
+        if old.coverage != new.coverage or old.copy.status in _NEVER_RESTORED:
             return  # Figures of different parts of a report do not restate each other.
         if changes := new.changes_from(old):
             self._record(old.copy.id, changes)

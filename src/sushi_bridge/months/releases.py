@@ -4,7 +4,7 @@ Release 5.1 goes first. Release 5 gives the months before 5.1's first usage, and
 that 5.1 has never answered. A retired Release 5 sends empty reports for ever, so its empty months prove little.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from msgspec import Struct, field
 from sushi_bridge.model.delivery import Delivery, NewDelivery
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR, day_of
+from sushi_bridge.months.believing import Belief, Identity, belief_in
 from sushi_bridge.months.copies import Copy
 from sushi_bridge.months.dates import start_of_fresh
-from sushi_bridge.months.rules import Evidence, judge, judge_months, used_months
+from sushi_bridge.months.rules import Evidence, judge, used_months
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.standard.vocabulary import Release
@@ -75,10 +76,11 @@ class Availability(Struct):
 
 @dataclass(frozen=True)
 class Judge:
-    """Judges what a provider's API has just sent. The deliveries of one release are for different months."""
+    """Judges what a provider's API has just sent."""
 
     recipe: Recipe  # of the report that is wanted
     history: Sequence[Copy]  # the current copies that the API has given for this account and source
+    identity: Identity
     now: float
 
     def has_answered(self, release: Release) -> bool:
@@ -86,16 +88,21 @@ class Judge:
 
     def needs_window(self, newer: Sequence[NewDelivery]) -> bool:
         """The window costs a call, so it is read only where it can matter."""
-        return any(Evidence.of(new, day_of(self.now)).has_empty_end for new in newer)
+        return any(Evidence.of(new, day_of(self.now)).needs_window for new in newer)
 
     def needs_second_call(self, newer: Sequence[NewDelivery], window: Window) -> bool:
         """A window that was read after the report is evidence only for a report that is made after it."""
-        for new in newer:
-            evidence = self._evidence(new, newer, window)
-            is_late = window.months and evidence.is_window_late
-            if is_late and any(verdict.is_undecided for verdict in judge_months(evidence).values()):
-                return True
-        return False
+        is_late = window.months and any(kept.is_before_list for new in newer for kept in new.replies)
+        verdicts = (verdict for new in self.alone(newer, window) for verdict in new.verdicts.values())
+        return bool(is_late) and any(verdict.is_undecided for verdict in verdicts)
+
+    def months_to_ask_again(self, newer: Sequence[NewDelivery], window: Window) -> MonthRange | None:
+        """A provider may decline a whole range that passes its window. This is the part inside, if that may be so."""
+        asked = MonthRange(newer[0].delivery.months.first, newer[-1].delivery.months.last)
+        if not window.months or any(map(used_months, newer)):
+            return None
+        inside = MonthRange(max(asked.first, window.months.first), min(asked.last, window.months.last))
+        return inside if inside and inside != asked else None
 
     def months_for_older(self, months: MonthRange, newer: Sequence[NewDelivery]) -> MonthRange:
         """Those before Release 5.1's first usage."""
@@ -110,13 +117,15 @@ class Judge:
         *,
         is_settled: bool = True,
     ) -> list[NewDelivery]:
-        """Of one release."""
+        """Of one release. Where several have a month, the first gives it."""
         judged = []
         for new in deliveries:
             evidence = replace(self._evidence(new, deliveries, window), release_5_until=release_5_until)
             can_be_read = not Plan(self.recipe, new.delivery).refusal
-            judged.append(replace(judge(new, evidence, self.now), is_settled=is_settled and can_be_read))
-        return judged
+            is_foreign = any(belief_in(kept.summary, self.identity)[0] is Belief.HELD_BACK for kept in new.replies)
+            new = replace(new, is_settled=is_settled and can_be_read and not is_foreign, is_foreign=is_foreign)
+            judged.append(judge(new, evidence, self.now))
+        return _without_overlap(judged)
 
     def in_place_of_newer(self, older: Sequence[NewDelivery], *, is_surely_absent: bool) -> list[NewDelivery]:
         if is_surely_absent:
@@ -131,8 +140,7 @@ class Judge:
         taken = {month for new in believed for month in new.verdicts}
         held = {month for month in self._past_usage("5") if month <= earlier.last or month < earlier.first}
         judged = self.alone(newer, window, max(taken | held, default=None), is_settled=older is not None)
-        rest = [new.only(new.verdicts.keys() - taken) for new in judged]
-        return [new for new in (*believed, *rest) if new.verdicts]
+        return _without_overlap([*believed, *judged])
 
     def _believed(self, older: Sequence[NewDelivery]) -> list[NewDelivery]:
         """Beside Release 5.1, only Release 5's months with usage and the zeros between them are believed."""
@@ -159,3 +167,12 @@ class Judge:
     def _past_usage(self, release: Release, since: float = 0) -> set[Month]:
         own = [copy for copy in self.history if copy.release == release and copy.fetched_at >= since]
         return {copy.month for copy in own if copy.state.has_usage}
+
+
+def _without_overlap(judged: Iterable[NewDelivery]) -> list[NewDelivery]:
+    taken, kept = set[Month](), []
+    for new in judged:
+        if months := new.verdicts.keys() - taken:
+            kept.append(new.only(months))
+            taken |= months
+    return kept

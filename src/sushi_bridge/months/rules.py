@@ -1,9 +1,9 @@
 """Telling "no usage" from "not yet" from "no longer".
 
-A month with usage is known, once it is over. Each other month goes down RULES, and the first rule that fits decides.
+A month with usage goes down WHOLE, and an empty one down RULES. In each, the first rule that fits decides.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -11,9 +11,10 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from sushi_bridge.model.delivery import NewDelivery
+from sushi_bridge.model.delivery import Delivery, KeptReply, NewDelivery, months_with_usage
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.times import day_of, start_of
+from sushi_bridge.months.believing import describe_fields
 from sushi_bridge.months.dates import PROCESSING_DAYS, must_be_kept
 
 
@@ -31,6 +32,9 @@ class Evidence:
     used_lately: Collection[Month] = ()  # the months for which this release has just shown usage
     used_once: Collection[Month] = ()  # those for which it showed usage at any time
     release_5_until: Month | None = None  # the last month that Release 5 holds and Release 5.1 does not
+    cut_short: Collection[Month] = ()  # the months whose own periods leave out some days
+    unknown_fields: Collection[str] = ()
+    is_empty_file: bool = False  # It has no rows, not even of zeros.
 
     @classmethod
     def of(cls, new: NewDelivery, today: date, window: MonthRange | None = None, missing: str = "") -> Self:
@@ -45,12 +49,20 @@ class Evidence:
             window=window,
             is_window_late=any(reply.is_before_list for reply in new.replies),
             missing=missing,
+            cut_short={month for reply in new.replies for month in reply.cut_short},
+            unknown_fields=list(dict.fromkeys(name for header in headers for name in header.unknown_fields)),
+            is_empty_file=headers[0].is_file and not new.delivery.summaries[0].kinds,
         )
 
     @property
-    def has_empty_end(self) -> bool:
-        """Only then can the provider's window change a verdict."""
-        return bool(self.asked) and not (self.asked.first in self.used and self.asked.last in self.used)
+    def needs_window(self) -> bool:
+        """Whether the provider's window can change a verdict."""
+        if not self.asked:
+            return False
+        return not (self.asked.first in self.used and self.asked.last in self.used) or self.is_recent(self.asked.last)
+
+    def is_recent(self, month: Month) -> bool:
+        return (self.today - month.last_day).days <= PROCESSING_DAYS
 
     def is_after_window(self, month: Month) -> bool:
         return bool(self.window and month > self.window.last)
@@ -110,13 +122,43 @@ class Rule(NamedTuple):
 NOT_READY, GONE, LEFT_OUT, NO_USAGE = MonthState.NOT_READY, MonthState.GONE, MonthState.LEFT_OUT, MonthState.NO_USAGE
 _LISTED = "the provider lists {window} as available"
 
+_NOT_OVER = Rule(lambda e, m: m >= Month.of(e.today), NOT_READY, "not over on {today}")
+_AFTER_REPORT = Rule(Evidence.is_after_report, NOT_READY, "not covered by the End_Date of the provider's report")
+
+WHOLE = (
+    _NOT_OVER,
+    _AFTER_REPORT,
+    Rule(lambda e, m: m in e.cut_short,
+         NOT_READY, "its counts are for only some of its days"),
+    Rule(lambda e, m: e.is_recent(m) and e.is_after_window(m),
+         NOT_READY, _LISTED),
+    Rule(lambda e, m: e.unknown_fields,
+         MonthState.PARTIAL, "{unknown_fields}"),
+    Rule(lambda e, m: e.unexplained,
+         MonthState.PARTIAL, ""),
+    Rule(lambda e, m: True,
+         MonthState.USAGE, ""),
+)  # fmt: skip
+
+# These need nothing but the reply, so a stored zero can be judged by them again.
+NO_ZERO = (
+    Rule(lambda e, m: not e.used and 3031 in e.codes,
+         NOT_READY, "the provider may have declined the whole range, since some of it is not ready"),
+    Rule(lambda e, m: not e.used and 3032 in e.codes,
+         GONE, "the provider may have declined the whole range, since some of it is gone"),
+    Rule(lambda e, m: e.is_empty_file and 3030 not in e.codes,
+         NOT_READY, "the file has no rows, and does not say that there was no usage"),
+    Rule(lambda e, m: e.unknown_fields,
+         LEFT_OUT, "empty, and {unknown_fields}"),
+    Rule(lambda e, m: None in e.codes,
+         LEFT_OUT, "empty, and the provider sends an exception that cannot be read"),
+)  # fmt: skip
+
 RULES = (
-    Rule(lambda e, m: m >= Month.of(e.today),
-         NOT_READY, "not over on {today}"),
+    _NOT_OVER,
     Rule(Evidence.is_after_window,
          NOT_READY, _LISTED),
-    Rule(Evidence.is_after_report,
-         NOT_READY, "not covered by the End_Date of the provider's report"),
+    _AFTER_REPORT,
     Rule(Evidence.is_before_window,
          GONE, _LISTED),
     Rule(Evidence.is_before_report,
@@ -127,9 +169,10 @@ RULES = (
          GONE, "the provider says so"),
     Rule(lambda e, m: e.unexplained,
          LEFT_OUT, "empty, and the provider says that some usage is missing"),
+    *NO_ZERO,
     Rule(Evidence.is_between_usage,
          NO_USAGE, "between months with usage"),
-    Rule(lambda e, m: (e.today - m.last_day).days <= PROCESSING_DAYS,
+    Rule(Evidence.is_recent,
          NOT_READY, f"empty on {{today}}, within the {PROCESSING_DAYS} days allowed for processing"),
     Rule(lambda e, m: e.release_5_until and m < e.release_5_until,
          GONE, "empty in both releases, and before Release 5.1 began"),
@@ -164,10 +207,13 @@ def judge_file(new: NewDelivery, now: float, window: MonthRange | None = None) -
 
     A file without a date counts as made on the earliest day possible, so that it does not pass for the newest.
     """
-    header, today = new.replies[0].header, day_of(now)
-    missing = "the file does not say when it was made" if header.is_file and not header.created else ""
-    evidence = Evidence.of(new, min(today, header.created or today), window, missing)
-    made_at = start_of(header.created or new.delivery.months.last.last_day)
+    (kept,) = new.replies
+    created, today = kept.header.created, day_of(now)
+    if created and any(month.first_day > created for month in kept.used):
+        created = None  # Usage from after that day shows that it is a placeholder.
+    missing = "the file does not say when it was made" if kept.header.is_file and not created else ""
+    evidence = Evidence.of(new, min(today, created or today), window, missing)
+    made_at = start_of(created or new.delivery.months.last.last_day)
     return judge(new, evidence, min(made_at, now))
 
 
@@ -189,11 +235,34 @@ def judge_months(evidence: Evidence) -> dict[Month, Verdict]:
 
 
 def _judge(evidence: Evidence, month: Month) -> Verdict:
-    if month in evidence.used and month < Month.of(evidence.today):
-        return Verdict(MonthState.PARTIAL if evidence.unexplained else MonthState.USAGE)
-    rule = next(rule for rule in RULES if rule.fits(evidence, month))
-    reason = rule.reason.format(today=evidence.today, window=evidence.window, missing=evidence.missing)
-    return Verdict(rule.state, reason, rule.is_undecided)
+    verdict = _first_fitting(WHOLE if month in evidence.used else RULES, evidence, month)
+    assert verdict
+    return verdict
+
+
+def _first_fitting(rules: Iterable[Rule], evidence: Evidence, month: Month) -> Verdict | None:
+    for rule in rules:
+        if rule.fits(evidence, month):
+            facts = vars(evidence) | {"unknown_fields": describe_fields(evidence.unknown_fields)}
+            return Verdict(rule.state, rule.reason.format_map(facts), rule.is_undecided)
+    return None
+
+
+def doubt_of_stored_zero(delivery: Delivery, month: Month, recorded: Sequence[KeptReply | None]) -> Verdict | None:
+    """Version 0.3.0 had fewer rules. `recorded` are its replies as they are read today, with None for one refused."""
+    read = list(filter(None, recorded))
+    is_unreadable = len(read) < len(recorded) or any(kind.is_lost for kept in read for kind in kept.summary.kinds)
+    if is_unreadable:
+        return Verdict(LEFT_OUT, "empty, but the reply has parts that cannot be read")
+    evidence = Evidence(
+        delivery.months,
+        date.max,
+        months_with_usage(delivery.summaries, delivery.months),
+        {exception.code for exception in delivery.exceptions},
+        unknown_fields=[name for kept in read for name in kept.header.unknown_fields],
+        is_empty_file=bool(delivery.file_name) and not delivery.summaries[0].kinds,
+    )
+    return _first_fitting(NO_ZERO, evidence, month)
 
 
 def months_doubted(asked: MonthRange, used: set[Month], shown: set[Month], codes: Collection[int]) -> set[Month]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from sushi_bridge.formats.counter.body import ReplyBody
 from sushi_bridge.formats.counter.lists import ReportList, read_members, read_report_list
 from sushi_bridge.formats.counter.reply import read_reply
-from sushi_bridge.intake.replies import take_in
+from sushi_bridge.intake.replies import take_in, without_harmless
 from sushi_bridge.model.delivery import KeptReply, NewDelivery
 from sushi_bridge.model.exchange import raw_reply
 from sushi_bridge.model.months import Month, MonthRange
@@ -21,6 +21,7 @@ from sushi_bridge.model.request import Query
 from sushi_bridge.model.text import fold
 from sushi_bridge.model.times import day_of
 from sushi_bridge.model.usage import Header, Member, Reply
+from sushi_bridge.months.believing import UNKNOWN_IDENTITY, Identity, check_ours
 from sushi_bridge.providers.habits import Habits
 from sushi_bridge.providers.query import SEPARATORS, report_parameters, roots
 from sushi_bridge.providers.session import ProviderSession
@@ -42,7 +43,13 @@ class NotOffered(Refusal):
 
 class ReleaseClient:
     def __init__(
-        self, session: ProviderSession, release: Release, habits: Habits, query: Query, wanted: Sequence[Recipe]
+        self,
+        session: ProviderSession,
+        release: Release,
+        habits: Habits,
+        query: Query,
+        wanted: Sequence[Recipe],
+        identity: Identity = UNKNOWN_IDENTITY,
     ) -> None:
         """`wanted` are the reports that the replies must be able to give."""
         self._session = session
@@ -51,6 +58,7 @@ class ReleaseClient:
         self._habits = habits
         self._query = query
         self._wanted = wanted
+        self._identity = identity
         self._roots = roots(session.urls[release], release)
         if habits.root in self._roots:
             self._roots = [habits.root]
@@ -159,10 +167,8 @@ class ReleaseClient:
         return self._full_report(Query(view, months, metrics, ("Data_Type", "Access_Method")), media)
 
     def _full_report(self, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
-        if query.source in self._habits.hiding_access_method:
-            found = self._receive(replace(query, filters=REGULAR))
-        else:
-            found = self._receive(query)
+        hides_method = query.source in self._habits.hiding_access_method
+        found = self._with_a_separator(replace(query, filters=REGULAR) if hides_method else query, wanted)
         if not _holds_the_metrics(found, wanted):
             found = self._without_lists(found, query, wanted)
         if self._untold(found, wanted) == {"Access_Method"} and _query_of(found).filters != REGULAR:
@@ -171,6 +177,34 @@ class ReleaseClient:
                 self._habits.hiding_access_method.add(query.source)
                 return filtered
         return found
+
+    def _with_a_separator(self, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
+        """A provider may refuse a list that it cannot split, or say that it has ignored it."""
+        try:
+            found = self._receive(query)
+        except Refusal as refusal:
+            if refusal.notice.number == 1030 and (again := self._with_other_separator(query)):
+                return again
+            raise
+        if _ignores_a_parameter(found) and self._untold(found, wanted):
+            return self._with_other_separator(query) or found
+        return found
+
+    def _with_other_separator(self, query: Query) -> KeptReply | None:
+        usual, comma, _ = SEPARATORS
+        separator = usual if self._habits.separator == comma else comma
+        with unless_busy():
+            found = self._receive(query, separator)
+            if not _ignores_a_parameter(found):
+                self._habits.separator = separator
+                return found
+        return None
+
+    def declined(self, months: MonthRange) -> NewDelivery:
+        """An empty report in place of a refusal of the dates, so that the window can judge these months."""
+        query = replace(self._query, months=months)
+        reply = Reply(release=self._release, header=Header(query.source))
+        return NewDelivery.of(query, self._release, [take_in(reply, months, scope_of(reply, query))])
 
     def _without_lists(self, doubtful: KeptReply, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
         """An empty reply proves nothing until the plain query is empty too, since a list may have been misread."""
@@ -206,9 +240,11 @@ class ReleaseClient:
         _check(reply)
         self._habits.full_dates = full_dates if self._session.full_dates is None else None
         _check_report_id(reply, query.source)
-        named = replace(reply, header=replace(reply.header or Header(), report_id=query.source))
+        reply = without_harmless(reply, self._session.harmless_fields)
+        named = replace(reply, header=replace(exceptions.usable_header(reply), report_id=query.source))
         with intake_slot(body.size):
             kept = take_in(named, query.months, scope_of(named, query), self._session.secrets)
+        check_ours(kept.summary, self._identity)
         if not (kept.used or query.filters or reply.header):
             exceptions.check_emptiness(reply)
         raw = raw_reply(body, body.size, self._session.most_raw_bytes, reply.status, query, self._session.secrets)
@@ -283,6 +319,10 @@ class ReleaseClient:
             return {}
         exceptions.usable_header(reply)
         raise Refusal(1000, "The reply is not a list of reports.")
+
+
+def _ignores_a_parameter(found: KeptReply) -> bool:
+    return any(exception.code in exceptions.ABOUT_PARAMETERS for exception in found.summary.exceptions)
 
 
 def _query_of(found: KeptReply) -> Query:

@@ -1,14 +1,16 @@
 """Asking one or both of a provider's releases. months/releases.py judges what they send."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sushi_bridge.model.delivery import NewDelivery
 from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.notices import BUSY, REFUSED_CREDENTIALS, Notice, Refusal
 from sushi_bridge.model.request import Query
 from sushi_bridge.model.usage import Member, Reply
+from sushi_bridge.months.believing import Identity
 from sushi_bridge.months.copies import Copy
 from sushi_bridge.months.releases import NO_WINDOW, Judge, Window
 from sushi_bridge.months.rules import used_months
@@ -27,7 +29,8 @@ class Fetcher:
         status: ProviderStatus,
         query: Query,
         wanted: Sequence[Recipe],
-        history: Sequence[Copy] = (),
+        history: Sequence[Copy],
+        identity: Identity,
     ) -> None:
         """The first of `wanted` is the report that is asked for. What is learned of the provider goes into `status`."""
         self._session = session
@@ -35,8 +38,9 @@ class Fetcher:
         self._query = query
         self._recipe = wanted[0]
         self._history = history
-        self._newer = ReleaseClient(session, "5.1", status.habits["5.1"], query, wanted)
-        self._older = ReleaseClient(session, "5", status.habits["5"], query, wanted)
+        self._identity = identity
+        self._newer = ReleaseClient(session, "5.1", status.habits["5.1"], query, wanted, identity)
+        self._older = ReleaseClient(session, "5", status.habits["5"], query, wanted, identity)
         self._older_failures = session.cache.release_5_failures
         self._service_key = (session.urls["5"], query.source)
         self._account_key = (*self._service_key, *session.credentials["5"].items())
@@ -45,7 +49,7 @@ class Fetcher:
 
     @property
     def _judge(self) -> Judge:
-        return Judge(self._recipe, self._history, self._session.cache.clock())
+        return Judge(self._recipe, self._history, self._identity, self._session.cache.clock())
 
     def members(self) -> Sequence[Member]:
         if self._session.release == "5":
@@ -80,11 +84,11 @@ class Fetcher:
             self.answered.add("5")
             return self._judge.alone(older)
         if self._session.release == "5.1":
-            newer, window = self._with_window(_full_or_views(self._newer, months))
+            newer, window = self._with_window(self._ask_newer(partial(_full_or_views, self._newer)))
             self.answered.add("5.1")
             return self._judge.alone(newer, window)
         try:
-            newer = self._newer.fetch(months)
+            newer = self._ask_newer(self._newer.fetch)
         except Refusal as failure:
             return self._after_failure(failure)
         return self._with_earlier_months(newer)
@@ -160,15 +164,28 @@ class Fetcher:
             failures.put(self._account_key, True)
             return None
 
-    def _with_window(self, newer: list[NewDelivery], *, may_ask_again: bool = True) -> tuple[list[NewDelivery], Window]:
+    def _ask_newer(self, fetch: Callable[[MonthRange], list[NewDelivery]]) -> list[NewDelivery]:
+        """A provider may refuse the dates of a range that passes its window."""
+        months = self._query.months
+        try:
+            return fetch(months)
+        except Refusal as refusal:
+            window = refusal.notice.number == 3020 and (self._newer.report_list() or {}).get(self._query.source)
+            if not window or (months.first in window and months.last in window):
+                raise
+        return [self._newer.declined(months)]
+
+    def _with_window(self, newer: list[NewDelivery]) -> tuple[list[NewDelivery], Window]:
         if not self._judge.needs_window(newer):
             if self._status.list_failing_since:
                 with suppress(Refusal):  # A list that works again ends its run of failures.
                     self._window(newer[0])
             return newer, NO_WINDOW
         window = self._window(newer[0])
-        if may_ask_again and self._judge.needs_second_call(newer, window):
-            return self._with_window(self._newer.fetch(self._query.months), may_ask_again=False)
+        if inside := self._judge.months_to_ask_again(newer, window):
+            return [*self._newer.fetch(inside), *newer], window
+        if self._judge.needs_second_call(newer, window):
+            return self._newer.fetch(self._query.months), window
         return newer, window
 
     def _window(self, new: NewDelivery) -> Window:

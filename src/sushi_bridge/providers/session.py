@@ -1,7 +1,7 @@
 """The HTTP calls for one customer's report. Each keeps the provider's pace, and is recorded without its secrets."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -47,6 +47,7 @@ class ProviderSession:
     paced: Callable[[], AbstractContextManager[object]] = nullcontext
     release: str = "auto"
     full_dates: bool | None = None
+    harmless_fields: Sequence[str] = ()
     most_raw_bytes: int = 0  # of each reply, for the record
     retry_after: str = ""  # of the last call
     calls: list[ProviderCall] = field(default_factory=list)

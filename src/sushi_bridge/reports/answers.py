@@ -15,6 +15,7 @@ from sushi_bridge.reports.options import Options, read_options
 from sushi_bridge.reports.plans import Plan
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.reports.tally import Portion, ReadBlocks, Tally
+from sushi_bridge.workload import slot
 
 _REPEATED_ROWS = Notice(
     1,
@@ -88,10 +89,12 @@ def _tally(portions: Sequence[Portion], metrics: list[str], read_blocks: ReadBlo
     if not options.chooses_items:
         return Tally(portions, metrics, read_blocks, without_zeros=options.without_zeros)
     tally = Tally(portions, metrics, read_blocks, options.keeps, without_zeros=options.without_zeros)
-    if any(tally):
-        return tally
-    if options.platforms:
-        options.check_platforms({line.item.platform for page in Tally(portions, metrics, read_blocks) for line in page})
+    with slot(tally.memory, is_long=tally.steps > 3):
+        if any(tally):
+            return tally
+        if options.platforms:
+            unfiltered = Tally(portions, metrics, read_blocks)
+            options.check_platforms({line.item.platform for page in unfiltered for line in page})
     return None
 
 

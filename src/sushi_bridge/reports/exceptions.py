@@ -21,6 +21,7 @@ NUMBERS = {
 }
 """The exception that tells of such a month where a report has no lines. The first that occurs is the report's."""
 
+_FILTER_MISSING = 3070  # SUSHI has no such number, and says this with 1030.
 _LABELS = {3031: "Not ready", 3032: "No longer available", 3040: "Left out", 3030: "No usage"}
 _OTHER_USAGE = "the reply holds other usage, but none that was asked for"
 _FIREWALL = (
@@ -52,6 +53,8 @@ def usable_header(reply: Reply) -> Header:
     if final := FINAL & codes:
         lowest = min(final)
         raise _refuse(lowest, [], [each for each in reply.exceptions if each.code == lowest])
+    if _FILTER_MISSING in codes and not (reply.status == 200 and any(reply.batches)):
+        raise _refuse(1030, [], reply.exceptions)
     if reply.status == 403 and reply.is_web_page:
         raise Refusal(1000, _FIREWALL)
     status = reply.status
@@ -63,7 +66,7 @@ def usable_header(reply: Reply) -> Header:
         raise _refuse(number, [f"The provider answered HTTP {reply.status}.", reply.problem], reply.exceptions)
     if reply.problem:
         raise Refusal(1000, reply.problem)
-    return reply.header or Header()
+    return reply.header or Header(unknown_fields=reply.unknown_fields)
 
 
 def doubts_parameters(reply: Reply) -> bool:
@@ -94,7 +97,7 @@ def warnings(
     for number in INCOMPLETE:
         own_words = _describe(number, verdicts)
         if number == 3040:
-            own_words += gaps
+            own_words += [*_describe_partial(verdicts), *gaps]
         said = [each for each in exceptions if each.code == number]
         if own_words or said:
             notices.append(_quoting(number, own_words, said))
@@ -114,7 +117,7 @@ def why_empty(
     else:
         number, described = min(unknown, default=3030), list(_LABELS)
     months = [text for each in described for text in _describe(each, verdicts)]
-    return _quoting(number, [*gaps, *months], exceptions)
+    return _quoting(number, [*_describe_partial(verdicts), *gaps, *months], exceptions)
 
 
 def describe_months(verdicts: Mapping[Month, Verdict]) -> list[str]:
@@ -132,3 +135,12 @@ def _describe(number: int, verdicts: Mapping[Month, Verdict]) -> list[str]:
         if NUMBERS[verdict.state] == number:
             by_reason[verdict.reason or _OTHER_USAGE].append(month)
     return [f"{_LABELS[number]}: {name_months(months)} ({reason})." for reason, months in by_reason.items()]
+
+
+def _describe_partial(verdicts: Mapping[Month, Verdict]) -> list[str]:
+    """Without a reason, the provider's own exception says it."""
+    by_reason = defaultdict[str, list[Month]](list)
+    for month, verdict in verdicts.items():
+        if verdict.state is MonthState.PARTIAL and verdict.reason:
+            by_reason[verdict.reason].append(month)
+    return [f"Incomplete: {name_months(months)} ({reason})." for reason, months in by_reason.items()]

@@ -58,6 +58,7 @@ class Plan:
         self.deliveries = deliveries
         self.readings = [_read_part(recipe, part, own) for part, own in zip(recipe.parts, cycle(deliveries))]
         self.refusal = next((each.refusal for each in self.readings if each.refusal), None)
+        self._figures: dict[Month, Figures] = {}
 
     @property
     def needed_views(self) -> list[tuple[str, ...]]:
@@ -84,6 +85,16 @@ class Plan:
         return {metric for reading in self.readings for metric in reading.metrics}
 
     def figures(self, month: Month) -> Figures:
+        if month not in self._figures:
+            self._figures[month] = self._summed(month)
+        return self._figures[month]
+
+    def identifiers(self, month: Month) -> list[int]:
+        """For each type, how many items with usage have one. It is empty where that is not known."""
+        reading = self.readings[0]
+        return [by_month[reading.delivery.months.index(month)] for by_month in reading.summary.identifiers]
+
+    def _summed(self, month: Month) -> Figures:
         totals, checksums = Counter[str](), Counter[Route]()
         if self.refusal:
             return Figures({}, {})

@@ -11,7 +11,7 @@ from sushi_bridge.model.months import Month, MonthState
 from sushi_bridge.model.text import MASK
 from sushi_bridge.store.database import upsert
 from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.tables import accounts, copies, failures, harvests, members
+from sushi_bridge.store.tables import accounts, copies, failures, harvests, institutions, members, sharers
 
 _LABELS = (accounts.c.label, harvests.c.account, failures.c.account)
 _MASKED_LABELS = union(*(select(column).where(column.startswith(MASK)) for column in _LABELS))
@@ -101,13 +101,37 @@ def ids_holding(connection: Connection, provider: str, source: str, month: Month
 
 
 def remove(connection: Connection, choice: Choice) -> None:
-    connection.execute(delete(members).where(choice.has_account(members.c.account)))
-    connection.execute(delete(accounts).where(choice.has_account(accounts.c.id)))
+    """Of those that have no months."""
+    is_empty = ~select(copies.c.id).where(copies.c.account == accounts.c.id).exists()
+    chosen = select(accounts.c.id).where(choice.has_account(accounts.c.id), is_empty)
+    for table in (members, institutions):
+        connection.execute(delete(table).where(table.c.account.in_(chosen)))
+    connection.execute(delete(accounts).where(choice.has_account(accounts.c.id), is_empty))
+
+
+def note_institution(connection: Connection, account_id: str, named: str) -> None:
+    upsert(connection, institutions, [{"account": account_id, "named": named}])
+
+
+def noted_institutions(connection: Connection) -> list[tuple[AccountRef, str]]:
+    query = select(accounts, institutions.c.named).join(institutions, institutions.c.account == accounts.c.id)
+    return [(AccountRef(*fields), named) for *fields, named in connection.execute(query)]
+
+
+def read_sharers(connection: Connection) -> set[tuple[str, str]]:
+    """For each configured account that is no twin, its ID and the one that it would have as a twin."""
+    return {(row.account, row.twin_id) for row in connection.execute(select(sharers))}
+
+
+def save_sharers(connection: Connection, pairs: Collection[tuple[str, str]]) -> None:
+    connection.execute(delete(sharers))
+    upsert(connection, sharers, [{"account": account_id, "twin_id": twin_id} for account_id, twin_id in pairs])
 
 
 def sweep(connection: Connection) -> None:
     owns = (select(table.c.account).where(table.c.account == accounts.c.id).exists() for table in (copies, members))
     connection.execute(delete(accounts).where(~accounts.c.is_configured, ~or_(*owns)))
+    connection.execute(delete(institutions).where(institutions.c.account.not_in(select(accounts.c.id))))
 
 
 def move(connection: Connection, old_start: str, new_start: str, target: AccountRef | None) -> None:

@@ -1,6 +1,6 @@
 """The copies of months, and which clients were given them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 from cryptography.exceptions import InvalidTag
 from msgspec.structs import asdict
-from sqlalchemy import Connection, bindparam, case, delete, func, literal, select, update
+from sqlalchemy import Connection, Integer, Text, bindparam, case, cast, delete, func, literal, select, update
 
 from sushi_bridge.accounts import AccountRef
 from sushi_bridge.model.delivery import CopyOrigin, NewDelivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState
-from sushi_bridge.months.copies import SERVED, Change, Copy, Status
+from sushi_bridge.model.times import DAY
+from sushi_bridge.months.copies import ACCEPTABLE, SERVED, VOUCHING, Change, Copy, Status
 from sushi_bridge.months.placing import Placement
 from sushi_bridge.store.accounts import Choice, starts_with
 from sushi_bridge.store.database import upsert
@@ -22,10 +23,16 @@ from sushi_bridge.store.tables import IS_NOTABLE, accounts, copies, members, rec
 
 # These statements are built once, which halves the cost of those that every request runs.
 _OF_SOURCE = select(copies).where(copies.c.account == bindparam("account"), copies.c.source == bindparam("source"))
-_IN_RANGE = _OF_SOURCE.where(
-    copies.c.month.between(bindparam("first"), bindparam("last")),
-    copies.c.status != Status.REPLACED,
-    copies.c.status != Status.DAMAGED,
+_IN_MONTHS = copies.c.month.between(bindparam("first"), bindparam("last"))
+_IN_RANGE = _OF_SOURCE.where(_IN_MONTHS)
+_SERVED_IN_RANGE = _IN_RANGE.where(*(copies.c.status != status for status in Status if status not in SERVED))
+_WITH_USAGE = copies.c.state.in_([state for state in MonthState if state.has_usage])
+_NAMESAKES = select(accounts.c.id).filter_by(provider=bindparam("provider"), label=bindparam("label"))
+_USAGE_OF_NAMESAKES = select(copies).where(
+    copies.c.account.in_(_NAMESAKES.union(select(bindparam("account", type_=Text)))),
+    copies.c.source == bindparam("source"),
+    _IN_MONTHS,
+    _WITH_USAGE,
 )
 _HISTORY = _OF_SOURCE.where(copies.c.status == Status.CURRENT, copies.c.origin == CopyOrigin.API)
 _CHANGE = update(copies).where(copies.c.account == bindparam("key"))
@@ -39,7 +46,7 @@ def _copy_of(row: Sequence[Any], keys: Keys) -> Copy:
     key, account, source, month, delivery, status, state, *middle, sealed, mark, origin = row
     changes: list[Change] = []
     if sealed:
-        with suppress(InvalidTag):
+        with suppress(InvalidTag, TypeError, ValueError):
             changes = msgspec.msgpack.decode(keys.open(sealed, key), type=list[Change])
     start = (key, account, source, Month.stored(month), delivery, Status(status), MonthState(state))
     fields: tuple[Any, ...] = (*start, *middle, changes, mark, CopyOrigin(origin))
@@ -51,10 +58,26 @@ def _row_of(copy: Copy, keys: Keys) -> dict[str, object]:
     return asdict(copy) | {"month": str(copy.month), "changes": changes}
 
 
-def in_range(connection: Connection, keys: Keys, account_id: str, source: str, months: MonthRange) -> list[Copy]:
-    """Those that can be served."""
+def in_range(
+    connection: Connection, keys: Keys, account_id: str, source: str, months: MonthRange, *, only_served: bool = True
+) -> list[Copy]:
     wanted = {"account": account_id, "source": source, "first": str(months.first), "last": str(months.last)}
-    return [_copy_of(row, keys) for row in connection.execute(_IN_RANGE, wanted)]
+    return [_copy_of(row, keys) for row in connection.execute(_SERVED_IN_RANGE if only_served else _IN_RANGE, wanted)]
+
+
+def usage_of_namesakes(
+    connection: Connection, keys: Keys, account: AccountRef, source: str, months: MonthRange
+) -> list[Copy]:
+    """The copies with usage of every account that has this provider and label, whatever its credentials."""
+    wanted = {"account": account.id, "source": source, "first": str(months.first), "last": str(months.last)}
+    rows = connection.execute(_USAGE_OF_NAMESAKES, wanted | {"provider": account.provider, "label": account.label})
+    return [_copy_of(row, keys) for row in rows]
+
+
+def deliveries_with_usage(connection: Connection, account_id: str) -> list[str]:
+    """The IDs of those that count, with the latest months first."""
+    query = select(copies.c.delivery).filter_by(account=account_id, status=Status.CURRENT).where(_WITH_USAGE)
+    return list(connection.scalars(query.group_by(copies.c.delivery).order_by(func.max(copies.c.month).desc())))
 
 
 def history(connection: Connection, keys: Keys, account: AccountRef, source: str) -> list[Copy]:
@@ -72,15 +95,59 @@ def of_account(connection: Connection, keys: Keys, account_id: str, month: Month
 
 
 def find(
-    connection: Connection, keys: Keys, choice: Choice, status: Status | None = None, *, only_restated: bool = False
+    connection: Connection,
+    keys: Keys,
+    choice: Choice,
+    statuses: Collection[Status] = (),
+    *,
+    only_restated: bool = False,
+    only_imported: bool = False,
 ) -> Iterator[Copy]:
     """In the order of their accounts and sources."""
     query = select(copies).where(choice.of_copies).order_by(copies.c.account, copies.c.source)
-    if status:
-        query = query.filter_by(status=status)
+    if statuses:
+        query = query.where(copies.c.status.in_(statuses))
     if only_restated:
         query = query.where(copies.c.replaced_at > 0)
+    if only_imported:
+        query = query.where(copies.c.origin != CopyOrigin.API)
     return (_copy_of(row, keys) for row in connection.execute(query))
+
+
+def zeros_to_judge_again(connection: Connection, keys: Keys, limit: int) -> list[Copy]:
+    """Migration 0008 has marked them."""
+    query = select(copies).where(copies.c.fresh_until < 0).order_by(copies.c.delivery).limit(limit)
+    return [_copy_of(row, keys) for row in connection.execute(query)]
+
+
+def made_early(connection: Connection, keys: Keys, days: int) -> list[Copy]:
+    """The current ones that are files or were checked since, and were made within about these days of their 1st."""
+    year, number = (cast(func.substr(copies.c.month, *place), Integer) for place in ((1, 4), (6, 2)))
+    begins = (year - 1970) * 365.25 + (number - 1) * 30.5  # in days, and at most two too early
+    is_checked = (copies.c.origin != CopyOrigin.API) | (copies.c.checked_at > copies.c.fetched_at)
+    query = select(copies).where(is_checked, copies.c.fetched_at < (begins + days + 2) * DAY, _WITH_USAGE)
+    return [_copy_of(row, keys) for row in connection.execute(query.filter_by(status=Status.CURRENT))]
+
+
+def only_here(connection: Connection, since: float, first_kept: Month) -> list[tuple[str, str, str]]:
+    """Each provider with the first and last month that came since then, and that it no longer has or need not keep."""
+    gone = copies.alias()
+    same_month = [gone.c[name] == copies.c[name] for name in ("account", "source", "month")]
+    is_gone = select(gone.c.id).where(*same_month, gone.c.state == MonthState.GONE).exists()
+    arrived_at = case((copies.c.origin == CopyOrigin.API, copies.c.fetched_at), else_=copies.c.checked_at)
+    query = select(accounts.c.provider, func.min(copies.c.month), func.max(copies.c.month))
+    query = query.join(copies, copies.c.account == accounts.c.id).where(copies.c.status == Status.CURRENT, _WITH_USAGE)
+    # A copy that was checked after it was made is the only kind that the provider can have lost since.
+    was_lost = (copies.c.checked_at > copies.c.fetched_at) & is_gone
+    query = query.where(arrived_at > since, (copies.c.month < str(first_kept)) | was_lost)
+    return list(connection.execute(query.group_by(accounts.c.provider)))
+
+
+def last_months_of_members(connection: Connection, consortium_id: str) -> list[tuple[AccountRef, Month]]:
+    """Each member that has months, with the last of them."""
+    query = select(accounts, func.max(copies.c.month)).join(copies, copies.c.account == accounts.c.id)
+    rows = connection.execute(query.where(starts_with(accounts.c.id, f"{consortium_id}/")).group_by(*accounts.c))
+    return [(AccountRef(*fields), Month.stored(month)) for *fields, month in rows]
 
 
 class Notable(NamedTuple):
@@ -110,17 +177,21 @@ def notable(connection: Connection, keys: Keys, due_month: Month) -> list[Notabl
 
 def changed_months(connection: Connection, choice: Choice, limit: int | None) -> list[tuple[AccountRef, Month]]:
     """Those that have been restated or of which a copy is held back, with the latest change first."""
-    changed_at = case((copies.c.status == Status.HELD_BACK, copies.c.fetched_at), else_=copies.c.replaced_at)
+    changed_at = case((copies.c.status.in_(ACCEPTABLE), copies.c.fetched_at), else_=copies.c.replaced_at)
     query = select(accounts, copies.c.month).join(copies, copies.c.account == accounts.c.id)
     query = query.where(choice.of_copies, changed_at > 0).group_by(*accounts.c, copies.c.month)
     query = query.order_by(func.max(changed_at).desc(), copies.c.month).limit(limit)
     return [(AccountRef(*fields), Month.stored(month)) for *fields, month in connection.execute(query)]
 
 
+def put(connection: Connection, keys: Keys, changed: Iterable[Copy]) -> None:
+    upsert(connection, copies, [_row_of(copy, keys) for copy in changed])
+
+
 def save(connection: Connection, keys: Keys, placements: Sequence[Placement]) -> list[Copy]:
     """Gives the copies that are new or have changed."""
     saved = [copy for placement in placements for copy in placement.saved]
-    upsert(connection, copies, [_row_of(copy, keys) for copy in saved])
+    put(connection, keys, saved)
     for report, old_id, new_id in chain.from_iterable(placement.handovers for placement in placements):
         clients = connection.scalars(select(recipients.c.client).filter_by(copy=old_id, report=report))
         note_recipients(connection, [(new_id, client, report) for client in clients])
@@ -148,6 +219,17 @@ def withhold(connection: Connection, account: AccountRef) -> None:
     if not account.is_configured:
         connection.execute(update(copies).where(copies.c.account == account.id).values(is_withheld=True))
         connection.execute(delete(members).where(members.c.account == account.id))
+
+
+def evict(connection: Connection, delivery_id: str) -> None:
+    """That a month had usage is kept, so that it never becomes a zero."""
+    own = copies.c.delivery == delivery_id
+    connection.execute(
+        update(copies)
+        .where(own, _WITH_USAGE, copies.c.status.in_(VOUCHING))
+        .values(status=Status.EVICTED, delivery="", replaced_at=0, changes=b"")
+    )
+    remove(connection, connection.scalars(select(copies.c.id).where(own)).all())
 
 
 def set_aside(connection: Connection, delivery_id: str) -> int:

@@ -1,17 +1,19 @@
 """The archive's sealed data: deliveries with their blocks, and consortia's lists of members."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from secrets import token_hex
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from isal import isal_zlib
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from sushi_bridge.model import blocks as block_format
+from sushi_bridge.model.blocks import Block
 from sushi_bridge.model.delivery import Delivery, NewDelivery
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.times import HOUR
@@ -19,11 +21,13 @@ from sushi_bridge.model.usage import Member
 from sushi_bridge.months.copies import Copy, MemberList
 from sushi_bridge.store import StoreError
 from sushi_bridge.store import copies as stored_copies
-from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.database import Database, upsert
 from sushi_bridge.store.keys import Keys
 from sushi_bridge.store.tables import accounts, blocks, copies, deliveries, members
 
+T = TypeVar("T")
+
+_DELIVERY, _MEMBERS = msgspec.msgpack.Decoder(Delivery), msgspec.msgpack.Decoder(list[Member])
 _BLOCKS_IN_TRANSACTION = 50
 _COPY_BYTES = 400  # This is about what a row of `copies` takes, with its indexes.
 _UNUSED_SECONDS = HOUR
@@ -40,6 +44,9 @@ _OF_OTHERS = deliveries.c.id.in_(
     select(copies.c.delivery).join(accounts, accounts.c.id == copies.c.account).where(~accounts.c.is_configured)
 )
 
+# TypeError comes where a changed bit has made SQLite take the bytes for text.
+_UNREADABLE = (InvalidTag, TypeError, ValueError, cast(type[Exception], isal_zlib.error), msgspec.DecodeError)
+
 log = logging.getLogger(__name__)
 
 
@@ -53,29 +60,30 @@ def _seal(keys: Keys, value: object, owner: str) -> bytes:
     return keys.seal(isal_zlib.compress(msgspec.msgpack.encode(value), 1), owner)
 
 
-def _open(keys: Keys, sealed: bytes | None, owner: str) -> bytes:
+def _open(keys: Keys, sealed: bytes | None, owner: str, decode: Callable[[bytes], T]) -> T:
     try:
-        return isal_zlib.decompress(keys.open(sealed or b"", owner))
-    except (InvalidTag, ValueError):
+        return decode(isal_zlib.decompress(keys.open(sealed or b"", owner)))
+    except _UNREADABLE:
         raise Damaged from None
 
 
 def of_copies(connection: Connection, keys: Keys, found: Iterable[Copy]) -> dict[str, Delivery]:
-    """By ID. A damaged one is left out."""
+    return by_id(connection, keys, (copy.delivery for copy in found))
+
+
+def by_id(connection: Connection, keys: Keys, delivery_ids: Iterable[str]) -> dict[str, Delivery]:
+    """A damaged one is left out."""
     opened = {}
-    for key in dict.fromkeys(copy.delivery for copy in found):
+    for key in dict.fromkeys(delivery_ids):
         with suppress(Damaged):
-            opened[key] = msgspec.msgpack.decode(
-                _open(keys, connection.scalar(_FACTS, {"key": key}), key), type=Delivery
-            )
+            opened[key] = _open(keys, connection.scalar(_FACTS, {"key": key}), key, _DELIVERY.decode)
     return opened
 
 
-def read_block(database: Database, delivery_id: str, place: int) -> bytes:
+def read_block(connection: Connection, keys: Keys, delivery_id: str, place: int) -> Block:
     """Raises Damaged."""
-    with database.reading() as connection:
-        sealed = connection.scalar(_BLOCK, {"key": delivery_id, "place": place})
-    return _open(database.keys, sealed, f"{delivery_id}/{place}")
+    sealed = connection.scalar(_BLOCK, {"key": delivery_id, "place": place})
+    return _open(keys, sealed, f"{delivery_id}/{place}", block_format.decode)
 
 
 def size_of(new: NewDelivery) -> int:
@@ -116,10 +124,9 @@ def mark_unused(connection: Connection, delivery_ids: Collection[str], now: floa
         connection.execute(_DISUSE.values(unused_since=now), [{"key": key} for key in delivery_ids])
 
 
-def remove_months(connection: Connection, choice: Choice, now: float) -> None:
-    found = connection.execute(select(copies.c.id, copies.c.delivery).where(choice.of_copies)).all()
-    stored_copies.remove(connection, [row.id for row in found])
-    delivery_ids = {row.delivery for row in found}
+def remove_months(connection: Connection, found: Collection[Copy], now: float) -> None:
+    stored_copies.remove(connection, [copy.id for copy in found])
+    delivery_ids = {copy.delivery for copy in found}
     mark_unused(connection, delivery_ids, now)
     unused = connection.scalars(select(deliveries.c.id).where(deliveries.c.unused_since > 0))
     _remove(connection, delivery_ids.intersection(unused))
@@ -176,9 +183,7 @@ class Quota:
         excess = used.others + coming - max(allowed * 19 // 20 - used.configured, allowed // 20)
         oldest_first = select(deliveries.c.id, deliveries.c.size).where(_OF_OTHERS).order_by(deliveries.c.fetched_at)
         for key, freed in connection.execute(oldest_first).all() if excess > 0 else ():
-            stored_copies.remove(
-                connection, connection.scalars(select(copies.c.id).where(copies.c.delivery == key)).all()
-            )
+            stored_copies.evict(connection, key)
             _remove(connection, [key])
             if (excess := excess - freed) <= 0:
                 break
@@ -189,7 +194,7 @@ def member_list(connection: Connection, keys: Keys, account_id: str) -> MemberLi
     if not row:
         return None
     try:
-        listed = msgspec.msgpack.decode(_open(keys, row.data, row.id), type=list[Member])
+        listed = _open(keys, row.data, row.id, _MEMBERS.decode)
     except Damaged:
         return None
     return MemberList(listed, row.fetched_at, row.fresh_until)
@@ -199,3 +204,7 @@ def save_members(connection: Connection, keys: Keys, account_id: str, listed: Me
     key = token_hex(16)
     row = {"account": account_id, "id": key, "fetched_at": listed.fetched_at, "fresh_until": listed.fresh_until}
     upsert(connection, members, [{**row, "data": _seal(keys, listed.members, key)}])
+
+
+def remove_members(connection: Connection, account_ids: Collection[str]) -> None:
+    connection.execute(delete(members).where(members.c.account.in_(account_ids)))

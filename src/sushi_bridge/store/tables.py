@@ -18,6 +18,9 @@ keys = _table("keys", fingerprint=Text)
 
 # The archive. months/ and archive.py explain these.
 accounts = _table("accounts", id=Text, provider=Text, label=Text, is_configured=Boolean)
+Index("accounts_label", accounts.c.label)
+institutions = _table("institutions", account=Text, named=Text)  # where a first report does not have the customer ID
+sharers = _table("sharers", 2, account=Text, twin_id=Text)  # the configured accounts that have one ID
 deliveries = _table("deliveries", id=Text, fetched_at=Double, unused_since=Double, size=BigInteger, facts=LargeBinary)
 blocks = _table("blocks", 2, delivery=Text, place=Integer, data=LargeBinary)
 copies = _table(
@@ -44,7 +47,9 @@ copies = _table(
 Index("copies_months", copies.c.account, copies.c.source, copies.c.month)
 Index("copies_delivery", copies.c.delivery)
 # The few copies that may need attention. SQLite uses their index only for a query with these very words.
-IS_NOTABLE = text("(copies.status IN ('held back', 'damaged') OR copies.replaced_at > 0 OR copies.state = 'N')")
+IS_NOTABLE = text(
+    "(copies.status IN ('held back', 'foreign', 'damaged', 'evicted') OR copies.replaced_at > 0 OR copies.state = 'N')"
+)
 _IN_INDEX = text(IS_NOTABLE.text.replace("copies.", ""))
 Index("copies_notable", copies.c.month, sqlite_where=_IN_INDEX, postgresql_where=_IN_INDEX)
 recipients = _table("recipients", 3, copy=Text, client=Text, report=Text)

@@ -3,21 +3,25 @@
 A finding's key stays the same while its cause lasts, and is another when the cause comes back.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from sushi_bridge.accounts import Requester, owner_id
+from sushi_bridge.accounts import AccountRef, Requester, owner_id, provider_of
 from sushi_bridge.admin.upkeep import misled, name_recipients
-from sushi_bridge.config import Config
+from sushi_bridge.config import Config, Provider
 from sushi_bridge.harvest import schedule
 from sushi_bridge.harvest.failures import still_stands
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import MonthRange, MonthState
 from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED
 from sushi_bridge.model.times import DAY, day_of, name_time
-from sushi_bridge.months.copies import Change, Status
-from sushi_bridge.months.dates import due_month, last_months
-from sushi_bridge.months.outcomes import is_overdue
-from sushi_bridge.store import accounts, copies, deliveries, failures, sweep
+from sushi_bridge.months.believing import name_institution
+from sushi_bridge.months.copies import ACCEPTABLE, Change, Status
+from sushi_bridge.months.dates import PROCESSING_DAYS, due_month, first_kept, last_months
+from sushi_bridge.months.outcomes import falls_of, is_overdue, is_unconfirmed
+from sushi_bridge.reports.catalogue import recipes_of
+from sushi_bridge.store import accounts, copies, counters, deliveries, failures, sweep
 from sushi_bridge.store.copies import Notable
 from sushi_bridge.store.database import Connection
 from sushi_bridge.store.failures import Failure
@@ -35,9 +39,14 @@ class Cause(StrEnum):
     DOWN = "down"
     FAILING = "failing"
     DAMAGED = "damaged"
+    EVICTED = "evicted"
+    FOREIGN = "foreign"
     RESTATED = "restated"
     HELD_BACK = "held_back"
     OVERDUE = "overdue"
+    PROVISIONAL = "provisional"
+    INSTITUTION = "institution"
+    NO_BACKUP = "no_backup"
     FULL = "full"
     UNSENT = "unsent"
 
@@ -79,8 +88,21 @@ _NOT_FETCHED = "Start `sushi-bridge serve`, or run `sushi-bridge harvest --confi
 _NOT_IMPORTED = "Download the provider's report for these months, and load it with `sushi-bridge import`."
 _DAMAGED = (
     "Fetch these months again with `sushi-bridge harvest`, or import them again. "
-    "If the provider no longer has them, restore a backup."
+    "If the provider no longer has them, run `sushi-bridge restore --merge` with a backup."
 )
+_EVICTED = (
+    "Add an account for this customer, since a configured account's months are never removed. Then fetch these months "
+    "again, or run `sushi-bridge restore --merge` with a backup. `sushi-bridge archive delete` gives them up."
+)
+_FOREIGN = (
+    "Check the account's customer ID and keys. If the report is yours all the same, run "
+    "`sushi-bridge archive accept --config FILE --provider {provider} --account ID`."
+)
+_PROVISIONAL = "Download these months again and import them. If the figures are final, acknowledge this entry."
+_INSTITUTION = (
+    "If this is your institution, acknowledge this entry. If not, correct the account, and delete its months."
+)
+_NO_BACKUP = "Run `sushi-bridge backup --config FILE -o OUT`, and keep the file and the key elsewhere."
 _FULL = "Raise `max_store_mib` in `[harvest]`, or remove old months with `sushi-bridge archive delete`."
 
 
@@ -104,6 +126,9 @@ class Finder:
             *self._held_back(notable),
             *self._not_ready(notable),
             *self._not_fetched(standing, is_served=is_served),
+            *self._provisional(),
+            *self._institutions(),
+            *self._in_no_backup(),
             *self._full_store(),
         ]
 
@@ -168,7 +193,12 @@ class Finder:
     def _damaged(self, notable: Sequence[Notable]) -> Iterator[Finding]:
         for found in notable:
             copy = found.copy
-            if copy.status == Status.DAMAGED and not any(new.makes_up_for(copy) for new in found.current):
+            if any(new.makes_up_for(copy) for new in found.current):
+                continue
+            if copy.status is Status.EVICTED:
+                detail = f"The stored {copy.source} had usage, and was removed since the store was full."
+                yield self._of_copy(found, Cause.EVICTED, detail, _EVICTED, copy.id)
+            if copy.status is Status.DAMAGED:
                 detail = f"The stored {copy.source} cannot be decrypted, and is set aside."
                 yield self._of_copy(found, Cause.DAMAGED, detail, _DAMAGED, copy.id)
 
@@ -177,6 +207,8 @@ class Finder:
             if not found.copy.replaced_at:
                 continue
             given = misled(self._connection, found.copy)
+            if not given and found.copy.status in (Status.REVERTED, Status.WITHDRAWN):
+                continue  # She has made this change herself, and no client has the figures.
             changes, clients = _most_telling(found.copy.changes, given), name_recipients(given)
             figures = "; ".join(map(str, changes))
             detail = f"{figures or 'The month is now left out'}. The old figures went to {clients or 'no client'}."
@@ -189,11 +221,57 @@ class Finder:
     def _held_back(self, notable: Sequence[Notable]) -> Iterator[Finding]:
         for found in notable:
             copy = found.copy
-            if copy.status == Status.HELD_BACK and not copy.is_withheld:
-                state = "partial" if copy.state.has_usage else "empty"
-                detail = f"{copy.source} is now {state}, though the provider has sent usage for it before."
-                kept_since = max((kept.fetched_at for kept in found.current), default=0)
+            if copy.status not in ACCEPTABLE or copy.is_withheld:
+                continue
+            opened = deliveries.of_copies(self._connection, self._keys, [copy, *found.current])
+            kept_since = max((kept.fetched_at for kept in found.current), default=0)
+            if copy.status is Status.FOREIGN:
+                named = name_institution(opened[copy.delivery].summaries[0]) if copy.delivery in opened else "another"
+                detail = f"{copy.source} is now for {named}, which is not the institution of this account's reports."
+                yield self._of_copy(found, Cause.FOREIGN, detail, _FOREIGN, (named, kept_since))
+            else:
+                detail = self._describe_held_back(found, opened)
                 yield self._of_copy(found, Cause.HELD_BACK, detail, _HELD_BACK, kept_since)
+
+    def _describe_held_back(self, found: Notable, opened: Mapping[str, Delivery]) -> str:
+        copy = found.copy
+        if copy.state is not MonthState.USAGE:
+            state = "partial" if copy.state.has_usage else "empty"
+            return f"{copy.source} is now {state}, though the provider has sent usage for it before."
+        provider = self._config.providers.get(found.account.provider, Provider())
+        recipes = recipes_of(copy.source, self._config.reports, provider.archive_until)
+        falls = falls_of(copy, found.current, opened, recipes)
+        figures = "; ".join(f"{report} {old:,} to {new:,}" for report, old, new in falls)
+        return f"{copy.source} now has less usage than before: {figures or 'some of it cannot be read'}."
+
+    def _provisional(self) -> Iterator[Finding]:
+        for copy in copies.made_early(self._connection, self._keys, 31 + PROCESSING_DAYS):
+            provider = self._config.providers.get(provider_of(copy.account))
+            months = MonthRange(copy.month, copy.month)
+            others = copies.in_range(self._connection, self._keys, copy.account, copy.source, months)
+            if provider and is_unconfirmed(copy, others, self._now, has_api=bool(provider.url)):
+                label = accounts.label_of(self._connection, copy.account)
+                found = Notable(copy, AccountRef(copy.account, provider_of(copy.account), label, True), [copy])
+                detail = f"{copy.source} was made on {day_of(copy.fetched_at)}, when it may not have been complete."
+                yield self._of_copy(found, Cause.PROVISIONAL, detail, _PROVISIONAL, copy.fetched_at)
+
+    def _institutions(self) -> Iterator[Finding]:
+        for account, named in accounts.noted_institutions(self._connection):
+            if account.provider in self._config.providers:
+                key, label = self._keys.name(Cause.INSTITUTION, account.id, named), self._accounts.label(account.label)
+                detail = f"Its first report is for {named}, and does not have the account's customer ID."
+                target = Target(label, account.id)
+                yield Finding(key, Cause.INSTITUTION, detail, _INSTITUTION, account.provider, label, target=target)
+
+    def _in_no_backup(self) -> Iterator[Finding]:
+        since = counters.last_backup_at(self._connection)
+        last = f"The last backup is of {name_time(since)}." if since else "There is no backup."
+        for provider, first, latest in copies.only_here(self._connection, since, first_kept(self._now)):
+            months = MonthRange.read(first, latest)
+            detail = f"The archive has usage in {months} that the provider no longer has, or need not keep. {last}"
+            yield Finding(
+                self._keys.name(Cause.NO_BACKUP, provider, since), Cause.NO_BACKUP, detail, _NO_BACKUP, provider
+            )
 
     def _not_ready(self, notable: Sequence[Notable]) -> Iterator[Finding]:
         for found in notable:

@@ -16,7 +16,7 @@ from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import read_profiles
 from sushi_bridge.model.text import MASK
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.months.copies import Copy, ReportCopy, Status
+from sushi_bridge.months.copies import ACCEPTABLE, Copy, ReportCopy, Status
 from sushi_bridge.months.outcomes import Result
 from sushi_bridge.reports.fitting import fit_to_client
 from sushi_bridge.reports.plans import Plan
@@ -62,6 +62,11 @@ _STATUSES = {
     Status.CURRENT: "Another copy goes before it",
     Status.HELD_BACK: "Held back, since it has less than the copy that counts",
     Status.SPARE: "Another copy goes before it",
+    Status.BARER: "Another copy has the same counts, and more identifiers",
+    Status.FOREIGN: "Held back, since it names another institution",
+    Status.REVERTED: "Reverted",
+    Status.WITHDRAWN: "Withdrawn",
+    Status.EVICTED: "Removed, since the store was full",
     Status.REPLACED: "Replaced by a restatement",
     Status.DAMAGED: "Set aside, since it cannot be decrypted",
 }
@@ -154,7 +159,7 @@ def show_month() -> str:
         is_fresh=bool(cell.held and cell.held.is_fresh(row.grid.now)),
         counted=counted,
         others=others,
-        can_compare=any(each.copy.replaced_at or each.copy.status == Status.HELD_BACK for each in others),
+        can_compare=any(each.copy.replaced_at or each.copy.status in ACCEPTABLE for each in others),
         forms=FORMS,
         naming=_naming(row.account),
         sent_id=_sent_id(row.account),
