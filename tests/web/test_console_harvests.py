@@ -2,9 +2,14 @@
 
 import re
 
+import pytest
+from lxml import html
+from msgspec.structs import replace
+
 from browsing import shown, use
 from replies import exception, item51, report51
 from support import eventually
+from sushi_bridge.store import harvests
 
 
 def refuse(gateway, provider, number, *customers):
@@ -38,6 +43,52 @@ def test_harvests_with_one_cause_are_one_row_and_are_forgotten_together(tab, gat
     refuse(gateway, provider, 1010, "newcomer")
     use(tab, "Forget them")
     assert "Forgotten: 3 harvests from p" in shown(tab) and accounts(gateway) == ["newcomer", "refused"]
+
+
+def put(gateway, *changed):
+    with gateway.core.database.writing() as connection:
+        harvests.save(connection, *changed)
+
+
+@pytest.mark.parametrize(("steps", "words"), [(["Forget all", "Forget them"], "Forgotten"), (["Retry all"], "Due now")])
+def test_older_harvests_that_join_a_cause_after_it_was_shown_are_left_alone(tab, gateway, provider, steps, words):
+    refuse(gateway, provider, 1030, "first")
+    (first,) = gateway.harvests()
+    late = [replace(first, id=f"late-{number}", account="late", number=3000, credentials=b"") for number in range(8)]
+    put(gateway, *late, *(replace(first, id=f"shown-{number}") for number in range(6)))
+    use(tab, "Harvests")
+    for step in steps[:-1]:
+        use(tab, step)
+        assert "these 7 harvests?" in shown(tab)
+    late = [replace(harvest, number=1030, credentials=first.credentials) for harvest in late]
+    put(gateway, *late)
+    use(tab, steps[-1])
+    assert f"{words}: 7 harvests" in shown(tab)
+    assert {harvest for harvest in gateway.harvests() if harvest.account == "late"} == set(late)
+
+
+def test_the_question_counts_a_consortiums_members_and_spares_later_ones(tab, gateway, provider):
+    refuse(gateway, provider, 2020, "group")
+    (first,) = gateway.harvests()
+    early, late = (replace(first, id=name, account=name, account_id=f"{first.account_id}/{name}") for name in "ab")
+    put(gateway, replace(first, lists_members=True), early)
+    tab.goto(f"forget?id={first.id}")
+    assert "these 2 harvests?" in shown(tab) and "a at p" in shown(tab)
+    put(gateway, late)
+    use(tab, "Forget them")
+    assert accounts(gateway) == ["b"]
+
+
+def test_thousands_of_harvests_are_forgotten_at_once(gateway, provider):
+    refuse(gateway, provider, 2020, "first")
+    (first,) = gateway.harvests()
+    put(gateway, *(replace(first, id=f"{number:0200}", account_id=f"p/{number}") for number in range(2999)))
+    with gateway.console(gateway.token) as client:
+        (address,) = html.fromstring(client.get("harvests").text).xpath("//a[starts-with(., 'Forget all')]/@href")
+        question = html.fromstring(client.get(address).text)
+        assert "these 3,000 harvests?" in question.text_content()
+        assert "Forgotten: 3,000 harvests" in client.post("forget", data=dict(question.forms[-1].fields)).text
+    assert gateway.harvests() == []
 
 
 def test_forgetting_asks_first_names_its_object_and_keeps_her_place(tab, gateway, provider):

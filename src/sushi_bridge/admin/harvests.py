@@ -1,6 +1,6 @@
 """Listing, retrying and forgetting harvests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,14 +22,19 @@ class HarvestRow(NamedTuple):
 
     harvest: Harvest  # with its label as it may be shown
     customer_id: str  # of the configured account, for the advice
-    size: int = 1
+    ids: Sequence[str]  # of the harvests that the row stands for
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
 
 
 def as_rows(found: Iterable[Harvest], known: Accounts) -> list[HarvestRow]:
     rows = []
     for harvest in found:
         customer_id = known.customer_id(harvest.provider, harvest.account_id, harvest.account)
-        rows.append(HarvestRow(msgspec.structs.replace(harvest, account=known.label(harvest.account)), customer_id))
+        shown = msgspec.structs.replace(harvest, account=known.label(harvest.account))
+        rows.append(HarvestRow(shown, customer_id, [harvest.id]))
     return rows
 
 
@@ -42,9 +47,12 @@ def by_account(connection: Connection, which: Filter, known: Accounts, limit: in
 
 def by_cause(connection: Connection, which: Filter, known: Accounts, limit: int, offset: int) -> list[HarvestRow]:
     rows = []
-    for state, provider, number, size in harvests.count_by_cause(connection, which, limit, offset):
-        newest = harvests.find(connection, replace(which, states=[state], providers=[provider], number=number), 1)
-        rows += [row._replace(size=size) for row in as_rows(newest, known)]
+    for state, provider, number in harvests.causes(connection, which, limit, offset):
+        of_cause = replace(which, states=[state], providers=[provider], number=number)
+        for newest in as_rows(harvests.find(connection, of_cause, 1), known):
+            # The newest may have left the cause since it was read, and the row names it.
+            ids = {newest.harvest.id, *harvests.labels(connection, of_cause)}
+            rows.append(newest._replace(ids=sorted(ids)))
     return rows
 
 

@@ -21,6 +21,7 @@ from sushi_bridge.store.tables import harvests
 
 State = Literal["waiting", "running", "done", "failed"]
 FOR_A_CLIENT, IN_BACKGROUND = 0, 1  # priorities
+_IDS_IN_QUERY = 1000  # Both databases limit the values in one statement.
 
 
 class Harvest(Struct, frozen=True):
@@ -176,7 +177,6 @@ class Filter:
     providers: Collection[str] = ()
     states: Collection[str] = ()
     number: int | None = None
-    asked_until: float | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if choice := self.choice:
@@ -200,8 +200,6 @@ class Filter:
             yield column.state.in_(self.states)
         if self.number is not None:
             yield column.number == self.number
-        if self.asked_until is not None:
-            yield column.asked_at <= self.asked_until
 
 
 def find(
@@ -212,16 +210,24 @@ def find(
     return [Harvest(*row) for row in connection.execute(query.limit(limit).offset(offset))]
 
 
+def with_ids(connection: Connection, ids: Sequence[str]) -> list[Harvest]:
+    """Those that are still there."""
+    found = []
+    for start in range(0, len(ids), _IDS_IN_QUERY):
+        found += find(connection, Filter(ids=ids[start : start + _IDS_IN_QUERY]))
+    return found
+
+
 def labels(connection: Connection, which: Filter) -> dict[str, str]:
     """By the harvests' IDs, in order."""
     query = select(column.id, column.account).where(*which.conditions()).order_by(column.id)
     return {row.id: row.account for row in connection.execute(query)}
 
 
-def count_by_cause(connection: Connection, which: Filter, limit: int, offset: int) -> list[tuple[str, str, int, int]]:
-    """Each state, provider and number, with its count. The order depends on no time, so rows stay in their places."""
+def causes(connection: Connection, which: Filter, limit: int, offset: int) -> list[tuple[str, str, int]]:
+    """Each state, provider and number. The order depends on no time, so rows stay in their places."""
     cause = (column.state, column.provider, column.number)
-    query = select(*cause, func.count()).where(*which.conditions()).group_by(*cause).order_by(*cause)
+    query = select(*cause).where(*which.conditions()).group_by(*cause).order_by(*cause)
     return list(connection.execute(query.limit(limit).offset(offset)))
 
 

@@ -4,6 +4,7 @@ from flask import Blueprint, Flask, Response, render_template
 from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from werkzeug.exceptions import HTTPException
 
+from sushi_bridge.model import limits
 from sushi_bridge.model.notices import BUSY
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import StoreError
@@ -37,6 +38,7 @@ _HEADERS = {
 
 def add_console(app: Flask, console: Console) -> None:
     app.extensions["console"] = console
+    app.config["MAX_FORM_MEMORY_SIZE"] = 8 * limits.REQUEST_BYTES  # A form may name every harvest in the store.
     sessions.set_up(app, console)
     app.jinja_loader = ChoiceLoader([PackageLoader(__name__), compare_html.LOADER])
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from sushi_bridge.admin import harvests as admin
 from sushi_bridge.admin.attention.advice import advice_for, advice_under
 from sushi_bridge.admin.harvests import HarvestRow
-from sushi_bridge.model.text import natural_order
+from sushi_bridge.model.text import clean, natural_order
 from sushi_bridge.store import harvests
 from sushi_bridge.store.database import Connection
 from sushi_bridge.store.harvests import Filter, Harvest
@@ -75,12 +75,9 @@ def _advice(row: HarvestRow) -> str:
     return advice_under(harvest.account, harvest.number, config, harvest.provider, row.customer_id)
 
 
-def _harvests_given(connection: Connection) -> list[Harvest]:
-    """One harvest by its ID, or those of one cause. Any that was asked for after the page was drawn is left out."""
-    which = Filter(ids=[given("id")])
-    if given("all"):
-        which = replace(_with_cause(_searched(), given("all")), asked_until=request.values.get("seen", 0.0, type=float))
-    return sorted(harvests.find(connection, which), key=lambda harvest: natural_order(harvest.account))
+def _harvests_named(connection: Connection) -> list[Harvest]:
+    """A form carries the IDs of all that its page showed, since others may have joined their cause by now."""
+    return harvests.with_ids(connection, sorted(set(clean(request.form.get("ids", "")).split())))
 
 
 def _back() -> str:
@@ -89,19 +86,22 @@ def _back() -> str:
 
 @views.get("/forget")
 def ask_before_forgetting() -> str:
+    which = _with_cause(_searched(), given("all")) if given("all") else Filter(ids=[given("id")])
     with gateway().database.reading() as connection:
-        chosen = _harvests_given(connection)
+        found = sorted(harvests.find(connection, which), key=lambda harvest: natural_order(harvest.account))
+        chosen = admin.with_members(connection, found)
         named = admin.as_rows(chosen[:_NAMED], known_accounts(connection))
     if not chosen:
         abort(404, "That harvest has been forgotten or has moved on meanwhile.")
-    return render_template("console/forget.html", named=named, size=len(chosen), back=_back())
+    ids = [harvest.id for harvest in chosen]
+    return render_template("console/forget.html", named=named, ids=ids, place=_place(), back=_back())
 
 
 @views.post("/forget")
 def forget() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
-        chosen = _harvests_given(connection)
-        admin.forget(connection, admin.with_members(connection, chosen))
+        chosen = _harvests_named(connection)
+        admin.forget(connection, chosen)
     if chosen:
         flash(f"Forgotten: {_describe(chosen)}. Any months stay in the archive.", "good")
     else:
@@ -112,7 +112,7 @@ def forget() -> ResponseReturnValue:
 @views.post("/retry")
 def retry() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
-        chosen = admin.retry(connection, admin.with_members(connection, _harvests_given(connection)), gateway().clock())
+        chosen = admin.retry(connection, _harvests_named(connection), gateway().clock())
     if chosen:
         flash(f"Due now: {_describe(chosen)}.", "good")
     else:
