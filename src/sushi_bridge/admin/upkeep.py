@@ -6,7 +6,7 @@ Every label in a result is as it may be shown. A change takes what was shown of 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
@@ -180,13 +180,12 @@ class Upkeep:
                     done += 1
         return done
 
-    def imports(self) -> list[ImportedFile]:
-        """The newest first."""
+    def imports(self, limit: int | None = None, offset: int = 0) -> list[ImportedFile]:
+        """The newest first, each with all its months."""
         by_file = defaultdict[tuple[str, str], list[Copy]](list)
         with self.archive.database.reading() as connection:
             owners = self._owners(connection)
-            whole = replace(self.choice, first=None, last=None)  # A file is listed with all its months.
-            for copy in copies.find(connection, self.archive.keys, whole, only_imported=True):
+            for copy in copies.of_latest_files(connection, self.archive.keys, self.choice, limit, offset):
                 by_file[copy.delivery, copy.account].append(copy)
             opened = deliveries.by_id(connection, self.archive.keys, (key for key, _ in by_file))
         found = []
@@ -196,11 +195,10 @@ class Upkeep:
                 name, institution = opened[key].file_name, opened[key].summaries[0].institution
             months, imported_at = sorted(copy.month for copy in own), min(copy.arrived_at for copy in own)
             is_withdrawn = all(copy.status is Status.WITHDRAWN for copy in own)
-            if key and (self.choice.first or months[0]) <= months[-1] and months[0] <= (self.choice.last or months[0]):
-                account = owners[account_id]
-                found.append(
-                    ImportedFile(key, account, own[0].source, name, institution, months, imported_at, is_withdrawn)
-                )
+            account = owners[account_id]
+            found.append(
+                ImportedFile(key, account, own[0].source, name, institution, months, imported_at, is_withdrawn)
+            )
         return sorted(found, key=lambda file: -file.imported_at)
 
     def withdraw(self, shown: Iterable[ImportedFile], now: float) -> None:

@@ -101,7 +101,6 @@ def find(
     statuses: Collection[Status] = (),
     *,
     only_restated: bool = False,
-    only_imported: bool = False,
 ) -> Iterator[Copy]:
     """In the order of their accounts and sources."""
     query = select(copies).where(choice.of_copies).order_by(copies.c.account, copies.c.source)
@@ -109,9 +108,16 @@ def find(
         query = query.where(copies.c.status.in_(statuses))
     if only_restated:
         query = query.where(copies.c.replaced_at > 0)
-    if only_imported:
-        query = query.where(copies.c.origin != CopyOrigin.API)
     return (_copy_of(row, keys) for row in connection.execute(query))
+
+
+def of_latest_files(connection: Connection, keys: Keys, choice: Choice, limit: int | None, offset: int) -> list[Copy]:
+    """All the copies of the imported files that have any in this choice. `limit` and `offset` count files."""
+    files = select(copies.c.delivery).where(choice.of_copies, copies.c.origin != CopyOrigin.API)
+    files = files.where(copies.c.delivery != "").group_by(copies.c.delivery)
+    files = files.order_by(func.min(copies.c.checked_at).desc(), copies.c.delivery).limit(limit).offset(offset)
+    query = select(copies).where(copies.c.delivery.in_(files)).order_by(copies.c.delivery)
+    return [_copy_of(row, keys) for row in connection.execute(query)]
 
 
 def zeros_to_judge_again(connection: Connection, keys: Keys, limit: int) -> list[Copy]:
