@@ -49,6 +49,22 @@ def seen(*months, lately=False):
         ("u...u", said(3040), "PLLLP"),
         ("u...u", said(3031), "PLLLP"),
         ("u....", said(3032), "PLLLL"),
+        # Usage that is not the whole month
+        ("uuuuu", {"today": date(2025, 5, 31)}, "UUUUN"),
+        ("uuuuu", {"ends": date(2025, 5, 10)}, "UUUUN"),
+        ("uuuuu", {"ends": date(2025, 5, 31)}, "UUUUU"),
+        ("uuuuu", {"cut_short": [Month(2025, 2)]}, "UNUUU"),
+        ("uuuuu", window(1, 3) | {"today": date(2025, 6, 28)}, "UUUUN"),
+        ("uuuuu", window(1, 3) | {"today": date(2025, 6, 29)}, "UUUUU"),
+        ("uuuuu", window(1, 5) | {"today": date(2025, 6, 1)}, "UUUUU"),
+        ("uuuuu", {"today": date(2025, 6, 1)}, "UUUUU"),
+        # Replies that give no zero
+        (".....", window(1, 3) | said(3031), "NNNNN"),
+        (".....", window(3, 5) | said(3032), "GGGGG"),
+        (".....", {"is_empty_file": True}, "NNNNN"),
+        (".....", {"is_empty_file": True} | said(3030), "00000"),
+        ("u...u", {"unknown_fields": ["Next"]}, "PLLLP"),
+        ("u...u", said(None), "ULLLU"),
         # The calendar
         ("u....", {"today": date(2025, 6, 28)}, "U000N"),
         ("u....", {"today": date(2025, 6, 29)}, "U0000"),
