@@ -6,6 +6,7 @@ import subprocess
 import tarfile
 
 import pytest
+from test_lost import lose
 
 from replies import COUNTS, exception, item51, report51, report_list, row
 from support import ROOT, eventually, http, soap
@@ -115,8 +116,15 @@ def test_it_opens_whole_after_kills_in_mid_migration(old_site, provider):
     check_it_is_whole(old_site, provider)
 
 
-def test_a_configured_accounts_months_then_outlive_its_key(old_site, provider):
-    old_site.run("archive")
+def test_a_configured_accounts_months_then_outlive_its_key_and_the_store(old_site, provider):
+    backup = old_site.folder / "backup"
+    old_site.run("backup", "-o", backup)
+    assert "nothing to add" in old_site.run("restore", backup, "--merge").stdout
+    lose(old_site)
+    old_site.run("init", "--new-store")
+    assert "wait for their client's credentials: 3" in old_site.run("restore", backup, "--merge").stdout
+    assert "nothing to add" in old_site.run("restore", backup, "--merge").stdout
+    assert old_site.serve().ask(customer="stranger").by_month == COUNTS
     old_site.configure(provider.url, SETTINGS.replace("key-one-1", "key-two-2"))
     old_site.advance(100 * DAY)
     response = old_site.serve().ask(customer="LIB")

@@ -168,6 +168,15 @@ def test_the_backup_opens_whole_where_the_store_was_lost_before_the_upgrade(site
     check_it_is_whole(site, original)
 
 
+def test_the_backup_is_merged_whole_into_a_store_that_has_lost_its_months(site, original):
+    before = listed(site, "archive")
+    assert site.run("archive", "delete", "--provider", "p", "--yes").returncode == 0
+    assert "Added:" in site.run("restore", site.folder / "backup", "--merge").stdout
+    assert "nothing to add" in site.run("restore", site.folder / "backup", "--merge").stdout
+    assert listed(site, "archive") == before
+    assert answers(site.serve()) == original.answers
+
+
 def revision_of(site):
     with closing(Database(site.folder / "state", site.database_url)) as database, database.snapshot() as connection:
         return migrations.revision_of(connection)

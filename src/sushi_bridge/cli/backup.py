@@ -8,15 +8,16 @@ from pathlib import Path
 import click
 
 from sushi_bridge import config
+from sushi_bridge.admin.merging import merge_backup
 from sushi_bridge.admin.upkeep import describe_damage
 from sushi_bridge.cli import options, output, progress
-from sushi_bridge.cli.running import needing_the_store, opened_store
+from sushi_bridge.cli.running import needing_the_store, opened_archive, opened_store
 from sushi_bridge.config import Config, loading
 from sushi_bridge.config.sources import Sources
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.times import name_time
 from sushi_bridge.store import StoreError, backups, files, migrations, verification
-from sushi_bridge.store.backup_format import LATER_VERSION, BackupError, BackupReader
+from sushi_bridge.store.backup_format import LATER_VERSION, BackupError, BackupHeader, BackupReader, RowBatch
 from sushi_bridge.store.files import key_file
 from sushi_bridge.store.keys import VARIABLE, Keys, has_key, key_place, load_keys
 
@@ -108,7 +109,8 @@ def _check_target(out: Path, needed: Iterable[Path]) -> None:
 @click.command()
 @options.config
 @click.argument("backup", type=options.FILE)
-def restore(config_path: Path, backup: Path) -> int:
+@click.option("--merge", is_flag=True, help="Add the backup's months to a store that has usage, and mend damaged ones.")
+def restore(config_path: Path, backup: Path, *, merge: bool) -> int:
     """Fill an empty store from a backup. It needs the key of the store that was backed up."""
     settings = config.load(config_path)
     with output.naming(backup):
@@ -118,13 +120,18 @@ def restore(config_path: Path, backup: Path) -> int:
         file = backup.open("rb")
     try:
         with file:
-            _restore(BackupReader(file), size, settings)
+            reader = BackupReader(file)
+            batches = _checked_batches(reader, size, settings)
+            if merge:
+                _merge(reader.header, batches, settings)
+            else:
+                _restore(reader.header, batches, settings)
     except BackupError as error:
         raise Unusable(f"{backup}: {error}. Nothing was changed.") from None
     return 0
 
 
-def _restore(reader: BackupReader, size: int, settings: Config) -> None:
+def _checked_batches(reader: BackupReader, size: int, settings: Config) -> Iterable[RowBatch]:
     """The whole file is checked before the store is touched."""
     header, place = reader.header, key_place(settings.state_dir)
     if header.revision not in migrations.REVISIONS:
@@ -133,8 +140,31 @@ def _restore(reader: BackupReader, size: int, settings: Config) -> None:
     if keys.fingerprint != header.fingerprint:
         raise BackupError(f"the backup was made with another key than the one in {place}. {_ADVICE}")
     reader.verify(progress.of_bytes(reader.frames(), "Checking", size), keys)
-    batches = reader.batches(progress.of_bytes(reader.frames(), "Restoring", size), keys)
+    return reader.batches(progress.of_bytes(reader.frames(), "Restoring", size), keys)
+
+
+def _restore(header: BackupHeader, batches: Iterable[RowBatch], settings: Config) -> None:
     with opened_store(settings) as database:
         backups.restore(database, header, batches, time.time())
     print(f"Restored the backup of {name_time(header.made_at)} into {database.place}.")
-    print(f"Keep the key: the store cannot be read without it. It is in {place}.")
+    print(f"Keep the key: the store cannot be read without it. It is in {key_place(settings.state_dir)}.")
+
+
+def _merge(header: BackupHeader, batches: Iterable[RowBatch], settings: Config) -> None:
+    with opened_archive(settings) as archive:
+        result = merge_backup(archive, settings, header.revision, batches, time.time)
+    print(f"Merged the backup of {name_time(header.made_at)} into {archive.database.place}.")
+    for heading, lines in [
+        ("Added:", result.added),
+        ("Mended:", result.mended),
+        ("Held back, since a later copy has less. `sushi-bridge archive accept` lets it count:", result.held_back),
+    ]:
+        if lines:
+            print(heading, *lines, sep="\n")
+    if result.old_replies:
+        print(f"Added replies of version 0.2.0 that wait for their client's credentials: {result.old_replies}.")
+        print("Restart any gateway that is running, so that it finds them.")
+    if not (result.added or result.mended or result.old_replies):
+        print("It had nothing to add or to mend.")
+    if result.damage:
+        print("Even so,", "\n".join(result.damage), file=sys.stderr)

@@ -144,7 +144,7 @@ def restore(database: Database, header: BackupHeader, batches: Iterable[RowBatch
         if deliveries.any_is_held(connection) or replies.unclaimed_scopes(connection):
             raise StoreInUse(
                 f"{database.place} already holds usage, which restore never overwrites. "
-                "Set state_dir or database_url to an empty store"
+                "Add the backup's months to it with --merge, or set state_dir or database_url to an empty store"
             )
         is_running = _is_worked_on(connection, now)
         if is_running and stored_fingerprint(connection) != header.fingerprint:

@@ -65,6 +65,14 @@ class Database:
         tables.metadata.create_all(database._engine, checkfirst=False)
         return database
 
+    @classmethod
+    def scratch(cls, folder: Path, keys: Keys) -> Self:
+        """An SQLite store without tables. It has another store's key, which is not written into its folder."""
+        database = cls(folder)
+        database._keys, database._is_open = keys, True
+        database._make_file()
+        return database
+
     @property
     def keys(self) -> Keys:
         return self._keys or self.open()

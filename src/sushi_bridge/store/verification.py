@@ -11,7 +11,7 @@ from sqlalchemy import Connection, inspect, select
 from sushi_bridge.accounts import Accounts
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, MonthState
-from sushi_bridge.months.copies import SERVED, Copy, Status
+from sushi_bridge.months.copies import SERVED, VOUCHING, Copy, Status
 from sushi_bridge.standard.vocabulary import words
 from sushi_bridge.store import accounts, deliveries, tables
 from sushi_bridge.store.deliveries import Damaged
@@ -35,13 +35,13 @@ def find_damage(connection: Connection, keys: Keys) -> Damage:
     if not inspect(connection).has_table(copies.name):
         return Damage()
     with connection.execute(_IN_USE) as rows:
-        delivery_ids = [key for (key,) in rows if not _is_whole(connection, keys, key)]
+        delivery_ids = [key for (key,) in rows if not is_whole(connection, keys, key)]
     consortia = connection.scalars(_CONSORTIA).all()
     account_ids = [key for key in consortia if not deliveries.member_list(connection, keys, key)]
     return Damage(delivery_ids, account_ids)
 
 
-def _is_whole(connection: Connection, keys: Keys, key: str) -> bool:
+def is_whole(connection: Connection, keys: Keys, key: str) -> bool:
     delivery = deliveries.by_id(connection, keys, [key]).get(key)
     if not delivery:
         return False
@@ -66,8 +66,8 @@ def damaged_copies(connection: Connection, damage: Damage) -> Iterator[Copy]:
 
 
 def is_made_up_for(connection: Connection, damaged: Copy) -> bool:
-    """Whether it is no longer served, and a current copy has taken its place."""
-    if damaged.status in SERVED:
+    """Whether it is no longer sent, and a current copy has taken its place."""
+    if damaged.status in SERVED and damaged.status in VOUCHING:
         return False
     same_month = {"account": damaged.account, "source": damaged.source, "month": str(damaged.month)}
     return any(copy.makes_up_for(damaged) for copy in _copies(connection, status=Status.CURRENT, **same_month))
