@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sushi_bridge.accounts import owner_id, provider_of
-from sushi_bridge.admin.upkeep import describe_damage, name_account
+from sushi_bridge.admin.damage import describe_damage, name_account
 from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config, Provider
 from sushi_bridge.model.months import Month, MonthRange, name_months

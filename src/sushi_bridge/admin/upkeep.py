@@ -1,4 +1,4 @@
-"""Listing, exporting, accepting, reverting, withdrawing, moving and deleting months.
+"""Listing, accepting, reverting, withdrawing, verifying and deleting months.
 
 Every label in a result is as it may be shown. A change takes what was shown of it, and acts on exactly that.
 """
@@ -12,26 +12,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from sushi_bridge.accounts import AccountRef, Accounts, owner_id, provider_of
+from sushi_bridge.accounts import AccountRef
+from sushi_bridge.admin.damage import describe_damage as describe_damage
+from sushi_bridge.admin.held_answers import held_answer as held_answer
+from sushi_bridge.admin.sets import recipes_for
 from sushi_bridge.archive import Archive
-from sushi_bridge.config import Config, Provider
-from sushi_bridge.model.months import Month, MonthRange, name_months
-from sushi_bridge.model.notices import Refusal, Unusable
-from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.config import Config
+from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.text import natural_order
-from sushi_bridge.model.times import day_of
-from sushi_bridge.model.usage import Answer
 from sushi_bridge.months.copies import ACCEPTABLE, Copy, Status
 from sushi_bridge.months.outcomes import months_by_state
 from sushi_bridge.months.placing import Placement
-from sushi_bridge.reports.answers import make_answer
-from sushi_bridge.reports.catalogue import recipes_of
-from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.store import accounts, copies, deliveries, harvests, verification
 from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.database import Connection
-from sushi_bridge.store.keys import Keys
-from sushi_bridge.store.verification import Damage
 
 
 class Contents(NamedTuple):
@@ -46,6 +40,10 @@ class Contents(NamedTuple):
     @property
     def all_months(self) -> set[Month]:
         return set[Month]().union(*self.months.values())
+
+    @property
+    def acceptable_months(self) -> set[Month]:
+        return set[Month]().union(*(self.months.get(status, ()) for status in ACCEPTABLE))
 
 
 class Revert(NamedTuple):
@@ -100,9 +98,9 @@ class Upkeep:
 
     def contents(self) -> list[Contents]:
         with self.archive.database.reading() as connection:
-            return self._contents(connection)
+            return self.read_contents(connection)
 
-    def _contents(self, connection: Connection) -> list[Contents]:
+    def read_contents(self, connection: Connection) -> list[Contents]:
         found, owners = [], self._owners(connection)
         kept = copies.find(connection, self.archive.keys, self.choice)
         for (account_id, source), group in groupby(kept, lambda copy: (copy.account, copy.source)):
@@ -128,9 +126,7 @@ class Upkeep:
         return {key: known.shown(account) for key, account in accounts.find(connection, self.choice).items()}
 
     def _placement(self, connection: Connection, account_id: str, source: str, month: Month, now: float) -> Placement:
-        provider = self.config.providers.get(provider_of(account_id), Provider())
-        recipes = recipes_of(source, self.config.reports, provider.archive_until)
-        months = MonthRange(month, month)
+        recipes, months = recipes_for(self.config, account_id, source), MonthRange(month, month)
         found = copies.in_range(connection, self.archive.keys, account_id, source, months, only_served=False)
         return self.archive.placements(connection, found, recipes, now)[month]
 
@@ -208,13 +204,13 @@ class Upkeep:
                     placement = self._placement(connection, file.account.id, file.source, month, now)
                     placement.withdraw(file.id)
                     copies.save(connection, self.archive.keys, [placement])
-                # Replies that were held back for the sake of this file's institution are judged anew.
-                foreign = copies.find(
-                    connection, self.archive.keys, Choice(account_ids=[file.account.id]), [Status.FOREIGN]
-                )
-                copies.put(
-                    connection, self.archive.keys, [msgspec.structs.replace(copy, fresh_until=0) for copy in foreign]
-                )
+                self._judge_foreign_anew(connection, file.account.id)
+
+    def _judge_foreign_anew(self, connection: Connection, account_id: str) -> None:
+        """They may have been held back for the sake of an institution that only a withdrawn file named."""
+        keys = self.archive.keys
+        foreign = copies.find(connection, keys, Choice(account_ids=[account_id]), [Status.FOREIGN])
+        copies.put(connection, keys, [msgspec.structs.replace(copy, fresh_until=0) for copy in foreign])
 
     def verify(self) -> list[str]:
         """Reads every block, sets aside what is damaged, and gives the lines that name it."""
@@ -236,62 +232,6 @@ class Upkeep:
             for harvest in harvests.find(connection, harvests.Filter(choice)):
                 harvests.remove(connection, harvest)
 
-    def months_in_common(self, old_starts: Iterable[str], new_start: str) -> int:
-        with self.archive.database.reading() as connection:
-            return sum(copies.months_in_common(connection, old_start, new_start) for old_start in old_starts)
-
-    def move(
-        self, shown: Iterable[Contents], old_starts: Sequence[str], new_start: str, target: AccountRef | None
-    ) -> None:
-        """A set moves whole, so none moves if one has gained a month since it was shown."""
-        named = {(entry.account.id, entry.source): entry.all_months for entry in shown}
-        with self._changing() as connection:
-            for entry in self._contents(connection):
-                is_moving = entry.account.id.startswith(tuple(old_starts))
-                if is_moving and not entry.all_months <= named.get((entry.account.id, entry.source), set()):
-                    raise Unusable("move: more months have come since these were shown. Nothing was changed")
-            for old_start in old_starts:
-                accounts.move(connection, old_start, new_start, target)
-
 
 def _by_account(entry: Contents | Restatement | Revert) -> tuple[str, str]:
     return listing_order(entry.account.provider, entry.account.label)
-
-
-def held_answer(archive: Archive, account: AccountRef, recipe: Recipe, request: ReportRequest, now: float) -> Answer:
-    """A report with no provider call. Raises StoreError and Damaged, and so may reading its report."""
-    today = day_of(now)
-    with archive.database.reading() as connection:
-        held = archive.look_up(connection, account, recipe, request.months().ended_before(today))
-    try:
-        if recipe.by_member:
-            raise Refusal(3000, f"{recipe.name} is made only on request. Ask the gateway for it with `fetch`.")
-        answer = make_answer(request, recipe, held.judged, archive.read_blocks, today)
-    except Refusal as refusal:
-        return Answer(request, [refusal.notice])
-    if answer.report:
-        with archive.database.writing() as connection:
-            copies.note_recipients(connection, [(key, "export", recipe.name) for key in held.copy_ids])
-    return answer
-
-
-def describe_damage(connection: Connection, config: Config, keys: Keys, damage: Damage) -> list[str]:
-    """Gives the lines that name the damage, or none where newer copies have made up for all of it."""
-    months = defaultdict[tuple[str, str], set[Month]](set)
-    for copy in verification.damaged_copies(connection, damage):
-        if not verification.is_made_up_for(connection, copy):
-            months[copy.account, copy.source].add(copy.month)
-    parts = [(account_id, f"{source} of {name_months(own)}") for (account_id, source), own in months.items()]
-    parts += [(account_id, "the list of members") for account_id in damage.member_lists]
-    if not parts:
-        return []
-    known = verification.stored_accounts(connection, config, keys)
-    lines = [f"  {name_account(connection, known, account_id)}: {part}" for account_id, part in parts]
-    return ["these parts of the archive are damaged:", *sorted(lines, key=natural_order)]
-
-
-def name_account(connection: Connection, known: Accounts, account_id: str) -> str:
-    name = known.label(accounts.label_of(connection, owner_id(account_id))) or "an account"
-    if account_id != owner_id(account_id):
-        name += f", member {known.label(accounts.label_of(connection, account_id))}"
-    return f"{name} at {provider_of(account_id)}"

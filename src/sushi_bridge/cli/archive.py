@@ -1,45 +1,20 @@
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import click
 
-from sushi_bridge.accounts import AccountRef, Requester, account_of
-from sushi_bridge.admin.upkeep import Contents, ImportedFile, Restatement, Revert, Upkeep
-from sushi_bridge.archive import Archive
-from sushi_bridge.cli import output, progress
+from sushi_bridge.admin.sets import set_of
+from sushi_bridge.admin.upkeep import Upkeep
+from sushi_bridge.cli import archive_move, archive_rows, output, progress
 from sushi_bridge.cli.choosing import Actions, Wanted
 from sushi_bridge.cli.running import opened_archive
-from sushi_bridge.config import Config
-from sushi_bridge.model.months import MonthState, name_months
 from sushi_bridge.model.notices import Unusable
-from sushi_bridge.model.text import natural_order, printable
-from sushi_bridge.model.times import name_time
-from sushi_bridge.months.copies import ACCEPTABLE, Status
-from sushi_bridge.months.outcomes import IMPORTED, WITHHELD
+from sushi_bridge.model.text import printable
 from sushi_bridge.store import deliveries, replies
 from sushi_bridge.store.accounts import Choice
-
-_SET_CHARACTERS = 6
-_ID_CHARACTERS = 12
-
-_NOTES = {
-    IMPORTED: "imported",
-    MonthState.PARTIAL: "partial",
-    MonthState.LEFT_OUT: "left out",
-    MonthState.NOT_READY: "not ready",
-    MonthState.GONE: "no longer held by the provider",
-    Status.HELD_BACK: "an empty or partial copy is held back",
-    Status.FOREIGN: "another institution's report is held back",
-    Status.REVERTED: "a later copy is reverted",
-    Status.WITHDRAWN: "a file is withdrawn",
-    Status.EVICTED: "removed for room",
-    Status.REPLACED: "an earlier copy is kept",
-    Status.DAMAGED: "a damaged copy is set aside",
-    WITHHELD: "withheld since the provider refused the credentials",
-}
 
 _set = click.option("--set", "chosen_set", default="", metavar="SET", help="One of the account's sets, as listed.")
 _yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
@@ -51,7 +26,9 @@ run = Actions("Look after the months that the gateway keeps.", _set)
 def list_months(wanted: Wanted) -> int:
     """The months that are held. This is the default."""
     with _opened(wanted) as upkeep:
-        output.print_rows(list(map(_fields, upkeep.contents())), wanted.form, "The archive holds no such months.")
+        output.print_rows(
+            list(map(archive_rows.of_contents, upkeep.contents())), wanted.form, "The archive holds no such months."
+        )
         _print_remarks(upkeep)
     return 0
 
@@ -60,7 +37,7 @@ def list_months(wanted: Wanted) -> int:
 def list_restatements(wanted: Wanted) -> int:
     """The months whose figures have changed, and who was given the old ones."""
     with _opened(wanted) as upkeep:
-        rows = list(map(_restatement_fields, upkeep.restatements()))
+        rows = list(map(archive_rows.of_restatement, upkeep.restatements()))
     output.print_rows(rows, wanted.form, "No month has been restated.")
     return 0
 
@@ -70,15 +47,15 @@ def list_restatements(wanted: Wanted) -> int:
 def accept(wanted: Wanted, yes: bool) -> int:
     """Let the copies that were held back replace the held months."""
     with _opened(wanted) as upkeep:
-        held_back = [entry for entry in upkeep.contents() if any(map(entry.months.get, ACCEPTABLE))]
+        held_back = [entry for entry in upkeep.contents() if entry.acceptable_months]
         if not held_back:
             raise Unusable("accept: no copy of these months is held back")
-        if not _is_confirmed(
-            "accept", "The ERM will get the copies that are held back.", map(_fields, held_back), yes=yes
-        ):
+        question = "The ERM will get the copies that are held back."
+        if not archive_rows.is_confirmed("accept", question, map(archive_rows.of_contents, held_back), yes=yes):
             return 1
-        print(f"Months accepted: {upkeep.accept(held_back, time.time())}")
-    return 0
+        done = upkeep.accept(held_back, time.time())
+    print(f"Months accepted: {done}")
+    return _status_after(done, sum(len(entry.acceptable_months) for entry in held_back))
 
 
 @run.action("revert")
@@ -91,20 +68,21 @@ def revert(wanted: Wanted, yes: bool) -> int:
         reverts = upkeep.reverts(time.time())
         if not reverts:
             raise Unusable("revert: none of these months has an earlier copy")
-        if not _is_confirmed("revert", "The ERM will get the earlier figures.", map(_revert_fields, reverts), yes=yes):
+        question = "The ERM will get the earlier figures."
+        if not archive_rows.is_confirmed("revert", question, map(archive_rows.of_revert, reverts), yes=yes):
             return 1
         done = upkeep.revert(reverts, time.time())
     print(f"Months reverted: {done}")
-    if done < len(reverts):
-        print("The others have changed since they were shown, and are left as they are.")
-    return int(done < len(reverts))
+    return _status_after(done, len(reverts))
 
 
 @run.action("imports")
 def list_imports(wanted: Wanted) -> int:
     """Each imported file, with its ID."""
     with _opened(wanted) as upkeep:
-        output.print_rows(list(map(_import_fields, upkeep.imports())), wanted.form, "No file has been imported.")
+        output.print_rows(
+            list(map(archive_rows.of_import, upkeep.imports())), wanted.form, "No file has been imported."
+        )
     return 0
 
 
@@ -121,7 +99,7 @@ def withdraw(wanted: Wanted, starts: Sequence[str], yes: bool) -> int:
                 raise Unusable(f'withdraw: expected one file whose ID starts with "{start}", as `imports` lists them')
             chosen += [file for file in matches if file not in chosen]
         question = "Whatever these files have displaced will count again."
-        if not _is_confirmed("withdraw", question, map(_import_fields, chosen), yes=yes):
+        if not archive_rows.is_confirmed("withdraw", question, map(archive_rows.of_import, chosen), yes=yes):
             return 1
         upkeep.withdraw(chosen, time.time())
     print(f"Files withdrawn: {len(chosen)}")
@@ -149,44 +127,24 @@ def delete(wanted: Wanted, yes: bool) -> int:
         raise Unusable("delete: expected --provider NAME")
     with _opened(wanted) as upkeep:
         contents, question = upkeep.contents(), "These months will be deleted for good. The provider may not have them."
-        if not _is_confirmed("delete", question, map(_fields, contents), yes=yes):
+        if not archive_rows.is_confirmed("delete", question, map(archive_rows.of_contents, contents), yes=yes):
             return 1
         upkeep.delete(contents, time.time())
-    print(f"Months deleted: {_count(contents)}")
+    print(f"Months deleted: {archive_rows.count_months(contents)}")
     return 0
 
 
 @run.action("move")
 @click.option("--to-provider", default="", metavar="NAME")
 @click.option("--to-account", default="", metavar="ID")
+@click.option("--add", "adds", is_flag=True, help="Sum the month in which the old usage ends and the new begins.")
 @_yes
-def move(wanted: Wanted, to_provider: str, to_account: str, yes: bool) -> int:
+def move(wanted: Wanted, to_provider: str, to_account: str, adds: bool, yes: bool) -> int:
     """Give months to another provider name or account."""
     if not wanted.provider:
         raise Unusable("move: expected --provider NAME")
     with _opened(wanted) as upkeep:
-        provider = to_provider or wanted.provider
-        target = _target(upkeep.archive, wanted, provider, to_account)
-        # An account's ID starts with its provider's name, and a member's with its consortium's ID. The start changes.
-        new_start, destination = f"{provider}/", provider
-        if target:
-            new_start, destination = target.id, f"{target.label} at {provider}"
-        old_starts = sorted(set(upkeep.choice.account_ids or [f"{wanted.provider}/"]) - {new_start})
-        if not old_starts:
-            raise Unusable("move: expected --to-provider or --to-account with another name than the present one")
-        contents = [entry for entry in upkeep.contents() if entry.account.id.startswith(tuple(old_starts))]
-        if target:
-            _check_one_set(contents)
-        else:
-            _name_lacking_accounts(contents, wanted.settings, provider)
-        question = f"These months will go to {destination}."
-        if in_common := upkeep.months_in_common(old_starts, new_start):
-            question += f" It has {in_common} of them already; of each, the newer copy with usage will count."
-        if not _is_confirmed("move", question, map(_fields, contents), yes=yes):
-            return 1
-        upkeep.move(contents, old_starts, new_start, target)
-    print(f"Months moved: {_count(contents)}")
-    return 0
+        return archive_move.move(upkeep, wanted, to_provider, to_account, adds=adds, yes=yes)
 
 
 @contextmanager
@@ -196,63 +154,13 @@ def _opened(wanted: Wanted) -> Iterator[Upkeep]:
         yield Upkeep(archive, wanted.settings, _narrowed(choice, wanted.chosen_set) if wanted.chosen_set else choice)
 
 
-def _set_of(account_id: str) -> str:
-    """It tells apart the months that were fetched under one ID with different credentials."""
-    return account_id.split("/")[1][:_SET_CHARACTERS]
-
-
 def _narrowed(choice: Choice, wanted: str) -> Choice:
     if not choice.account_ids:
         raise Unusable("--set: expected --account too")
-    ids = [each for each in choice.account_ids if _set_of(each) == wanted.lower()]
+    ids = [key for key in choice.account_ids if set_of(key) == wanted.lower()]
     if not ids:
         raise Unusable(f"--set {wanted}: expected a set that `archive` lists for this account")
     return replace(choice, account_ids=ids)
-
-
-def _fields(entry: Contents) -> dict[str, str]:
-    notes = [f"{words}: {name_months(entry.months[key])}" for key, words in _NOTES.items() if entry.months.get(key)]
-    return {
-        "account": entry.account.label,
-        "provider": entry.account.provider,
-        "set": _set_of(entry.account.id),
-        "credentials": "configured" if entry.account.is_configured else "the request's",
-        "source": entry.source,
-        "with_usage": name_months(entry.months[MonthState.USAGE] | entry.months[MonthState.PARTIAL]),
-        "no_usage": name_months(entry.months[MonthState.NO_USAGE]),
-        "last_fetched": name_time(entry.fetched_at),
-        "notes": "; ".join(notes),
-    }
-
-
-def _restatement_fields(restated: Restatement) -> dict[str, str]:
-    return {
-        "account": restated.account.label,
-        "provider": restated.account.provider,
-        "month": str(restated.copy.month),
-        "noticed": name_time(restated.copy.replaced_at),
-        "old_figures_given_to": restated.recipients or "nobody",
-        "changes": "; ".join(map(str, restated.copy.changes)) or "left out",
-    }
-
-
-def _revert_fields(revert: Revert) -> dict[str, str]:
-    changes = [str(change) for copy in revert.reverted for change in copy.changes]
-    whose = {"account": revert.account.label, "provider": revert.account.provider}
-    return whose | {"source": revert.source, "month": str(revert.month), "changes": "; ".join(changes)}
-
-
-def _import_fields(file: ImportedFile) -> dict[str, str]:
-    return {
-        "id": file.id[:_ID_CHARACTERS],
-        "account": file.account.label,
-        "provider": file.account.provider,
-        "file": file.name,
-        "institution": file.institution,
-        "months": name_months(file.months),
-        "imported": name_time(file.imported_at),
-        "notes": "withdrawn" if file.is_withdrawn else "",
-    }
 
 
 def _print_remarks(upkeep: Upkeep) -> None:
@@ -266,52 +174,7 @@ def _print_remarks(upkeep: Upkeep) -> None:
         print(f"Replies of version 0.2.0 that wait for their client's credentials: {unclaimed}.", file=sys.stderr)
 
 
-def _is_confirmed(action: str, question: str, shown: Iterable[dict[str, str]], *, yes: bool) -> bool:
-    if not (rows := list(shown)):
-        raise Unusable(f"{action}: the archive holds no such months")
-    output.print_rows(rows, "table", "")
-    if yes:
-        return True
-    try:
-        is_confirmed = input(f"{question} Type yes to go on: ").strip().lower() == "yes"
-    except EOFError:
-        raise Unusable(f"{action}: expected yes on standard input, or --yes") from None
-    if not is_confirmed:
-        print("Nothing was changed.")
-    return is_confirmed
-
-
-def _count(contents: Sequence[Contents]) -> int:
-    return sum(len(entry.all_months) for entry in contents)
-
-
-def _check_one_set(contents: Sequence[Contents]) -> None:
-    sets = sorted({_set_of(entry.account.id) for entry in contents})
-    if len(sets) > 1:
-        output.print_rows(list(map(_fields, contents)), "table", "")
-        raise Unusable(f"move: the sets may be of different customers; expected --set with one of {', '.join(sets)}")
-
-
-def _name_lacking_accounts(contents: Sequence[Contents], settings: Config, provider: str) -> None:
-    accounts = [entry.account for entry in contents if not entry.account.is_member]
-    labels = {account.label for account in accounts if account.is_configured}
-    lacking = sorted((each for each in labels if not settings.account(provider, each)), key=natural_order)
-    if lacking:
-        print(printable(f"Add these accounts to {provider}, or nobody gets their months: {', '.join(lacking)}"))
-
-
-def _target(archive: Archive, wanted: Wanted, provider: str, to_account: str) -> AccountRef | None:
-    """The account that months are moved to, or None where a whole provider moves."""
-    settings = wanted.settings
-    if wanted.begin or wanted.end:
-        raise Unusable("move: all months of an account move together, so expected no --begin or --end")
-    if provider not in settings.providers:
-        raise Unusable(f"move: expected --to-provider with one of {', '.join(settings.providers)}")
-    if to_account and not wanted.account:
-        raise Unusable("move: --to-account needs --account")
-    label = to_account or wanted.account
-    if not label:
-        return None
-    if not settings.account(provider, label):
-        raise Unusable(f"move: expected a [providers.{provider}.accounts.{label}] table to move to")
-    return account_of(settings, archive.keys, provider, Requester(label))
+def _status_after(done: int, shown: int) -> int:
+    if done < shown:
+        print("The others have changed since they were shown, and are left as they are.")
+    return int(done < shown)

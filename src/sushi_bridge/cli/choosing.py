@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from sushi_bridge import config
-from sushi_bridge.accounts import Accounts, Requester, provider_of
+from sushi_bridge.accounts import Accounts, Requester, masked_label, provider_of
 from sushi_bridge.admin.upkeep import listing_order
 from sushi_bridge.archive import Archive
 from sushi_bridge.cli import options
@@ -126,7 +126,8 @@ class Wanted:
             return Choice(self.provider, None, self.begin, self.end)
         ids = {known.configured(name, label).id for name, own in self.settings.accounts.items() if label in own}
         with archive.database.reading() as connection:
-            ids |= ids_labelled(connection, label)
+            for stored in (label, masked_label(archive.keys, label)):
+                ids |= ids_labelled(connection, stored)
         ids = {key for key in ids if key and self.provider in ("", provider_of(key))}
         if not ids:
             raise Unusable(f"--account {label}: no such account is configured or has been asked for")

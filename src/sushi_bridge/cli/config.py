@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +17,9 @@ from tqdm import tqdm
 from sushi_bridge import config
 from sushi_bridge.accounts import Requester
 from sushi_bridge.admin.attention.advice import with_advice
+from sushi_bridge.admin.attention.entries import entry_lines
+from sushi_bridge.admin.attention.findings import Finding
+from sushi_bridge.admin.attention.of_archive import ArchiveFinder
 from sushi_bridge.admin.probe import Probe
 from sushi_bridge.archive import Archive
 from sushi_bridge.cli import options, output
@@ -26,8 +29,9 @@ from sushi_bridge.config import Config
 from sushi_bridge.config.settings import ANY
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import natural_order, printable
-from sushi_bridge.store import StoreError, provider_status
-from sushi_bridge.store.database import Database
+from sushi_bridge.store import StoreError, migrations, provider_status
+from sushi_bridge.store.database import Database, stored_fingerprint
+from sushi_bridge.store.keys import has_key, load_keys
 
 _PROVIDERS_AT_ONCE = 16
 _MARKS = {"ok": "ok", "unsure": "unsure", "failed": "FAILED", "note": "note"}
@@ -52,7 +56,7 @@ def check(config_path: Path, connect: bool, providers: Sequence[str], accounts: 
     account_count = sum(map(len, settings.accounts.values()))
     counts = f"Providers: {len(settings.providers)}, accounts: {account_count}, clients: {len(settings.clients)}"
     print(f"{config_path} is valid. {counts}.")
-    for remark in _remarks(settings, config_path):
+    for remark in [*_remarks(settings, config_path), *_unmoved_months(settings)]:
         print(printable(f"Note: {remark}"))
     if connect:
         return _connect(settings, customers)
@@ -75,6 +79,22 @@ def _remarks(settings: Config, path: Path) -> Iterator[str]:
     for file in (path, settings.folder / settings.server.accounts_file):
         if os.name == "posix" and file.is_file() and file.stat().st_mode & 0o004:
             yield f"every user of this machine can read {file}; if it holds keys, run chmod o-r on it."
+
+
+def _unmoved_months(settings: Config) -> list[str]:
+    """The configuration may be a draft, so no store is made, upgraded or changed. `--connect` names its troubles."""
+    findings = defaultdict[str, list[Finding]](list)
+    with suppress(Unusable, OSError), opened_store(settings) as database:
+        if not has_key(settings.state_dir):
+            return []
+        keys = load_keys(settings.state_dir)
+        with database.snapshot() as connection:
+            if migrations.revision_of(connection) != migrations.REVISIONS[-1]:
+                return []
+            if stored_fingerprint(connection) == keys.fingerprint:
+                for finding in ArchiveFinder(connection, settings, keys, time.time()).unmoved():
+                    findings[finding.provider].append(finding)
+    return [f"at {provider}, {line}" for provider in sorted(findings) for line in entry_lines(findings[provider])]
 
 
 def _customers_to_try(settings: Config, providers: Sequence[str], accounts: Sequence[str]) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@ import json
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -17,11 +18,14 @@ from sushi_bridge.admin.attention.entries import (
     as_lines,
     unreadable_configuration,
 )
+from sushi_bridge.archive import Archive
 from sushi_bridge.cli import options, output
 from sushi_bridge.cli.running import opened_store
 from sushi_bridge.model.notices import Unusable
 from sushi_bridge.model.text import printable
+from sushi_bridge.store import StoreError
 from sushi_bridge.store.database import Database
+from sushi_bridge.twins import follow_twins
 
 _MOST_ITEMS = 10  # of each entry in the text
 
@@ -42,6 +46,8 @@ def run(config_path: Path, form: str, shows_all: bool, ids: Sequence[str], send:
         _print([unreadable_configuration(str(error))], form, shows_all=shows_all)
         return 1
     with opened_store(settings) as database:
+        with suppress(StoreError):  # The list names the cause.
+            follow_twins(Archive(database), settings)
         attention = AttentionList(database, settings, time.time())
         if ids:
             attention.mark_as_known(_chosen(attention.entries(), ids), ACKNOWLEDGED)

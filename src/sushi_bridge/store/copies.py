@@ -1,5 +1,6 @@
 """The copies of months, and which clients were given them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -15,6 +16,7 @@ from sushi_bridge.model.delivery import CopyOrigin, NewDelivery
 from sushi_bridge.model.months import Month, MonthRange, MonthState
 from sushi_bridge.model.times import DAY
 from sushi_bridge.months.copies import ACCEPTABLE, SERVED, VOUCHING, Change, Copy, Status
+from sushi_bridge.months.moving import Activity
 from sushi_bridge.months.placing import Placement
 from sushi_bridge.store.accounts import Choice, starts_with
 from sushi_bridge.store.database import upsert
@@ -33,6 +35,9 @@ _USAGE_OF_NAMESAKES = select(copies).where(
     copies.c.source == bindparam("source"),
     _IN_MONTHS,
     _WITH_USAGE,
+)
+_MONTHS_WITH_USAGE = select(copies.c.source, copies.c.month).where(
+    copies.c.account == bindparam("account"), copies.c.status == Status.CURRENT, _WITH_USAGE
 )
 _HISTORY = _OF_SOURCE.where(copies.c.status == Status.CURRENT, copies.c.origin == CopyOrigin.API)
 _CHANGE = update(copies).where(copies.c.account == bindparam("key"))
@@ -80,6 +85,21 @@ def deliveries_with_usage(connection: Connection, account_id: str) -> list[str]:
     return list(connection.scalars(query.group_by(copies.c.delivery).order_by(func.max(copies.c.month).desc())))
 
 
+def months_with_usage(connection: Connection, account_id: str) -> defaultdict[str, set[Month]]:
+    """By source, of the copies that count."""
+    found = defaultdict[str, set[Month]](set)
+    for source, month in connection.execute(_MONTHS_WITH_USAGE, {"account": account_id}).all():
+        found[source].add(Month.stored(month))
+    return found
+
+
+def activities(connection: Connection, account_ids: Collection[str]) -> dict[str, Activity]:
+    """Of those that have months."""
+    query = select(copies.c.account, func.min(copies.c.fetched_at), func.max(copies.c.checked_at))
+    rows = connection.execute(query.where(copies.c.account.in_(account_ids)).group_by(copies.c.account))
+    return {account_id: Activity(first_at, last_at) for account_id, first_at, last_at in rows}
+
+
 def history(connection: Connection, keys: Keys, account: AccountRef, source: str) -> list[Copy]:
     """Every current month that came from the API."""
     rows = connection.execute(_HISTORY, {"account": account.id, "source": source})
@@ -116,8 +136,8 @@ def of_latest_files(connection: Connection, keys: Keys, choice: Choice, limit: i
     files = select(copies.c.delivery).where(choice.of_copies, copies.c.origin != CopyOrigin.API)
     files = files.where(copies.c.delivery != "").group_by(copies.c.delivery)
     files = files.order_by(func.min(copies.c.checked_at).desc(), copies.c.delivery).limit(limit).offset(offset)
-    query = select(copies).where(copies.c.delivery.in_(files)).order_by(copies.c.delivery)
-    return [_copy_of(row, keys) for row in connection.execute(query)]
+    query = select(copies).where(copies.c.delivery.in_(files), choice.has_account(copies.c.account))
+    return [_copy_of(row, keys) for row in connection.execute(query.order_by(copies.c.delivery))]
 
 
 def zeros_to_judge_again(connection: Connection, keys: Keys, limit: int) -> list[Copy]:
@@ -239,8 +259,9 @@ def evict(connection: Connection, delivery_id: str) -> None:
 
 
 def set_aside(connection: Connection, delivery_id: str) -> int:
-    """Gives the number of months."""
-    damaged = update(copies).where(copies.c.delivery == delivery_id, copies.c.status.in_(SERVED))
+    """Gives the number of months. A reverted or foreign copy is never sent, so it stays what it is."""
+    sent = [status for status in SERVED if status in VOUCHING]
+    damaged = update(copies).where(copies.c.delivery == delivery_id, copies.c.status.in_(sent))
     return connection.execute(damaged.values(status=Status.DAMAGED)).rowcount
 
 

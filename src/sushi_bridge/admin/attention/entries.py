@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from sushi_bridge.admin.attention.advice import advice_for, without_ids
 from sushi_bridge.admin.attention.channels import unsent_messages
-from sushi_bridge.admin.attention.findings import Cause, Finder, Finding, Target
+from sushi_bridge.admin.attention.findings import Cause, Finding, Target
+from sushi_bridge.admin.attention.of_archive import ArchiveFinder
+from sushi_bridge.admin.attention.of_copies import CopyFinder
+from sushi_bridge.admin.attention.of_providers import ProviderFinder
 from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, name_months
 from sushi_bridge.model.text import MASK, clean, mask, natural_order
@@ -26,6 +29,8 @@ TITLES = {
     Cause.FAILING: "{provider} does not deliver some reports",
     Cause.DAMAGED: "Stored months of {provider} are damaged",
     Cause.EVICTED: "Months of {provider} were removed for room",
+    Cause.UNMOVED: "Months of {provider} wait to be moved",
+    Cause.SPLIT: "Two sets of {provider} have usage in the month of a move",
     Cause.FOREIGN: "Reports of {provider} for another institution are held back",
     Cause.RESTATED: "{provider} has restated figures",
     Cause.HELD_BACK: "Empty or partial replies of {provider} are held back",
@@ -108,7 +113,10 @@ class AttentionList:
             # These are read first, so that one which is added meanwhile is not taken for outdated.
             self._known = attention.known(connection)
             is_served = is_in_gateway or heartbeats.any_gateway_runs(connection, now)
-            self._findings += Finder(connection, self._config, self._database.keys, now).find_all(is_served=is_served)
+            setting = connection, self._config, self._database.keys, now
+            self._findings += ProviderFinder(*setting).find_all(is_served=is_served)
+            self._findings += CopyFinder(*setting).find_all()
+            self._findings += ArchiveFinder(*setting).find_all()
             self._findings += unsent_messages(connection, self._config, self._database.keys)
         # What she knew of a cause is forgotten with it, so it is news if it comes back.
         ended = set[str]().union(*self._known.values()) - {finding.key for finding in self._findings}
@@ -144,7 +152,7 @@ class AttentionList:
         for (cause, provider, step, _), own in groups.items():
             step = step or self._advice(own)
             keys = frozenset(each.key for each in own)
-            entries.append(Entry(cause, provider, step, _items(own), keys, is_acknowledged))
+            entries.append(Entry(cause, provider, step, entry_lines(own), keys, is_acknowledged))
         return sorted(entries, key=lambda entry: (list(Cause).index(entry.cause), natural_order(entry.provider)))
 
     def _advice(self, findings: Sequence[Finding]) -> str:
@@ -155,14 +163,14 @@ class AttentionList:
         return without_ids(advice, {each.customer_id: each.account for each in findings if MASK in each.account})
 
 
-def _items(findings: Iterable[Finding]) -> list[EntryLine]:
+def entry_lines(findings: Iterable[Finding]) -> list[EntryLine]:
     """The months of which the same is said share a line."""
     alike = defaultdict[tuple[str, str], list[Finding]](list)
     for finding in findings:
         alike[finding.account, finding.detail].append(finding)
     items = []
     for (account, detail), own in alike.items():
-        months = tuple(sorted({finding.month for finding in own if finding.month}))
+        months = tuple(sorted(set[str]().union(*(finding.months for finding in own))))
         named = name_months(map(Month.stored, months))
         items.append(EntryLine(clean(account), named, clean(detail), own[0].target, months))
     return sorted(items, key=lambda item: (natural_order(item.account), item))
@@ -181,7 +189,7 @@ def _bad_store(problem: str, step: str = "") -> Finding:
 def unreadable_configuration(problem: str) -> Entry:
     """The only entry that there can be without a configuration."""
     finding = _bad_configuration(problem)
-    return Entry(finding.cause, "", finding.step, _items([finding]), frozenset([finding.key]))
+    return Entry(finding.cause, "", finding.step, entry_lines([finding]), frozenset([finding.key]))
 
 
 def as_lines(entries: Collection[Entry], most_items: int | None) -> Iterator[str]:

@@ -1,0 +1,168 @@
+"""The copies that are lost, restated, held back, late or in doubt."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cache
+
+from sushi_bridge.accounts import AccountRef, owner_id, provider_of
+from sushi_bridge.admin.attention.findings import MAIN_REPORTS, Cause, Finder, Finding, Target
+from sushi_bridge.admin.sets import recipes_for
+from sushi_bridge.admin.upkeep import misled, name_recipients
+from sushi_bridge.model.delivery import Delivery
+from sushi_bridge.model.months import Month, MonthRange, MonthState
+from sushi_bridge.model.times import day_of
+from sushi_bridge.months.believing import name_institution
+from sushi_bridge.months.copies import ACCEPTABLE, Change, Status
+from sushi_bridge.months.dates import PROCESSING_DAYS
+from sushi_bridge.months.outcomes import falls_of, is_overdue, is_unconfirmed
+from sushi_bridge.store import accounts, copies, deliveries
+from sushi_bridge.store.copies import Notable
+
+_RELOAD = "Have the ERM harvest these months again, and then acknowledge this entry."
+_NOBODY_HAS_THEM = "If you have exported these months, export them again. Then acknowledge this entry."
+_HELD_BACK = (
+    "Ask the provider which figures are right. The ERM gets the earlier ones until you run "
+    "`sushi-bridge archive accept --config FILE --provider {provider} --account ID`."
+)
+_NOT_READY = "Ask the provider's support when these months will be ready, and do not record zero for them."
+_DAMAGED = (
+    "Fetch these months again with `sushi-bridge harvest`, or import them again. "
+    "If the provider no longer has them, run `sushi-bridge restore --merge` with a backup."
+)
+_EVICTED = (
+    "Add an account for this customer, since a configured account's months are never removed. Then fetch these months "
+    "again, or run `sushi-bridge restore --merge` with a backup. `sushi-bridge archive delete` gives them up."
+)
+_FOREIGN = (
+    "Check the account's customer ID and keys. If the report is yours all the same, run "
+    "`sushi-bridge archive accept --config FILE --provider {provider} --account ID`."
+)
+_PROVISIONAL = "Download these months again and import them. If the figures are final, acknowledge this entry."
+_INSTITUTION = (
+    "If this is your institution, acknowledge this entry. If not, correct the account, and delete its months."
+)
+
+
+class CopyFinder(Finder):
+    def find_all(self) -> list[Finding]:
+        notable = copies.notable(self._connection, self._keys, self._due_month)
+        return [
+            *self._damaged(notable),
+            *self._restated(notable),
+            *self._held_back(notable),
+            *self._not_ready(notable),
+            *self._provisional(),
+            *self._institutions(),
+        ]
+
+    def _of_copy(self, notable: Notable, cause: Cause, detail: str, step: str, occasion: object) -> Finding:
+        """`occasion` tells this time from another at which the month had the same cause."""
+        copy, account = notable.copy, notable.account
+        label = self._accounts.label(account.label)
+        target = Target(label, account.id, MAIN_REPORTS.get(copy.source, ""))
+        if account.is_member:
+            consortium = accounts.label_of(self._connection, owner_id(account.id)) or "a consortium"
+            label = f"{self._accounts.label(consortium)}, member {label}"
+        key = self._keys.name(cause, account.id, copy.source, str(copy.month), occasion)
+        step = step.format(provider=account.provider)
+        return Finding(key, cause, detail, step, account.provider, label, [str(copy.month)], target=target)
+
+    def _months_back(self, account: AccountRef, source: str) -> Set[Month]:
+        """Evicted months may come back in the account that has been added for their customer."""
+        if not self._config.account(account.provider, account.label):
+            return set()
+        configured = self._accounts.configured(account.provider, account.label)
+        return copies.months_with_usage(self._connection, configured.id)[source]
+
+    def _damaged(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        months_back = cache(self._months_back)
+        for found in notable:
+            copy = found.copy
+            if any(new.makes_up_for(copy) for new in found.current):
+                continue
+            if copy.status is Status.EVICTED and copy.month not in months_back(found.account, copy.source):
+                detail = f"The stored {copy.source} had usage, and was removed since the store was full."
+                yield self._of_copy(found, Cause.EVICTED, detail, _EVICTED, copy.id)
+            if copy.status is Status.DAMAGED:
+                detail = f"The stored {copy.source} cannot be decrypted, and is set aside."
+                yield self._of_copy(found, Cause.DAMAGED, detail, _DAMAGED, copy.id)
+
+    def _restated(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            if not found.copy.replaced_at:
+                continue
+            given = misled(self._connection, found.copy)
+            if not given and found.copy.status in (Status.REVERTED, Status.WITHDRAWN):
+                continue  # She has made this change herself, and no client has the figures.
+            changes, clients = _most_telling(found.copy.changes, given), name_recipients(given)
+            figures = "; ".join(map(str, changes))
+            detail = f"{figures or 'The month is now left out'}. The old figures went to {clients or 'no client'}."
+            step = _RELOAD if clients else _NOBODY_HAS_THEM
+            finding = self._of_copy(found, Cause.RESTATED, detail, step, found.copy.replaced_at)
+            if changes:
+                finding = finding._replace(target=finding.target._replace(report=changes[0].report))
+            yield finding
+
+    def _held_back(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            copy = found.copy
+            if copy.status not in ACCEPTABLE or copy.is_withheld:
+                continue
+            opened = deliveries.of_copies(self._connection, self._keys, [copy, *found.current])
+            kept_since = max((kept.fetched_at for kept in found.current), default=0)
+            if copy.status is Status.FOREIGN:
+                named = name_institution(opened[copy.delivery].summaries[0]) if copy.delivery in opened else "another"
+                detail = f"{copy.source} is now for {named}, which is not the institution of this account's reports."
+                yield self._of_copy(found, Cause.FOREIGN, detail, _FOREIGN, (named, kept_since))
+            else:
+                detail = self._describe_held_back(found, opened)
+                yield self._of_copy(found, Cause.HELD_BACK, detail, _HELD_BACK, kept_since)
+
+    def _describe_held_back(self, found: Notable, opened: Mapping[str, Delivery]) -> str:
+        copy = found.copy
+        if copy.state is not MonthState.USAGE:
+            state = "partial" if copy.state.has_usage else "empty"
+            return f"{copy.source} is now {state}, though the provider has sent usage for it before."
+        recipes = recipes_for(self._config, copy.account, copy.source)
+        falls = falls_of(copy, found.current, opened, recipes)
+        figures = "; ".join(f"{report} {old:,} to {new:,}" for report, old, new in falls)
+        return f"{copy.source} now has less usage than before: {figures or 'some of it cannot be read'}."
+
+    def _provisional(self) -> Iterator[Finding]:
+        for copy in copies.made_early(self._connection, self._keys, 31 + PROCESSING_DAYS):
+            provider = self._config.providers.get(provider_of(copy.account))
+            months = MonthRange(copy.month, copy.month)
+            others = copies.in_range(self._connection, self._keys, copy.account, copy.source, months)
+            if provider and is_unconfirmed(copy, others, self._now, has_api=bool(provider.url)):
+                label = accounts.label_of(self._connection, copy.account)
+                found = Notable(copy, AccountRef(copy.account, provider_of(copy.account), label, True), [copy])
+                detail = f"{copy.source} was made on {day_of(copy.fetched_at)}, when it may not have been complete."
+                yield self._of_copy(found, Cause.PROVISIONAL, detail, _PROVISIONAL, copy.fetched_at)
+
+    def _institutions(self) -> Iterator[Finding]:
+        for account, named in accounts.noted_institutions(self._connection):
+            if account.provider in self._config.providers:
+                key, label = self._keys.name(Cause.INSTITUTION, account.id, named), self._accounts.label(account.label)
+                detail = f"Its first report is for {named}, and does not have the account's customer ID."
+                target = Target(label, account.id)
+                yield Finding(key, Cause.INSTITUTION, detail, _INSTITUTION, account.provider, label, target=target)
+
+    def _not_ready(self, notable: Sequence[Notable]) -> Iterator[Finding]:
+        for found in notable:
+            copy = found.copy
+            if is_overdue(copy, found.current, self._now) and self._is_still_wanted(found):
+                detail = f"{copy.source} was not ready when the provider was last asked, on {day_of(copy.checked_at)}."
+                yield self._of_copy(found, Cause.OVERDUE, detail, _NOT_READY, "not ready")
+
+    def _is_still_wanted(self, notable: Notable) -> bool:
+        account = notable.account
+        if account.provider not in self._config.providers or notable.copy.is_withheld:
+            return False
+        return not account.is_configured or bool(
+            self._accounts.customer_id(account.provider, account.id, account.label)
+        )
+
+
+def _most_telling(changes: Sequence[Change], given: Sequence[tuple[str, str]]) -> Sequence[Change]:
+    """One restatement changes many reports. Those that a client was given are the ones that she knows."""
+    reports = {report for _, report in given}
+    return [change for change in changes if change.report in reports] or changes

@@ -1,0 +1,111 @@
+"""What providers refuse or fail to deliver, and what has not been fetched from them."""
+
+from collections.abc import Iterator, Sequence
+
+from sushi_bridge.accounts import Requester
+from sushi_bridge.admin.attention.findings import MAIN_REPORTS, Cause, Finder, Finding, Target
+from sushi_bridge.harvest import schedule
+from sushi_bridge.harvest.failures import still_stands
+from sushi_bridge.model.notices import REFUSED_CREDENTIALS, RETRIED
+from sushi_bridge.model.times import DAY, day_of, name_time
+from sushi_bridge.months.dates import last_months
+from sushi_bridge.store import accounts, failures
+from sushi_bridge.store.failures import Failure
+
+_DOWN = (
+    "Test the connection, in the console or with `sushi-bridge config check --config FILE --connect --provider "
+    "{provider}`. If that fails too, send the cause to the provider's support."
+)
+_NOT_FETCHED = "Start `sushi-bridge serve`, or run `sushi-bridge harvest --config FILE --provider {provider}`."
+_NOT_IMPORTED = "Download the provider's report for these months, and load it with `sushi-bridge import`."
+
+
+class ProviderFinder(Finder):
+    def find_all(self, *, is_served: bool) -> list[Finding]:
+        """`is_served` says that a gateway is running."""
+        standing = list(filter(self._still_stands, failures.find(self._connection)))
+        return [*self._failures(standing), *self._not_fetched(standing, is_served=is_served)]
+
+    def _still_stands(self, failure: Failure) -> bool:
+        return still_stands(failure, self._config, self._keys, self._customer_id(failure))
+
+    def _customer_id(self, failure: Failure) -> str:
+        return self._accounts.customer_id(failure.provider, failure.account_id, failure.account)
+
+    def _failures(self, standing: Sequence[Failure]) -> Iterator[Finding]:
+        """A setback is listed once it has lasted a day. Where the whole provider is down, that says it all."""
+        down = {each.provider: each for each in standing if not each.account and self._now - each.first_at >= DAY}
+        yield from map(self._down, down.values())
+        without_report = {(each.account_id, each.source) for each in standing if each.stops_its_source}
+        for failure in (each for each in standing if each.account):
+            if failure.release and (failure.account_id, failure.source) in without_report:
+                continue  # The other release has failed since, which has a line of its own.
+            if failure.number in REFUSED_CREDENTIALS:
+                yield self._of_account(failure, Cause.REFUSED)
+            elif failure.number not in RETRIED:
+                yield self._of_account(failure, Cause.FAILING)
+            elif failure.provider not in down and failure.last_at - failure.first_at >= DAY:
+                # The advice for a busy provider is to wait, and she has done that.
+                yield self._of_account(failure, Cause.FAILING)._replace(number=1000)
+
+    def _down(self, failure: Failure) -> Finding:
+        key = self._keys.name(Cause.DOWN, failure.provider, failure.first_at)
+        since, last = name_time(failure.first_at), name_time(failure.last_at)
+        detail = f"No call has succeeded since {since}. The last one, at {last}, ended with {failure.notice}"
+        return Finding(key, Cause.DOWN, detail, _DOWN.format(provider=failure.provider), failure.provider)
+
+    def _of_account(self, failure: Failure, cause: Cause) -> Finding:
+        lead = _lead(failure)
+        account = label = self._accounts.label(failure.account)
+        if failure.member:
+            label = self._accounts.label(failure.member)
+            account += f", member {label}"
+        return Finding(
+            self._keys.name(cause, failure.provider, failure.account, failure.member, lead, failure.first_at),
+            cause,
+            f"{lead}: {failure.notice}",
+            provider=failure.provider,
+            account=account,
+            number=failure.number,
+            customer_id=self._customer_id(failure),
+            release=failure.release,
+            target=Target(label, failure.account_id),
+        )
+
+    def _not_fetched(self, standing: Sequence[Failure], *, is_served: bool) -> Iterator[Finding]:
+        """Only `fetch_ahead` says that every month is expected. An account with a failure is listed under that."""
+        if not self._config.harvest.fetch_ahead:
+            return
+        explained = {each.account_id for each in standing if not each.release}
+        month = self._due_month
+        for provider, settings in self._config.providers.items():
+            if settings.url and is_served:
+                continue  # The gateway is fetching them, and will either get them or meet a failure.
+            step = _NOT_FETCHED.format(provider=provider) if settings.url else _NOT_IMPORTED
+            jobs = schedule.jobs_for_reports(self._config, provider, Requester(""), last_months(month))
+            sources = {job.recipe.source for job in jobs if not job.recipe.by_member}
+            holding = {
+                source: accounts.ids_holding(self._connection, provider, source, month) for source in sorted(sources)
+            }
+            for customer_id in self._config.accounts.get(provider, ()):
+                account = self._accounts.configured(provider, customer_id)
+                for source, holders in holding.items():
+                    if account.id not in holders and account.id not in explained:
+                        key = self._keys.name(Cause.OVERDUE, account.id, account.label, source, str(month))
+                        detail = f"The archive has no {source}."
+                        label = self._accounts.label(account.label)
+                        target = Target(label, account.id, MAIN_REPORTS.get(source, ""))
+                        yield Finding(key, Cause.OVERDUE, detail, step, provider, label, [str(month)], target=target)
+
+
+def _lead(failure: Failure) -> str:
+    """What has failed, and since when."""
+    since = day_of(failure.first_at)
+    if failure.release:
+        what = "refuses" if failure.number in REFUSED_CREDENTIALS else f"fails for {failure.source}"
+        return f"Release {failure.release} {what} since {since}, so only the other release's months arrive"
+    if failure.number in REFUSED_CREDENTIALS:
+        return f"Refused since {since}"
+    if failure.lists_members and not failure.report:
+        return f"The list of members fails since {since}"
+    return f"{failure.report or failure.source} fails since {since}"
