@@ -142,7 +142,8 @@ def test_another_customers_file_is_refused_unless_told(gateway):
     assert gateway.load(report51(item51(), Customer_ID="C-9"), account="a/b")[0] == 2
     assert gateway.load(ours, account="a/b")[0] == 0
     assert gateway.load(sheet(Institution_Name="Hill School"), account="a/b")[0] == 2
-    assert gateway.load(sheet(), sheet(Institution_Name="Hill School"))[0] == 2
+    assert gateway.load(sheet(), sheet(Institution_Name="Hill School", Institution_ID=""))[0] == 2
+    assert gateway.load(sheet(), sheet(Institution_Name="Hill School"))[0] == 0  # One ISNI is one institution.
     assert gateway.load(theirs, more=["--any-customer"])[0] == 0
     assert gateway.load(view("TR_J1", line(kind=()), Institution_ID="vendor:C-9"))[0] == 0
 
@@ -344,6 +345,7 @@ def test_the_console_imports_and_downloads(gateway, tab, tmp_path):
         tab.get_by_role("button", name="Import").click()
 
     tab.goto("files")
+    tab.get_by_label("Provider").first.select_option("p")
     tab.get_by_label("Account").first.fill("demo")
     upload(view("TR", line(kind=["Journal"]), shown=["Data_Type"]))
     assert "What the files may leave unsaid" in tab.get_by_role("alert").inner_text()

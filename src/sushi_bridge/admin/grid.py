@@ -22,14 +22,15 @@ from sushi_bridge.config import Config
 from sushi_bridge.harvest import states
 from sushi_bridge.harvest.failures import still_stands
 from sushi_bridge.harvest.jobs import Job, Offer, newest_offer
-from sushi_bridge.model.delivery import Delivery, months_with_usage
+from sushi_bridge.model.delivery import months_with_usage
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.notices import BUSY, Notice, Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.usage import Answer
-from sushi_bridge.months.copies import ChosenCopies, ReportCopy
+from sushi_bridge.months.copies import ChosenCopies, ReportCopy, Status
 from sushi_bridge.months.dates import due_month
 from sushi_bridge.months.outcomes import Result, answer_from, result_of
+from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.store import copies, harvests
 from sushi_bridge.store import failures as stored_failures
 from sushi_bridge.store.database import Connection
@@ -108,13 +109,7 @@ class GridRow:
         grid, recipe = self.grid, self.offer.recipe
         if recipe.by_member:
             return {}
-        chosen = grid.archive.look_up(grid.connection, self.ref, recipe, grid.months)
-        if not chosen.missing or not self.account.customer_id or _has_all_credentials(grid.config, self.account):
-            return dict(chosen.chosen)
-        # An empty reply is kept under the secrets that the ERM added to the account's, which only the ERM knows.
-        of_anyone = grid.archive.look_up(grid.connection, self.ref._replace(marks=None), recipe, grid.months)
-        empty = {month: held for month, held in of_anyone.chosen.items() if _is_empty(held.plan.delivery)}
-        return empty | dict(chosen.chosen)
+        return held_months(grid.connection, grid.archive, grid.config, self.account, recipe, grid.months)
 
     def _cell(self, month: Month) -> Cell:
         held, setback = self._held.get(month), self._setback(month)
@@ -152,8 +147,25 @@ class GridRow:
         return queued
 
 
-def _is_empty(delivery: Delivery) -> bool:
-    return not months_with_usage(delivery.summaries, delivery.months)
+def held_months(
+    connection: Connection, archive: Archive, config: Config, account: ListedAccount, recipe: Recipe, months: MonthRange
+) -> dict[Month, ReportCopy]:
+    """The copies that the ERM's request for this account would be answered from."""
+    ref = account.marked(config, archive.keys)
+    chosen = archive.look_up(connection, ref, recipe, months)
+    if not chosen.missing or not account.customer_id or _has_all_credentials(config, account):
+        return dict(chosen.chosen)
+    # An empty or foreign reply is kept under the secrets that the ERM added to the account's, which only the ERM knows.
+    of_anyone = archive.look_up(connection, ref._replace(marks=None), recipe, months)
+    of_erm = {month: held for month, held in of_anyone.chosen.items() if _is_kept_by_credentials(held)}
+    return of_erm | dict(chosen.chosen)
+
+
+def _is_kept_by_credentials(unseen: ReportCopy) -> bool:
+    """Otherwise it is the usage of another customer of Release 5."""
+    delivery = unseen.plan.delivery
+    is_empty = not months_with_usage(delivery.summaries, delivery.months)
+    return is_empty or unseen.copy.status is Status.FOREIGN or unseen.copy.release != "5"
 
 
 def _has_all_credentials(config: Config, account: ListedAccount) -> bool:

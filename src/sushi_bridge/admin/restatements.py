@@ -1,18 +1,22 @@
-"""Comparing two copies of one month in the archive."""
+"""Comparing the copies of a month in the archive, and showing what a change to them would do."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from sushi_bridge.accounts import AccountRef
+from sushi_bridge.admin.account_list import ListedAccount
+from sushi_bridge.admin.grid import held_months
 from sushi_bridge.archive import Archive
-from sushi_bridge.config import Config
+from sushi_bridge.config import Config, Provider
 from sushi_bridge.intake.saved import JudgedReply
-from sushi_bridge.model.months import Month, Verdict
+from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict, name_months
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import name_time
-from sushi_bridge.months.copies import ACCEPTABLE, Copy, Status
+from sushi_bridge.months.copies import ACCEPTABLE, Copy, ReportCopy, Status
+from sushi_bridge.months.placing import Placement
 from sushi_bridge.reports.answers import JudgedMonth
 from sushi_bridge.reports.catalogue import find_recipe, recipes_of
 from sushi_bridge.reports.plans import Plan
@@ -26,6 +30,25 @@ from sushi_bridge.tools.compare.comparison import Comparison, compare
 from sushi_bridge.tools.compare.counts import listed
 from sushi_bridge.tools.compare.inputs import Choices, Incomparable, Input, Setting
 from sushi_bridge.tools.compare.sentences import compare_totals
+
+_STATES = {
+    None: "not in the archive",
+    MonthState.USAGE: "{totals}",
+    MonthState.PARTIAL: "incomplete: {totals}",
+    MonthState.NO_USAGE: "no usage",
+    MonthState.LEFT_OUT: "not known, and left out",
+    MonthState.NOT_READY: "not ready",
+    MonthState.GONE: "no longer at the provider",
+}
+
+
+class Effect(NamedTuple):
+    """Of a change to the archive, in words."""
+
+    months: str
+    reports: Sequence[str]
+    before: str
+    after: str
 
 
 class ChangedMonth(NamedTuple):
@@ -58,6 +81,67 @@ def copies_of_month(
     return [(copy, plans.get(copy.delivery)) for copy in found]
 
 
+def known_totals(held: ReportCopy) -> dict[str, int]:
+    """In an incomplete month, a metric without counts is unknown and not zero."""
+    found = held.figures.totals
+    is_whole = held.state.is_complete
+    metrics = [name for name in held.plan.recipe.metrics if name in found or (is_whole and name in held.plan.metrics)]
+    return {metric: found.get(metric, 0) for metric in metrics}
+
+
+def effects_of(
+    step: Callable[[Placement], None],
+    archive: Archive,
+    config: Config,
+    account: ListedAccount,
+    source: str,
+    months: Sequence[Month],
+    now: float,
+) -> list[Effect]:
+    """The step is really taken for each month and then rolled back, so that nothing here has to foretell it."""
+    provider = config.providers.get(account.ref.provider, Provider())
+    recipes, span = recipes_of(source, config.reports, provider.archive_until), MonthRange.around(months)
+    with archive.database.writing() as connection:
+        before = [held_months(connection, archive, config, account, recipe, span) for recipe in recipes]
+        found = copies.in_range(connection, archive.keys, account.ref.id, source, span, only_served=False)
+        placements = archive.placements(connection, found, recipes, now)
+        for month in months:
+            step(placements[month])
+        copies.save(connection, archive.keys, [placements[month] for month in months])
+        after = [held_months(connection, archive, config, account, recipe, span) for recipe in recipes]
+        connection.rollback()
+
+    reports = defaultdict[tuple[str, str, str], list[str]](list)  # Those with the same words share a row.
+    for recipe, old, new in zip(recipes, before, after, strict=True):
+        changed = defaultdict[tuple[MonthState | None, MonthState | None], list[Month]](list)
+        for month in months:
+            states = _state_of(old.get(month)), _state_of(new.get(month))
+            if states[0] != states[1] or (states[0] and states[0].is_known and new[month].changes_from(old[month])):
+                changed[states].append(month)
+        for (old_state, new_state), own in changed.items():
+            was, will_be = _in_words(old_state, old, own), _in_words(new_state, new, own)
+            if was == will_be:
+                will_be += ", split differently"
+            reports[name_months(own), was, will_be].append(recipe.name)
+    return [Effect(named, names, was, will_be) for (named, was, will_be), names in reports.items()]
+
+
+def _state_of(held: ReportCopy | None) -> MonthState | None:
+    """A month whose usage is all in other reports has none in this one."""
+    if held and held.state is MonthState.USAGE and not held.total:
+        return MonthState.NO_USAGE
+    return held.state if held else None
+
+
+def _in_words(state: MonthState | None, chosen: Mapping[Month, ReportCopy], months: Sequence[Month]) -> str:
+    totals = Counter[str]()
+    if state and state.has_usage:
+        for month in months:
+            totals.update(known_totals(chosen[month]))
+    counts = ", ".join(f"{total:,} {metric}" for metric, total in totals.items())
+    return _STATES[state].format(totals=counts or "no counts")
+
+
 def compare_copies(archive: Archive, config: Config, changed: ChangedMonth, choices: Choices) -> Comparison:
     """In the chosen report, or else in the first that has changed. Raises Incomparable and StoreError."""
     provider = config.providers.get(changed.account.provider)
@@ -87,7 +171,7 @@ def _old_and_new(archive: Archive, changed: ChangedMonth, recipe: Recipe) -> tup
         if not plan or not plan.is_answer or plan.refusal:
             continue
         months = {changed.month: JudgedMonth(plan, Verdict(copy.state, copy.reason))}
-        given = Input(f"the copy of {name_time(copy.fetched_at)}", JudgedReply(plan, months, archive.read_blocks))
+        given = Input(f"the copy of {name_time(copy.arrived_at)}", JudgedReply(plan, months, archive.read_blocks))
         if copy.status == Status.CURRENT:
             current.append(given)
         elif copy.status in ACCEPTABLE:

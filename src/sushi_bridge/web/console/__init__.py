@@ -10,6 +10,7 @@ from sushi_bridge.model.times import name_time
 from sushi_bridge.store import StoreError
 from sushi_bridge.tools.compare import html as compare_html
 from sushi_bridge.web.console import (
+    changes,
     comparing,
     exchanges,
     files,
@@ -47,7 +48,7 @@ def add_console(app: Flask, console: Console) -> None:
     app.jinja_env.filters["with_code"] = pages.with_code
 
     whole = Blueprint("console", __name__, url_prefix="/console")
-    for part in (login, overview, grid, harvests, exchanges, files, comparing):
+    for part in (login, overview, grid, harvests, exchanges, files, changes, comparing):
         whole.register_blueprint(part.views)
     whole.add_url_rule("/style.css", "style", messages.stylesheet)
     whole.before_request(login.require_login)

@@ -1,26 +1,31 @@
-"""Importing files into the archive, and downloading reports from it."""
+"""Importing files into the archive, listing them, and downloading reports from it."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from sushi_bridge.accounts import AccountRef
+from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.grid import offer_of
 from sushi_bridge.admin.import_results import BadFile, ImportResult
 from sushi_bridge.admin.imports import Hints, Importer
 from sushi_bridge.admin.upkeep import held_answer
 from sushi_bridge.formats.sheets import files
 from sushi_bridge.formats.sheets.cells import SheetError
+from sushi_bridge.model.months import name_months
 from sushi_bridge.model.notices import Refusal
-from sushi_bridge.model.request import ReportRequest
+from sushi_bridge.model.request import Filters, ReportRequest
 from sushi_bridge.model.usage import Answer
 from sushi_bridge.reports.catalogue import RECIPES
 from sushi_bridge.reports.tally import answer_slot
 from sushi_bridge.spool import Spool
 from sushi_bridge.standard.vocabulary import KNOWN_WORDS
+from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.deliveries import Damaged
-from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given
+from sushi_bridge.web.console.changes import can_revert, upkeep_of
+from sushi_bridge.web.console.pages import account_list, download, gateway, given, last_ended_month, month_given, paged
 
 FORMS = {"xlsx": "Excel", "tsv": "TSV", "csv": "CSV", "coral": "For CORAL's upload", "xml": "SOAP XML"}
 
@@ -28,7 +33,13 @@ _HINTS = Hints(
     assume=', under "What the files may leave unsaid"',
     any_customer='tick "Take a file of another customer"',
     replace='tick "Let these months count"',
+    any_platform='tick "Take a file of another platform"',
 )
+_TICKS = {
+    "any_customer": "Take a file of another customer",
+    "any_platform": "Take a file of another platform",
+    "replace": "Let these months count even where the provider's API has given usage",
+}
 _ASSUMABLE = {"Data_Type": ("Journal", "Book"), "Access_Method": ("Regular",)}
 
 views = Blueprint("files", __name__)
@@ -52,43 +63,86 @@ def _page(**outcome: object) -> str:
         reports=report_titles(),
         forms=FORMS,
         assumable=_ASSUMABLE,
+        ticks=_TICKS,
         first=last.plus(-11),
         last=last,
         outcome=outcome,
     )
 
 
+class ShownImport(NamedTuple):
+    result: ImportResult
+    report: str  # whose months it links to
+    can_revert: bool
+
+
 @views.post("/files")
 def upload() -> ResponseReturnValue:
+    assumed = {name: given(name) for name in _ASSUMABLE if given(name) in KNOWN_WORDS[name]}
+    overrides = [f"{name} of all rows is {value}" for name, value in assumed.items()]
+    overrides += [label for name, label in _TICKS.items() if given(name)]
     try:
-        return _page(imported=_import_uploads())
+        account = _account_given()
+        results = _import_uploads({name: frozenset([value]) for name, value in assumed.items()})
     except BadFile as error:
-        return _page(import_problem=str(error)), 422
+        return _page(import_problem=str(error), overrides=overrides), 422
     except Refusal as refusal:
-        return _page(import_problem=refusal.notice.data), 422
+        return _page(import_problem=refusal.notice.data, overrides=overrides), 422
+    return _page(imported=[_shown_import(account, result) for result in results], account=account, overrides=overrides)
 
 
-def _account_given() -> tuple[str, str]:
+def _shown_import(account: ListedAccount, result: ImportResult) -> ShownImport:
+    delivery, months = result.file.delivery, list(result.added)
+    plan = max(result.file.plans, key=lambda plan: plan.has_usage(months))
+    has_earlier = can_revert(account.ref.id, delivery.query.source, delivery.months, delivery.id)
+    return ShownImport(result, plan.recipe.name, has_earlier)
+
+
+def _account_given() -> ListedAccount:
     provider, customer_id = given("provider"), given("account")
-    if not gateway().config().account(provider, customer_id):
+    with gateway().database.reading() as connection:
+        account = account_list().get(connection, provider, customer_id)
+    if not (account and gateway().config().account(provider, customer_id)):
         raise _no_such_account()
-    return provider, customer_id
+    return account
 
 
 def _no_such_account() -> Refusal:
     provider, customer_id = given("provider"), given("account")
+    if not provider:
+        return Refusal(1030, "Choose a provider.")
     return Refusal(2010, f'Account: {provider} has no account "{customer_id}". Give the ID that the ERM sends.')
 
 
-def _import_uploads() -> list[ImportResult]:
+def _import_uploads(assumed: Filters) -> list[ImportResult]:
     archive, config = gateway().archive, gateway().config()
-    provider, customer_id = _account_given()
     uploads = [(file.filename, file.stream) for file in request.files.getlist("files") if file.filename]
     if not uploads:
         raise Refusal(1030, "Choose one or more files.")
-    assumed = {name: frozenset([given(name)]) for name in _ASSUMABLE if given(name) in KNOWN_WORDS[name]}
-    importer = Importer(archive, config, provider, customer_id, gateway().clock(), _HINTS)
-    return importer.run(uploads, assumed, replaces=bool(given("replace")), any_customer=bool(given("any_customer")))
+    importer = Importer(archive, config, given("provider"), given("account"), gateway().clock(), _HINTS)
+    return importer.run(
+        uploads,
+        assumed,
+        replaces=bool(given("replace")),
+        any_customer=bool(given("any_customer")),
+        any_platform=bool(given("any_platform")),
+    )
+
+
+@views.get("/imports")
+def list_imports() -> str:
+    found = paged(upkeep_of(_accounts_searched()).imports)
+    place = {name: given(name) for name in ("provider", "account", "page")}
+    return render_template("console/imports.html", found=found, place=place, name_months=name_months)
+
+
+def _accounts_searched() -> Choice:
+    """Only a configured account can have files."""
+    if not given("account"):
+        return Choice(given("provider"))
+    with gateway().database.reading() as connection:
+        found = [account_list().get(connection, name, given("account")) for name in gateway().config().providers]
+    return Choice(given("provider"), [account.ref.id for account in found if account])
 
 
 @views.get("/report")

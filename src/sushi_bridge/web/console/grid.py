@@ -10,8 +10,8 @@ from flask.typing import ResponseReturnValue
 from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.attention.advice import advice_under
 from sushi_bridge.admin.grid import Cell, Grid, GridRow
-from sushi_bridge.admin.restatements import copies_of_month
-from sushi_bridge.model.months import Month, MonthRange, MonthState
+from sushi_bridge.admin.restatements import copies_of_month, known_totals
+from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.notices import Refusal
 from sushi_bridge.model.profiles import read_profiles
 from sushi_bridge.model.text import MASK
@@ -23,6 +23,7 @@ from sushi_bridge.reports.plans import Plan
 from sushi_bridge.store.copies import recipients_of
 from sushi_bridge.store.database import Connection
 from sushi_bridge.store.failures import Failure
+from sushi_bridge.web.console.changes import can_revert
 from sushi_bridge.web.console.files import FORMS, report_titles
 from sushi_bridge.web.console.pages import (
     Paged,
@@ -32,6 +33,7 @@ from sushi_bridge.web.console.pages import (
     last_ended_month,
     link,
     month_given,
+    naming,
     paged,
 )
 
@@ -60,12 +62,12 @@ _STATES = {
 }
 _STATUSES = {
     Status.CURRENT: "Another copy goes before it",
-    Status.HELD_BACK: "Held back, since it has less than the copy that counts",
+    Status.HELD_BACK: "Held back, since it has less than another copy",
     Status.SPARE: "Another copy goes before it",
     Status.BARER: "Another copy has the same counts, and more identifiers",
     Status.FOREIGN: "Held back, since it names another institution",
-    Status.REVERTED: "Reverted",
-    Status.WITHDRAWN: "Withdrawn",
+    Status.REVERTED: "Reverted, so that an earlier copy counts",
+    Status.WITHDRAWN: "Its file has been withdrawn",
     Status.EVICTED: "Removed, since the store was full",
     Status.REPLACED: "Replaced by a restatement",
     Status.DAMAGED: "Set aside, since it cannot be decrypted",
@@ -76,14 +78,6 @@ views = Blueprint("grid", __name__)
 
 def _grid(connection: Connection, months: MonthRange) -> Grid:
     return Grid(connection, gateway().archive, account_list().config, months, gateway().clock(), given("report"))
-
-
-def _naming(account: ListedAccount) -> dict[str, str]:
-    """The query by which a link names the account."""
-    query = {"provider": account.ref.provider, "account": account.ref.label}
-    if not account.customer_id:
-        query["set"] = account.ref.id
-    return query
 
 
 @views.get("/grid")
@@ -102,7 +96,7 @@ def show() -> ResponseReturnValue:
             accounts=_accounts_given(_grid(connection, months)),
             months=months,
             later=min(last.plus(_MONTHS), last_ended_month()),
-            month_link=lambda row: link("month", **_naming(row.account), report=row.offer.recipe.name),
+            month_link=lambda row: link("month", **naming(row.account), report=row.offer.recipe.name),
             **shared,
         )
 
@@ -135,6 +129,14 @@ class ShownCopy(NamedTuple):
     recipients: str
     status: str
 
+    @property
+    def can_be_accepted(self) -> bool:
+        return self.copy.status in ACCEPTABLE
+
+    @property
+    def can_be_withdrawn(self) -> bool:
+        return self.copy.is_imported and self.copy.status is not Status.WITHDRAWN
+
 
 @views.get("/month")
 def show_month() -> str:
@@ -148,6 +150,7 @@ def show_month() -> str:
         counted, others = _copies(connection, row, cell)
     config, provider = row.grid.config, row.ref.provider
     label = row.account.consortium or row.account.ref.label
+    is_restated = any(shown.copy.replaced_at for shown in (*counted, *others))
     return render_template(
         "console/month.html",
         row=row,
@@ -159,12 +162,18 @@ def show_month() -> str:
         is_fresh=bool(cell.held and cell.held.is_fresh(row.grid.now)),
         counted=counted,
         others=others,
-        can_compare=any(each.copy.replaced_at or each.copy.status in ACCEPTABLE for each in others),
+        can_compare=_can_compare(counted, others),
+        can_revert=is_restated and can_revert(row.ref.id, row.offer.recipe.source, row.grid.months),
         forms=FORMS,
-        naming=_naming(row.account),
+        naming=naming(row.account),
         sent_id=_sent_id(row.account),
         advice=lambda number: advice_under(label, number, config, provider, row.account.settings_of),
     )
+
+
+def _can_compare(counted: list[ShownCopy], others: list[ShownCopy]) -> bool:
+    has_rival = any(other.copy.replaced_at or other.can_be_accepted for other in others)
+    return has_rival and any(shown.copy.is_current for shown in counted)
 
 
 def _row_given(grid: Grid) -> GridRow:
@@ -205,37 +214,50 @@ def _as_sent(row: GridRow, cell: Cell) -> Answer | None:
 def _copies(connection: Connection, row: GridRow, cell: Cell) -> tuple[list[ShownCopy], list[ShownCopy]]:
     """Those that the answer is made from, and the others."""
     counted, others = [], []
-    recipe = row.offer.recipe
+    recipe, chosen = row.offer.recipe, cell.held
+    if chosen and chosen.copy.state.is_known and not chosen.verdict.state.is_known:
+        chosen = None  # The best copy has figures, but they are not sent.
     for copy, plan in copies_of_month(connection, gateway().archive.keys, row.ref.id, recipe, cell.month):
         clients = ", ".join(client for client, report in recipients_of(connection, copy.id) if report == recipe.name)
-        if plan and cell.held and copy in (cell.held.copy, *cell.held.other_parts):
-            counted.append(_shown_copy(copy, cell.held.plan, plan.delivery.file_name, clients))
-        else:
-            others.append(_shown_copy(copy, plan, plan.delivery.file_name if plan else "", clients))
-    return counted, others
+        source = _source_of(copy, plan)
+        if plan and chosen and copy in (chosen.copy, *chosen.other_parts):
+            totals = _totals(ReportCopy(copy, chosen.plan))
+            counted.append(ShownCopy(copy, source, _in_words(copy.verdict), totals, clients, ""))
+            continue
+        totals = _totals(ReportCopy(copy, plan)) if plan and plan.is_answer else None
+        status = _why_it_does_not_count(row, cell, copy, plan)
+        verdict = _in_words(Verdict(copy.state, copy.reason))
+        if copy.state is MonthState.NO_USAGE:  # Only a zero that counts says that there was no usage.
+            totals, verdict = {}, "It is empty"
+        others.append(ShownCopy(copy, source, verdict, totals, clients, status))
+    return counted, sorted(others, key=lambda shown: -shown.copy.arrived_at)
 
 
-def _shown_copy(copy: Copy, plan: Plan | None, file_name: str, recipients: str) -> ShownCopy:
-    totals = None
-    source = f"The provider's API, Release {copy.release}"
-    if file_name:
-        source = f"The imported file {file_name}"
-    verdict = _STATES[copy.state]
-    if copy.reason:
-        verdict += f": {copy.reason}"
-    status = _STATUSES[copy.status]
+def _source_of(copy: Copy, plan: Plan | None) -> str:
+    if not copy.is_imported:
+        return f"The provider's API, Release {copy.release}"
+    return f"The imported file {plan.delivery.file_name}" if plan else "An imported file"
+
+
+def _in_words(verdict: Verdict) -> str:
+    return ": ".join(filter(None, [_STATES[verdict.state], verdict.reason]))
+
+
+def _why_it_does_not_count(row: GridRow, cell: Cell, copy: Copy, plan: Plan | None) -> str:
     if copy.is_withheld:
-        status = "Withheld, since the provider has refused the request's credentials"
-    if plan and not plan.is_answer:
-        status = f"It lacks the detail that {plan.recipe.name} needs"
-    elif plan and copy.state.is_known:
-        totals = _totals(ReportCopy(copy, plan))
-    return ShownCopy(copy, source, verdict, totals, recipients, status)
+        return "Withheld, since the provider has refused the request's credentials"
+    if copy.status not in (Status.CURRENT, Status.SPARE, Status.BARER):
+        return _STATUSES[copy.status]
+    if not plan:
+        return "It cannot be decrypted"
+    if not plan.is_answer:
+        return f"It lacks the detail that {plan.recipe.name} needs"
+    if cell.held and copy == cell.held.copy:
+        return f"It is not sent as a zero: the month is {cell.held.verdict.reason}"
+    if not row.ref.sees(copy.mark):
+        return "It was fetched with other credentials"
+    return _STATUSES[copy.status]
 
 
-def _totals(held: ReportCopy) -> dict[str, int]:
-    """In an incomplete month, a metric without counts is unknown and not zero."""
-    found = held.figures.totals
-    is_whole = held.state.is_complete
-    metrics = [each for each in held.plan.recipe.metrics if each in found or (is_whole and each in held.plan.metrics)]
-    return {metric: found.get(metric, 0) for metric in metrics}
+def _totals(held: ReportCopy) -> dict[str, int] | None:
+    return known_totals(held) if held.copy.state.is_known else None

@@ -12,7 +12,6 @@ from sushi_bridge.admin.attention.advice import advice_for, advice_under
 from sushi_bridge.admin.harvests import HarvestRow
 from sushi_bridge.model.text import clean, natural_order
 from sushi_bridge.store import harvests
-from sushi_bridge.store.database import Connection
 from sushi_bridge.store.harvests import Filter, Harvest
 from sushi_bridge.web.console.pages import gateway, given, known_accounts, link, number_given, paged
 
@@ -24,6 +23,7 @@ _STATES = {
 }
 _PLACE = ("provider", "state", "account", "cause", "page")  # These say which list she is looking at.
 _NAMED = 10  # The question before forgetting names this many harvests.
+_FORGOTTEN_AT_ONCE = 500  # Requests can write to the store between the batches.
 
 views = Blueprint("harvests", __name__)
 
@@ -75,9 +75,9 @@ def _advice(row: HarvestRow) -> str:
     return advice_under(harvest.account, harvest.number, config, harvest.provider, row.customer_id)
 
 
-def _harvests_named(connection: Connection) -> list[Harvest]:
+def _ids_named() -> list[str]:
     """A form carries the IDs of all that its page showed, since others may have joined their cause by now."""
-    return harvests.with_ids(connection, sorted(set(clean(request.form.get("ids", "")).split())))
+    return sorted(set(clean(request.form.get("ids", "")).split()))
 
 
 def _back() -> str:
@@ -99,9 +99,12 @@ def ask_before_forgetting() -> str:
 
 @views.post("/forget")
 def forget() -> ResponseReturnValue:
-    with gateway().database.writing() as connection:
-        chosen = _harvests_named(connection)
-        admin.forget(connection, chosen)
+    ids, chosen = _ids_named(), []
+    for start in range(0, len(ids), _FORGOTTEN_AT_ONCE):
+        with gateway().database.writing() as connection:
+            batch = harvests.with_ids(connection, ids[start : start + _FORGOTTEN_AT_ONCE])
+            admin.forget(connection, batch)
+        chosen += batch
     if chosen:
         flash(f"Forgotten: {_describe(chosen)}. Any months stay in the archive.", "good")
     else:
@@ -112,7 +115,7 @@ def forget() -> ResponseReturnValue:
 @views.post("/retry")
 def retry() -> ResponseReturnValue:
     with gateway().database.writing() as connection:
-        chosen = admin.retry(connection, _harvests_named(connection), gateway().clock())
+        chosen = admin.retry(connection, harvests.with_ids(connection, _ids_named()), gateway().clock())
     if chosen:
         flash(f"Due now: {_describe(chosen)}.", "good")
     else:

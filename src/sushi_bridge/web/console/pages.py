@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from sushi_bridge.access import console_links
 from sushi_bridge.accounts import Accounts
-from sushi_bridge.admin.account_list import AccountList
+from sushi_bridge.admin.account_list import AccountList, ListedAccount
 from sushi_bridge.formats.sheets.dates import day_meant, months_meant
 from sushi_bridge.gateway import Gateway
 from sushi_bridge.model.months import Month
@@ -117,6 +117,14 @@ def link(page: str, /, **query: object) -> str:
     if not encoded:
         return page
     return f"{page}?{encoded}"
+
+
+def naming(account: ListedAccount) -> dict[str, str]:
+    """The query by which a link names the account."""
+    query = {"provider": account.ref.provider, "account": account.ref.label}
+    if not account.customer_id:
+        query["set"] = account.ref.id
+    return query
 
 
 @dataclass(frozen=True)
