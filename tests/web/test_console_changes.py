@@ -112,6 +112,9 @@ def test_another_institutions_copy_is_not_shown_as_counting(gateway, provider, c
     assert "not known, and left out 8 ft_total" in text(question)
     confirm(client, question)
     assert gateway.ask(begin="2025-04", end="2025-04").by_month == {"2025-04": 8}
+    # It is now the account's, and no longer only that of the requestor ID that the ERM sent.
+    wanted = {"provider": "p", "account": "demo", "report": "JR1", "begin": "2025-04", "end": "2025-04"}
+    assert re.search(r"\nActa\t.*\t8\r?\n", client.get("report", params=wanted | {"format": "tsv"}).text)
 
 
 def test_a_forbidden_zero_is_not_shown_as_a_zero(gateway, provider, client):

@@ -165,7 +165,7 @@ def _is_kept_by_credentials(unseen: ReportCopy) -> bool:
     """Otherwise it is the usage of another customer of Release 5."""
     delivery = unseen.plan.delivery
     is_empty = not months_with_usage(delivery.summaries, delivery.months)
-    return is_empty or unseen.copy.status is Status.FOREIGN or unseen.copy.release != "5"
+    return is_empty or unseen.copy.status is Status.FOREIGN
 
 
 def _has_all_credentials(config: Config, account: ListedAccount) -> bool:

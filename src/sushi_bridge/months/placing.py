@@ -172,6 +172,9 @@ class Placement:
             if old.is_current:
                 self._restate(old, new)
         self._set(copy_id, status=Status.CURRENT)
+        # Its usage is the account's now, whatever credentials brought it. In Release 5 a mark may name a customer.
+        if new.status is Status.FOREIGN and new.state.has_usage and new.release != "5":
+            self._set(copy_id, mark="")
         self._weigh_files()
 
     def earlier_copies(self) -> list[Copy]:
