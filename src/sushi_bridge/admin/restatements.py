@@ -8,8 +8,9 @@ from typing import NamedTuple
 from sushi_bridge.accounts import AccountRef
 from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.grid import held_months
+from sushi_bridge.admin.sets import recipes_for
 from sushi_bridge.archive import Archive
-from sushi_bridge.config import Config, Provider
+from sushi_bridge.config import Config
 from sushi_bridge.intake.saved import JudgedReply
 from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict, name_months
 from sushi_bridge.model.notices import Refusal
@@ -99,8 +100,7 @@ def effects_of(
     now: float,
 ) -> list[Effect]:
     """The step is really taken for each month and then rolled back, so that nothing here has to foretell it."""
-    provider = config.providers.get(account.ref.provider, Provider())
-    recipes, span = recipes_of(source, config.reports, provider.archive_until), MonthRange.around(months)
+    recipes, span = recipes_for(config, account.ref.id, source), MonthRange.around(months)
     with archive.database.writing() as connection:
         before = [held_months(connection, archive, config, account, recipe, span) for recipe in recipes]
         found = copies.in_range(connection, archive.keys, account.ref.id, source, span, only_served=False)
