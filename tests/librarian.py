@@ -1,13 +1,14 @@
 """What a librarian does at a site, and what its ERM then gets."""
 
 import json
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 from sheets import separated
 from support import Response, answer_of, soap
 from sushi_bridge import config
 from sushi_bridge.gateway import Gateway
+from sushi_bridge.store.database import Database
 
 QUARTER = ["--begin", "2025-01", "--end", "2025-03"]
 LIB = ["--provider", "p", "--account", "LIB"]
@@ -30,6 +31,10 @@ def erm_of(site):
 def ask(site, *arguments, **keywords):
     with erm_of(site) as ask_gateway:
         return ask_gateway(*arguments, **keywords)
+
+
+def open_store(site):
+    return closing(Database(site.folder / "state", site.database_url))
 
 
 def edit(site, old, new):

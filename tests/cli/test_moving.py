@@ -5,10 +5,11 @@ import shlex
 
 import pytest
 
-from librarian import LIB, QUARTER, ask, edit, import_sheet, listed, run_with_late_yes, status_lines
+from librarian import LIB, QUARTER, ask, edit, import_sheet, listed, open_store, run_with_late_yes, status_lines
 from replies import COUNTS, exception, item5, item51, report5, report51, row
 from sheets import line, sheet, view
 from sushi_bridge.model.times import DAY, HOUR
+from sushi_bridge.store import accounts
 
 ACCOUNT = '[providers.p.accounts.LIB]\ncustomer_id = "C-1"\n'
 GOOD = report51(item51())
@@ -65,6 +66,19 @@ def test_only_months_that_the_present_set_lacks_wait(site, provider):
     assert status_lines(site, "unmoved") == []
 
 
+def test_a_consortiums_members_wait_with_it(local_site, provider):
+    site = local_site
+    provider.reply([{"Customer_ID": f"member-{number}"} for number in range(12)], path="/r51/members")
+    provider.reply(GOOD)
+    site.configure(provider.url, ACCOUNT)
+    ask(site, "CR1"), edit(site, "C-1", "C-2")
+    items = status_lines(site, "unmoved")
+    assert [item["account"] for item in items] == [f"LIB, member member-{number}" for number in range(12)]
+    checked = site.run("config", "check").stdout
+    assert checked.count("archive move") == 10 and "lists 2 more" in checked
+    assert "Months moved: 36" in follow(site, items[0]).stdout and status_lines(site, "unmoved") == []
+
+
 def test_a_removed_accounts_months_wait_until_it_is_back(local_site, provider):
     provider.reply(GOOD)
     local_site.configure(provider.url, ACCOUNT)
@@ -110,8 +124,10 @@ def test_months_that_no_twin_is_known_to_own_wait(local_site, provider):
     site = local_site
     provider.reply(GOOD)
     site.configure(provider.url, ACCOUNT)
-    ask(site), edit(site, ACCOUNT, "# none"), site.run("archive")
-    edit(site, "# none", f'{ACCOUNT}api_key = "key-1"\n{ACCOUNT.replace("LIB", "LAW")}api_key = "key-2"')
+    ask(site)
+    with open_store(site) as database, database.writing() as connection:
+        accounts.save_sharers(connection, [])  # Version 0.3.0 did not note them.
+    edit(site, ACCOUNT, f'{ACCOUNT}api_key = "key-1"\n{ACCOUNT.replace("LIB", "LAW")}api_key = "key-2"')
     (item,) = status_lines(site, "unmoved")
     assert "Months moved: 3" in follow(site, item).stdout
     provider.replace(exception(2020))

@@ -1,16 +1,13 @@
 """The actions of `archive` that undo, verify and delete, and what `status` says of months at risk."""
 
-from contextlib import closing
-
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
-from librarian import LIB, QUARTER, ask, edit, erm_of, import_sheet, listed, run_with_late_yes, status_lines
+from librarian import LIB, QUARTER, ask, edit, erm_of, import_sheet, listed, open_store, run_with_late_yes, status_lines
 from replies import COUNTS, exception, item51, report51, report_list, row
 from sheets import line, sheet
 from sushi_bridge.model.times import DAY
 from sushi_bridge.store import deliveries, tables
-from sushi_bridge.store.database import Database
 
 ACCOUNT = 'release = "5.1"\n[providers.p.accounts.LIB]\ncustomer_id = "C-1"\n'
 HILL = {"Institution_Name": "Hill School", "Institution_ID": "ISNI:0000000000000002"}
@@ -34,10 +31,6 @@ def february_after(site, provider, count):
 def withdraw(site, name):
     (file,) = (file for file in listed(site, "imports") if file["file"] == name and not file["notes"])
     return site.run("archive", "withdraw", file["id"][:8], "--yes")
-
-
-def open_store(site):
-    return closing(Database(site.folder / "state", site.database_url))
 
 
 def test_a_file_in_the_wrong_account_is_withdrawn_with_its_institution(site, provider):
@@ -84,6 +77,16 @@ def test_a_revert_holds_until_the_provider_sends_figures_that_it_has_not_sent(si
     assert "900 to 6. The old figures went to this machine" in str(status_lines(site, "restated"))
     assert [february_after(site, provider, count) for count in (900, 5, 6, 900)] == [6, 6, 6, 6]
     assert [february_after(site, provider, count) for count in (8, 900)] == [8, 900]
+
+
+def test_a_revert_outlasts_damage_to_the_reverted_copy(site, provider):
+    february_after(site, provider, 5), february_after(site, provider, 900)
+    site.run(*REVERT, "--yes")
+    reverted = select(tables.copies.c.delivery).filter_by(status="reverted")
+    with open_store(site) as database, database.writing() as connection:
+        connection.execute(update(tables.blocks).where(tables.blocks.c.delivery.in_(reverted)).values(data=b"x" * 40))
+    assert site.run("archive", "verify").returncode == 1
+    assert february_after(site, provider, 900) == 5
 
 
 def test_revert_leaves_a_month_that_was_restated_again_before_the_answer(site, provider):

@@ -26,9 +26,8 @@ run = Actions("Look after the months that the gateway keeps.", _set)
 def list_months(wanted: Wanted) -> int:
     """The months that are held. This is the default."""
     with _opened(wanted) as upkeep:
-        output.print_rows(
-            list(map(archive_rows.of_contents, upkeep.contents())), wanted.form, "The archive holds no such months."
-        )
+        rows = list(map(archive_rows.of_contents, upkeep.contents()))
+        output.print_rows(rows, wanted.form, "The archive holds no such months.")
         _print_remarks(upkeep)
     return 0
 

@@ -33,7 +33,8 @@ def move(upkeep: Upkeep, wanted: Wanted, to_provider: str, to_account: str, *, a
     sums = mover.sums(plan) if adds else []
     for split in plan.splits:
         print(printable(_describe_split(split, adds=adds)))
-    question = f"These months will go to {f'{target.label} at ' if target else ''}{provider}."
+    destination = f"{target.label} at {provider}" if target else provider
+    question = f"These months will go to {destination}."
     if others := plan.months_in_common - len(sums):
         question += f" It has {others} of them already; of each, the newer copy with usage will count."
     if not archive_rows.is_confirmed("move", question, map(archive_rows.of_contents, plan.contents), yes=yes):

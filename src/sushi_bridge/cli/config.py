@@ -34,6 +34,7 @@ from sushi_bridge.store.database import Database, stored_fingerprint
 from sushi_bridge.store.keys import has_key, load_keys
 
 _PROVIDERS_AT_ONCE = 16
+_MOST_NOTES = 10  # on each provider's months that wait for a move
 _MARKS = {"ok": "ok", "unsure": "unsure", "failed": "FAILED", "note": "note"}
 
 
@@ -94,7 +95,15 @@ def _unmoved_months(settings: Config) -> list[str]:
             if stored_fingerprint(connection) == keys.fingerprint:
                 for finding in ArchiveFinder(connection, settings, keys, time.time()).unmoved():
                     findings[finding.provider].append(finding)
-    return [f"at {provider}, {line}" for provider in sorted(findings) for line in entry_lines(findings[provider])]
+    notes = []
+    for provider in sorted(findings):
+        lines = entry_lines(findings[provider])
+        notes += [f"at {provider}, {line}" for line in lines[:_MOST_NOTES]]
+        if len(lines) > _MOST_NOTES:
+            notes.append(
+                f"at {provider}, `sushi-bridge status --all` lists {len(lines) - _MOST_NOTES:,} more of these."
+            )
+    return notes
 
 
 def _customers_to_try(settings: Config, providers: Sequence[str], accounts: Sequence[str]) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ _NO_BACKUP = "Run `sushi-bridge backup --config FILE -o OUT`, and keep the file 
 _FULL = "Raise `max_store_mib` in `[harvest]`, or remove old months with `sushi-bridge archive delete`."
 _UNMOVED = (
     "If the months are this customer's, do what their line says. Until then the ERM does not get them. "
-    "If they are not, remove them with `sushi-bridge archive delete`, or acknowledge this entry."
+    "If they are not, acknowledge this entry, or delete only that set with `sushi-bridge archive delete --set`."
 )
 _SPLIT = (
     "Ask the provider whether each figure is for only a part of the month. If so, do what the line says. "
