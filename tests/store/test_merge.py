@@ -185,6 +185,28 @@ def test_what_the_librarian_has_decided_stays(library, site, decision, is_new_st
 
 
 @on_sqlite
+def test_a_zero_that_came_beside_a_damaged_restatement_does_not_pass_for_an_accepted_one(library, site):
+    library.harvest(RESTATED)
+    library.back_up()
+    with library.connected() as connection:
+        latest = select(copies.c.delivery).filter_by(status="current")
+        connection.execute(delete(blocks).where(blocks.c.delivery.in_(latest)))
+    site.run("archive", "verify")
+    library.harvest({})
+    assert ("Held back" in library.merge(), library.figures()) == (True, RESTATED)
+
+
+@on_sqlite
+def test_a_collapse_that_was_accepted_beside_a_damaged_copy_stays(library, site):
+    library.damage()
+    site.run("archive", "verify")
+    library.harvest(COLLAPSED)
+    library.run("archive", "accept", *LIB, *QUARTER, "--yes")
+    library.merge()
+    assert library.figures() == COLLAPSED
+
+
+@on_sqlite
 def test_a_later_backup_completes_a_store_that_was_restored_from_an_earlier_one(site, provider):
     library = Library(site, provider)
     provider.reply(report51(item51(row({"2025-01": 290})), exceptions=[exception(3031)]))

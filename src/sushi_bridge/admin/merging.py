@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sushi_bridge.accounts import owner_id, provider_of
+from sushi_bridge.accounts import owner_id
 from sushi_bridge.admin.damage import describe_damage, name_account
+from sushi_bridge.admin.sets import recipes_for
 from sushi_bridge.archive import Archive
-from sushi_bridge.config import Config, Provider
+from sushi_bridge.config import Config
 from sushi_bridge.model.months import Month, MonthRange, name_months
 from sushi_bridge.model.text import natural_order
 from sushi_bridge.model.times import Clock
 from sushi_bridge.months.copies import LOST, Copy, Status
 from sushi_bridge.months.merging import MergedMonth, merge
-from sushi_bridge.reports.catalogue import recipes_of
 from sushi_bridge.reports.plans import Plan, answering_plans
 from sushi_bridge.reports.recipes import Recipe
 from sushi_bridge.store import accounts, copies, deliveries, merging, verification
@@ -182,8 +182,7 @@ class _Merge:
 
     def _decide(self, connection: Connection, saved: Sequence[Copy]) -> list[_Change]:
         account_id, source = saved[0].account, saved[0].source
-        provider = self._config.providers.get(provider_of(account_id), Provider())
-        recipes = recipes_of(source, self._config.reports, provider.archive_until)
+        recipes = recipes_for(self._config, account_id, source)
         plans = _Plans([connection, self._backup], self._keys, recipes)
         months = sorted({copy.month for copy in saved})
         held = copies.in_range(connection, self._keys, account_id, source, MonthRange.around(months), only_served=False)

@@ -114,8 +114,11 @@ def _has_revert(copies: Sequence[Copy]) -> bool:
 
 def _was_accepted(copy: Copy, side: Sequence[Copy], plans: Plans, now: float) -> bool:
     """Whether it has replaced a copy beside which it would be held back. Only the librarian can have let it."""
-    for old in side if copy.is_current else ():
-        if old.replaced_at and old.status is not Status.WITHDRAWN and old.arrived_at < copy.arrived_at:
+    earlier = [old for old in side if old.arrived_at < copy.arrived_at]
+    if not copy.is_current or any(old.status in LOST and old.state.has_usage for old in earlier):
+        return False  # After a loss, nothing may have been there to hold it back.
+    for old in earlier:
+        if old.replaced_at and old.status is not Status.WITHDRAWN:
             trial = Placement([replace(old, status=Status.CURRENT)], plans, now)
             trial.add(copy)
             if any(placed.status is Status.HELD_BACK for placed in trial.saved):

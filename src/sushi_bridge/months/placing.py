@@ -132,7 +132,8 @@ class Placement:
         taken = {report: held for report, held in after.items() if held.copy.delivery == new.delivery}
         pairs = [(held, before[report]) for report, held in taken.items() if report in before]
         pairs = [(newer, older) for newer, older in pairs if older.copy.status not in _UNTRUSTED]
-        if any(newer.has_collapsed_from(older) for newer, older in [*pairs, *self._beside_damaged(new)]):
+        unserved = [*self._beside_damaged(new), *self._behind_files(new)]
+        if any(newer.has_collapsed_from(older) for newer, older in [*pairs, *unserved]):
             return Status.HELD_BACK
         is_same = not any(newer.changes_from(older) for newer, older in pairs)
         if is_same and any(newer.is_barer_than(older) for newer, older in pairs):
@@ -145,6 +146,14 @@ class Placement:
             return []
         damaged = [old for old in self._before.values() if old.status is Status.DAMAGED and not old.replaced_at]
         return [pair for old in damaged for pair in self._pairs(new, old)]
+
+    def _behind_files(self, new: Copy) -> list[tuple[ReportCopy, ReportCopy]]:
+        """The API's last usage would count again if the files that go before it were withdrawn."""
+        replies = [old for old in self._before.values() if not old.is_imported and self._pairs(new, old)]
+        spare = [old for old in replies if old.status is Status.SPARE and old.state.has_usage]
+        if new.is_imported or not spare or any(old.is_current for old in replies):
+            return []
+        return self._pairs(new, max(spare, key=lambda old: old.fetched_at))
 
     def _was_reverted(self, new: Copy) -> bool:
         """A revert holds until the provider sends figures that it has not sent before."""
@@ -171,11 +180,18 @@ class Placement:
         for old in [] if new.is_imported else self._rivals(new):
             if old.is_current:
                 self._restate(old, new)
+        for old in [] if new.is_imported else self._damaged_before(new):
+            self._restate(old, new)
         self._set(copy_id, status=Status.CURRENT)
         # Its usage is the account's now, whatever credentials brought it. In Release 5 a mark may name a customer.
         if new.status is Status.FOREIGN and new.state.has_usage and new.release != "5":
             self._set(copy_id, mark="")
         self._weigh_files()
+
+    def _damaged_before(self, new: Copy) -> list[Copy]:
+        """The replies that would hold it back again once they are mended."""
+        damaged = [old for old in self._before.values() if old.status is Status.DAMAGED and not old.is_imported]
+        return [old for old in damaged if self._pairs(new, old) and self._answers_all(new, old)]
 
     def earlier_copies(self) -> list[Copy]:
         """Those that `revert` would let count: the last to be restated, or else the one that was reverted last."""
@@ -184,26 +200,41 @@ class Placement:
         for statuses in ((Status.REPLACED, Status.SPARE), (Status.REVERTED,)):
             if found := [old for old in restated if old.status in statuses and self._plans[old.delivery]]:
                 moment = max(old.replaced_at for old in found)
-                return [old for old in found if old.replaced_at == moment]
+                return self._first_of([old for old in found if old.replaced_at == moment])
         return []
+
+    def _first_of(self, restated: Sequence[Copy]) -> list[Copy]:
+        """One command may have restated several in a row. The first had counted before it."""
+        first, reports = [], set[str]()
+        for copy in sorted(restated, key=lambda copy: copy.arrived_at):
+            if not self._lost_reports(copy) <= reports:
+                first.append(copy)
+                reports |= self._lost_reports(copy)
+        return first
+
+    def _lost_reports(self, restated: Copy) -> set[str]:
+        return {change.report for change in restated.changes} or set(self._plans[restated.delivery])
 
     def revert(self) -> None:
         """Whatever goes before the earlier copies is reverted, and its figures count as restated."""
-        for earlier in self.earlier_copies():
-            lost = {change.report for change in earlier.changes} or self._plans[earlier.delivery].keys()
+        returning = {copy.id: copy for copy in self.earlier_copies()}
+        for earlier in returning.values():
+            lost = self._lost_reports(earlier)
             # It is as fresh as the copy that has just counted, since the provider would only send that again.
             latest = max(self._before.values(), key=lambda copy: (not copy.is_imported, copy.checked_at))
             restored = self._put(earlier, status=Status.CURRENT, replaced_at=0, changes=())
             if not (restored.is_imported or latest.is_imported):
                 self._set(earlier.id, checked_at=latest.checked_at, fresh_until=latest.fresh_until)
             for rival in list(self._after.values()):
-                if rival.status in SERVED and self._goes_before(rival, restored, lost):
+                if rival.status in SERVED and rival.id not in returning and self._goes_before(rival, restored, lost):
                     self._set(rival.id, status=Status.REVERTED, replaced_at=0, changes=())
                     self._record(rival.id, self._changes(restored, rival))
 
     def _goes_before(self, rival: Copy, earlier: Copy, reports: Container[str]) -> bool:
+        """An empty reply that was accepted ranks below usage, but has taken its place all the same."""
         pairs = [pair for pair in self._pairs(rival, earlier) if pair[0].plan.recipe.name in reports]
-        return rival.id != earlier.id and any(best_of([own, other]) is own for own, other in pairs)
+        is_successor = rival.is_current and not (rival.is_imported or earlier.is_imported)
+        return any(is_successor or best_of([own, other]) is own for own, other in pairs)
 
     def withdraw(self, delivery_id: str) -> None:
         """Whatever the file has displaced or held back counts again."""
