@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import delete, select, update
 
 from replies import exception, item51, report51, row
-from sheets import line, separated, sheet
+from sheets import line, separated, sheet, view
 from support import Clock, Response, answer_of, soap
 from sushi_bridge import config
 from sushi_bridge.admin.imports import Hints, Importer
@@ -50,6 +50,13 @@ class Library:
     def upkeep(self):
         self.clock.advance(10)
         return Upkeep(self.gateway.archive, self.settings, Choice())
+
+    def load(self, rows, *, replaces):
+        importer = Importer(self.gateway.archive, self.settings, "p", "LIB", self.clock(), Hints("", ""))
+        importer.run([("file", io.BytesIO(separated(rows)))], {}, replaces=replaces, any_customer=True)
+
+    def withdraw(self):
+        self.upkeep.withdraw(self.upkeep.imports(), self.clock())
 
     def accept(self):
         assert self.upkeep.accept(self.upkeep.contents(), self.clock()) == 3
@@ -143,12 +150,22 @@ def test_a_revert_undoes_an_accept_that_took_a_collapse_and_a_zero_at_once(libra
 def test_a_collapse_that_came_behind_a_file_does_not_count_once_that_is_withdrawn(library):
     library.configure(ACCOUNT)
     library.ask(HELD)
-    importer = Importer(library.gateway.archive, library.settings, "p", "LIB", library.clock(), Hints("", ""))
-    file = io.BytesIO(separated(sheet(line(counts=list(RESTATED.values())))))
-    importer.run([("file", file)], {}, replaces=True, any_customer=True)
+    library.load(sheet(line(counts=list(RESTATED.values()))), replaces=True)
     around = {"Begin_Date": "2024-12-01", "End_Date": "2025-04-30"}  # The API is not asked for a file's months alone.
     library.provider.replace(report51(item51(row(COLLAPSED)), filters=around))
     library.clock.advance(3 * DAY)
     answer_of(library.gateway, soap("JR1", *around.values(), customer="LIB"))
-    library.upkeep.withdraw(library.upkeep.imports(), library.clock())
+    library.withdraw()
+    assert library.ask({}).by_month == HELD
+
+
+def test_withdrawing_a_file_does_not_accept_a_collapse_that_gives_one_of_its_other_reports(library):
+    library.configure(ACCOUNT)
+    library.ask(HELD)
+    library.clock.advance(3 * DAY)
+    library.provider.replace(report51(item51(row(COLLAPSED, Access_Type="Open"))))
+    assert Response(answer_of(library.gateway, soap(customer="LIB"))).by_month == HELD
+    shown = ["Data_Type", "Access_Type", "Access_Method"]
+    library.load(view("TR_J3", line(kind=["Journal", "Open", "Regular"]), shown=shown), replaces=False)
+    library.withdraw()
     assert library.ask({}).by_month == HELD

@@ -282,7 +282,7 @@ class OnlyCopy(RuleBasedStateMachine):
         before, used = with_usage(self.held()).get(str(month)), set(self.used)
         self.provider_changes([str(month)], change)
         self.accept()
-        if before and self.held().get(str(month)) != before:
+        if before and before[0] is MonthState.USAGE and self.held().get(str(month)) != before:
             upkeep = self.upkeep
             owner = Job.of(self.settings(), "p", Requester("LIB", self.requestor), ReportRequest("JR1", "4"), QUARTER)
             own = Choice(account_ids=[owner.account(upkeep.archive.keys).id], first=month, last=month)

@@ -71,6 +71,12 @@ class Library:
         with self.connected() as connection:
             connection.execute(update(blocks).values(data=b"damaged"))
 
+    def lose_blocks(self, status):
+        with self.connected() as connection:
+            chosen = select(copies.c.delivery).filter_by(status=status)
+            connection.execute(delete(blocks).where(blocks.c.delivery.in_(chosen)))
+        self.site.run("archive", "verify")
+
     def merge(self):
         """A second one must change nothing."""
         done = self.run("restore", self.file, "--merge")
@@ -185,15 +191,24 @@ def test_what_the_librarian_has_decided_stays(library, site, decision, is_new_st
 
 
 @on_sqlite
-def test_a_zero_that_came_beside_a_damaged_restatement_does_not_pass_for_an_accepted_one(library, site):
+@pytest.mark.parametrize("counting", [RESTATED, HELD])
+def test_a_zero_that_came_after_damage_does_not_pass_for_the_librarians_choice(library, counting):
     library.harvest(RESTATED)
+    if counting is HELD:
+        library.run("archive", "revert", *LIB, *QUARTER, "--yes")
     library.back_up()
-    with library.connected() as connection:
-        latest = select(copies.c.delivery).filter_by(status="current")
-        connection.execute(delete(blocks).where(blocks.c.delivery.in_(latest)))
-    site.run("archive", "verify")
+    library.lose_blocks("current")
     library.harvest({})
-    assert ("Held back" in library.merge(), library.figures()) == (True, RESTATED)
+    assert ("Held back" in library.merge(), library.figures()) == (True, counting)
+
+
+@on_sqlite
+def test_a_mended_copy_that_was_held_back_is_held_back_again(library):
+    library.harvest(RESTATED)
+    library.harvest(COLLAPSED)
+    library.back_up()
+    library.lose_blocks("held back")
+    assert ("Mended" in library.merge(), library.figures()) == (True, RESTATED)
 
 
 @on_sqlite

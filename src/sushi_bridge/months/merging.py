@@ -39,14 +39,16 @@ def merge(own: Sequence[Copy], saved: Sequence[Copy], plans: Plans, now: float) 
     if not (mended or taken):
         return MergedMonth(own, heirs)
 
-    if _has_revert(own) and any(copy.is_current for copy in own):
+    if any(_was_reverted_to(copy, own) for copy in own):
         kept = [_as_spare(copy) if copy.id in mended else copy for copy in kept]
         taken = [_as_spare(copy) for copy in taken]
     merged = MergedMonth([*kept, *taken], heirs, is_added=bool(taken), is_mended=bool(mended))
     if not any(copy.is_current for copy in merged.copies if copy not in own):
         return merged
-    accepted = {copy.id for copy in kept if _was_accepted(copy, own, plans, now)}
-    accepted |= {copy.id for copy in taken if _was_accepted(copy, saved, plans, now)}
+    accepted = {copy.id for copy in own if _was_accepted(copy, own, plans, now)}
+    for copy in saved:
+        if copy.id in heirs and (_was_accepted(copy, saved, plans, now) or _was_reverted_to(copy, saved)):
+            accepted.add(heirs[copy.id])
     reverted = [copy for copy in taken if copy.status is Status.REVERTED]
     return _placed_anew(merged, accepted, reverted, plans, now)
 
@@ -108,17 +110,24 @@ def _as_spare(copy: Copy) -> Copy:
     return replace(copy, status=Status.SPARE) if copy.is_current else copy
 
 
-def _has_revert(copies: Sequence[Copy]) -> bool:
-    return any(copy.status is Status.REVERTED and copy.replaced_at for copy in copies)
+def _follows_loss(copy: Copy, side: Sequence[Copy]) -> bool:
+    """It may then count only because nothing was there to hold it back."""
+    return any(old.status in LOST and old.state.has_usage and old.arrived_at < copy.arrived_at for old in side)
+
+
+def _was_reverted_to(copy: Copy, side: Sequence[Copy]) -> bool:
+    reverted_at = max((old.replaced_at for old in side if old.status is Status.REVERTED), default=0)
+    if not (copy.is_current and reverted_at):
+        return False
+    return copy.arrived_at < reverted_at or not _follows_loss(copy, side)
 
 
 def _was_accepted(copy: Copy, side: Sequence[Copy], plans: Plans, now: float) -> bool:
     """Whether it has replaced a copy beside which it would be held back. Only the librarian can have let it."""
-    earlier = [old for old in side if old.arrived_at < copy.arrived_at]
-    if not copy.is_current or any(old.status in LOST and old.state.has_usage for old in earlier):
-        return False  # After a loss, nothing may have been there to hold it back.
-    for old in earlier:
-        if old.replaced_at and old.status is not Status.WITHDRAWN:
+    if not copy.is_current or _follows_loss(copy, side):
+        return False
+    for old in side:
+        if old.replaced_at and old.status is not Status.WITHDRAWN and old.arrived_at < copy.arrived_at:
             trial = Placement([replace(old, status=Status.CURRENT)], plans, now)
             trial.add(copy)
             if any(placed.status is Status.HELD_BACK for placed in trial.saved):

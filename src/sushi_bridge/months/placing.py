@@ -250,8 +250,21 @@ class Placement:
             changes = new.changes_from(old) if new else []
             if changes or not (new and new.copy.state.is_known):
                 self._record(old.copy.id, changes)
-            if new and new.copy.status not in _NEVER_RESTORED and not self._is_false_zero(new.copy, after):
+            if new and not (self._still_yields(new.copy) or self._is_false_zero(new.copy, after)):
                 self._set(new.copy.id, status=Status.CURRENT, replaced_at=0, changes=())
+
+    def _still_yields(self, copy: Copy) -> bool:
+        """It may have yielded to another copy than the withdrawn one, and be the best only for some other report."""
+        if copy.status not in (Status.HELD_BACK, Status.BARER):
+            return copy.status in _NEVER_RESTORED
+        for old in self._after.values():
+            if old.status in (Status.CURRENT, Status.SPARE, Status.DAMAGED) and old.state.has_usage:
+                are_replies = not (copy.is_imported or old.is_imported)
+                for newer, older in self._pairs(copy, old):
+                    has_less = are_replies and _has_less(newer, older)
+                    if has_less or newer.has_collapsed_from(older) or newer.is_barer_than(older):
+                        return True
+        return False
 
     def _add_reply(self, new: Copy, *, is_undecided: bool) -> None:
         rivals = self._rivals(new)
