@@ -3,7 +3,8 @@
     python tests/simulation.py FIRST_SEED NUMBER
 
 The provider knows the truth. Where it withholds a month in a way that no gateway could notice, it notes that case, and
-only then may an answer have a zero for that month. docs/exceptions.md lists those cases.
+only then may an answer have a zero for that month. docs/exceptions.md lists those cases. Any other wrong figure needs a
+Warning or an entry in `status`.
 """
 
 import json
@@ -20,11 +21,19 @@ from urllib.parse import parse_qsl, urlsplit
 
 from lxml import etree
 
+import misleading
 from replies import exception, item5, item51, report5, report51, row
 from support import answer_of, eventually, soap
 from sushi_bridge import config
+from sushi_bridge.accounts import Requester
+from sushi_bridge.admin.attention.entries import AttentionList
+from sushi_bridge.admin.import_results import BadFile
+from sushi_bridge.admin.imports import Hints, Importer
 from sushi_bridge.gateway import Gateway
+from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.model.months import Month, MonthRange
+from sushi_bridge.model.notices import BUSY
+from sushi_bridge.model.request import ReportRequest
 from sushi_bridge.model.times import DAY, HOUR
 from sushi_bridge.store import harvests, tables
 
@@ -61,6 +70,7 @@ LATE = "a month is unprocessed after 28 days, and nothing says so"
 NOT_HELD = "a month is not held, though it is listed or must be kept, and nothing says so"
 RELEASE_5_FAILS = "only Release 5 has a month that 5.1 passes off as empty, and Release 5 fails"
 SEEMS_ABSENT = "Release 5.1 seems absent for over an hour, while a frozen Release 5 answers"
+STILL_LOADING = "a month is short within 28 days of its end, and nothing says so"
 
 
 class Clock:
@@ -94,6 +104,19 @@ class World:
         self.offers = pick(["full"] * 6 + ["views", "bare rows", "no Access_Method", "totals"])
         self.rows = pick(["tidy"] * 3 + ["twice", "total row", "identifiers vary"])
         self.failure_share = pick([0, 0, 0.05, 0.2, 0.4])
+        # These have a chance of their own, so that the seeds of earlier faults keep their providers.
+        self.cunning = cunning = random.Random(self.seed)
+        self.misleading_share = cunning.choice([0, 0.1, 0.3])
+        is_misleading = bool(self.misleading_share)
+        self.scale = 300 if is_misleading else 1
+        self.loads = cunning.choice(["at once", "at once", "before it is listed", "slowly"]) if is_misleading else ""
+        self.past_window = cunning.choice(["", "", "empty", "3020"]) if is_misleading and self.window == "true" else ""
+        self.is_configured = is_misleading and cunning.random() < 0.5
+        self.names_institution = is_misleading
+        self.members = []
+        self.archived = set()  # the months, as text, whose JR1 the archive has
+        self.misled = []  # how each report of the present request has misled
+        self.still_loading = set()  # the months that it has sent short without a trace
         self.excuses = {}  # by month
         self.calls = []
         self.gave_window = False
@@ -103,13 +126,17 @@ class World:
         self.passed_off = set()
 
     def __repr__(self):
-        return str({name: value for name, value in vars(self).items() if isinstance(value, (str, int, set, Month))})
+        return str({name: value for name, value in vars(self).items() if isinstance(value, (str, int, Month))})
 
     def truth(self, month):
         chance = random.Random(f"{self.seed} {month}")
         if chance.random() < self.quiet_share:
             return {}
-        return {series: chance.randrange(1, 9) for series in SERIES if chance.random() < 0.7 or series[0] == "Bulletin"}
+        return {
+            series: self.scale * chance.randrange(1, 9)
+            for series in SERIES
+            if chance.random() < 0.7 or series[0] == "Bulletin"
+        }
 
     def expected(self, report, month):
         counts = Counter()
@@ -143,6 +170,8 @@ class World:
         if failure:
             self._note_failure(release, name, failure)
             return FAILURES[failure]
+        if path == f"{root}/members" and release in self.releases:
+            return 200, [{"Customer_ID": member} for member in self.members]
         if release not in self.releases or name is None or (name == "tr" and self.offers == "views"):
             return 404, b"<html>Not Found</html>"
         if not name:
@@ -185,20 +214,89 @@ class World:
         is_cut = self.dates == "cuts bare ones" and not is_full
         end = months.last.first_day if is_cut else months.last.last_day
         held = self.held(release)
+        passes_window = months.first < held.first or months.last > held.last
+        if release == "5.1" and passes_window and self.past_window == "3020":
+            return 400, exception(3020)
         sent = [month for month in months if month in held and month.last_day <= end]
+        loading = held.last.plus(1)
+        if self.loads == "before it is listed" and release == "5.1" and self.is_recent(loading) and loading in months:
+            sent.append(loading)
         lists = [part.partition("=")[2] for part in raw_query.split("&") if part.startswith(("metric_t", "attrib"))]
         misread = any(other in text for text in lists for other in {"%7C", ",", "|"} - {self.separator})
         codes = (
             [3031] * (months.last > held.last) + [3032] * (months.first < held.first) if self.says == "truth" else []
         )
         series = [] if misread else list(self._series(release, name, asked, sent))
+        series = self._as_loaded(series, release, asked)
+        kind = self._misleading(release, name, months, series, passes_window)
+        if kind == "declined":
+            codes = [3031] * (months.last > held.last) + [3032] * (months.first < held.first)
+            months, end = MonthRange(max(months.first, held.first), months.last), min(end, held.last.last_day)
+        if kind == "ten days":
+            end = months.last.first_day.replace(day=10)
         if not misread:
             self._note_excuses(release, months, held, codes)
+        series = misleading.with_series(kind, series, str(months.last), self.archived)
         items = self._items(release, series, months, is_total=self.offers == "totals" and name == "tr")
         codes = codes or [3030] * (self.says == "3030" and not items)
         filters = {"Begin_Date": str(months.first.first_day), "End_Date": str(end)}
-        write = report5 if release == "5" else report51
-        return 200, write(*items, exceptions=list(map(exception, codes)), filters=filters, Report_ID=name.upper())
+        write, header = report5 if release == "5" else report51, misleading.COLLEGE if self.names_institution else {}
+        report = write(
+            *items, exceptions=list(map(exception, codes)), filters=filters, Report_ID=name.upper(), **header
+        )
+        return 200, misleading.with_report(kind, report, str(months.last))
+
+    def is_recent(self, month):
+        return 0 < (self.clock.today - month.last_day).days <= 28
+
+    def _as_loaded(self, series, release, asked):
+        """A second key is another institution's, with twice the usage."""
+        short, times = set(), 2 if asked.get("api_key") == "second-key" else 1
+        last = Month.of(self.clock.today).plus(-1)
+        is_unlisted = self.loads == "before it is listed" and release == "5.1" and last not in self.held(release)
+        if self.is_recent(last) and (self.loads == "slowly" or is_unlisted):
+            short.add(str(last))
+            if not (is_unlisted and self.window in ("true", "overstated") and not self.failure_share):
+                self.still_loading.add(last)
+        return misleading.changed(series, lambda _, month, count: times * (count * 2 // 3 if month in short else count))
+
+    def _misleading(self, release, name, months, series, passes_window):
+        """How this reply misleads. A collapse, or another institution, shows only beside what the archive has."""
+        kind = self.cunning.choice(misleading.REPLIES) if self.cunning.random() < self.misleading_share else ""
+        sent = {month for *_, counts in series for month in counts}
+        is_possible = {
+            "another institution": self.archived,
+            "declined": passes_window,
+            "short period": release == "5" and self.offers != "totals",
+            "code after a word": str(months.last) in sent,
+            "one count": name == "tr_j3" or self.offers == "full",
+            "only a book": self.offers == "full",
+            "no identifiers": self.offers == "full" and sent <= self.archived and self.loads == "at once",
+        }
+        if not is_possible.get(kind, True):
+            kind = ""
+        if release == "5.1" and passes_window and self.past_window == "empty":
+            kind = "declined"
+        if release == "5" and kind not in ("", "ten days", "short period", "no identifiers"):
+            self._note_failure(release, name, kind)
+        self.misled.append(kind)
+        self.calls[-1] += (kind,)
+        return kind
+
+    def download(self, kind, months):
+        """Of a file. It is "early" if it is made on the day after its last month."""
+        shown = {"attributes_to_show": "Data_Type|Access_Type|Access_Method"}
+        offers, self.offers = self.offers, "full"
+        series, self.offers = list(self._series("5.1", "tr", shown, months)), offers
+        created, last = self.clock.today, str(months.last)
+        if kind == "early":
+            created = months.last.plus(1).first_day
+            series = misleading.changed(series, lambda _, month, count: count * 2 // 3 if month == last else count)
+            self.still_loading.add(months.last)
+        if kind == "one count":
+            series = misleading.with_series(kind, series, last, self.archived)
+        self.calls.append((str(self.clock.today), "import", str(months), kind))
+        return misleading.as_file(kind, series, months, created)
 
     def _series(self, release, name, asked, months):
         """Each as its title, the attributes that are shown, its metric and its counts."""
@@ -309,7 +407,9 @@ class Simulation:
         clock.now = datetime(2025, 3, 1, 12, tzinfo=UTC).timestamp() + chance.randrange(400) * DAY
         world = self.server.world = World(chance, clock)
         url = f"http://127.0.0.1:{self.server.server_port}/{seed}"
-        self.settings = replace(self.settings, providers={"p": config.Provider(url, min_interval_seconds=0)})
+        accounts = dict.fromkeys(["neighbour", *["demo"] * world.is_configured], config.Account())
+        providers = {"p": config.Provider(url, min_interval_seconds=0)}
+        self.settings = replace(self.settings, providers=providers, accounts={"p": accounts})
         with self.gateway.database.writing() as connection:  # This is much quicker than a new store.
             for table in tables.metadata.sorted_tables:
                 connection.execute(table.delete())
@@ -324,10 +424,12 @@ class Simulation:
         for _ in range(chance.randrange(2, 7)):
             last = Month.of(self.clock.today).plus(-chance.choice([0, 1, 1, 1, 2, 3, 6, 14, 30]))
             first = max(FIRST, last.plus(-min(longest, chance.choice([0, 1, 2, 5, 11, 23, 48]))))
+            if world.is_configured and world.cunning.random() < 0.4:
+                self._import(gateway, world)
             self._ask(gateway, world, chance.choice(REPORTS), MonthRange(first, last))
             self._pass_time(gateway, chance.choice([1, 200, 2 * HOUR, 1.1 * DAY, 3 * DAY, 12 * DAY, 40 * DAY]))
 
-        world.failure_share = 0
+        world.failure_share = world.misleading_share = 0
         for seconds in (4 * DAY, 4 * DAY, 2 * HOUR):
             self._pass_time(gateway, seconds)
             last = Month.of(self.clock.today).plus(-1)
@@ -337,6 +439,54 @@ class Simulation:
         lacking = {month for month in held if world.truth(month) and not delivered.get(month)}
         is_final = {month for month in lacking if month in world.excuses and month.year < self.clock.today.year - 2}
         assert lacking == is_final, f"a healthy provider's {sorted(map(str, lacking - is_final))} are not delivered"
+        is_plain = world.offers == "full" and world.releases == {"5.1"}
+        if world.scale > 1 and is_plain and (used := [month for month in months if delivered.get(month)]):
+            world.cunning.choice([self._years_later, self._member_leaves, self._twins])(gateway, world, used)
+
+    def _import(self, gateway, world):
+        kind = world.cunning.choice(misleading.FILES)
+        last = Month.of(self.clock.today).plus(-world.cunning.choice([1, 2, 2, 3, 14]))
+        months = MonthRange(last.plus(-2), last)
+        if world.is_recent(last) and kind != "early":
+            months = MonthRange(months.first, last.plus(-1))
+        if kind in ("another platform", "another institution") and not world.archived:
+            return
+        importer = Importer(gateway.archive, self.settings, "p", "demo", self.clock.now, Hints("", ""))
+        try:
+            importer.run([("file", world.download(kind, months))], {}, replaces=False, any_customer=False)
+        except BadFile as refusal:
+            is_plain = kind in ("early", "placeholder") and all(map(world.truth, months))
+            assert not is_plain, f"a good file is refused: {refusal}"
+        self._wait_for_calls(gateway)
+
+    def _years_later(self, gateway, world, used):
+        """A month that was fetched early is then older than providers must keep."""
+        months = MonthRange(used[-1].plus(-1), Month.of(self.clock.today).plus(-1))
+        self._pass_time(gateway, 3.2 * 365 * DAY)
+        self._ask(gateway, world, "JR1", months)
+
+    def _total(self, gateway, report, month, customer):
+        """None where the answer has an Exception."""
+        answer = etree.fromstring(answer_of(gateway, soap(report, str(month), str(month), customer)))
+        self._wait_for_calls(gateway)
+        return (
+            None if any(True for _ in answer.iter("{*}Number")) else sum(int(n.text) for n in answer.iter("{*}Count"))
+        )
+
+    def _member_leaves(self, gateway, world, used):
+        world.members, world.names_institution, world.loads = ["m-1", "m-2"], False, ""
+        before = self._total(gateway, "CR1", used[-1], "consortium")
+        world.members.pop()
+        self._pass_time(gateway, 3 * DAY)
+        after = self._total(gateway, "CR1", used[-1], "consortium")
+        assert not before or after in (before, None), f"CR1 has fallen from {before} to {after}"
+
+    def _twins(self, gateway, world, used):
+        world.names_institution, world.loads = False, ""
+        twins = {name: config.Account("shared", api_key=f"{name}-key") for name in ("first", "second")}
+        self.settings = replace(self.settings, accounts={"p": twins})
+        first, second = (self._total(gateway, "JR1", used[-1], name) for name in twins)
+        assert not first or second == 2 * first, f"twins have {first} and {second}"
 
     def _pass_time(self, gateway, seconds):
         """The retries that fall due meanwhile are made at its end."""
@@ -352,14 +502,26 @@ class Simulation:
                 return not harvests.running(connection)
 
         eventually(is_idle, pause=0.002)
+        world = self.server.world
+        if world.misleading_share:
+            months = MonthRange(FIRST, Month.of(self.clock.today))
+            job = Job.of(self.settings, "p", Requester("demo", "req-1"), ReportRequest("JR1", "4"), months)
+            held = gateway.harvester.look_up(job).chosen
+            world.archived = {str(month) for month, own in held.items() if own.state.is_complete and own.total >= 100}
 
     def _ask(self, gateway, world, report, months):
         """Holds the answer against the truth, and gives its total for each month."""
+        world.misled.clear()
         answer = etree.fromstring(answer_of(gateway, soap(report, str(months.first), str(months.last))))
         self._wait_for_calls(gateway)
         numbers = [int(each.text) for each in answer.iter("{*}Number")]
         data = " ".join(each.text for each in answer.iter("{*}Data"))
         assert "unexpectedly" not in data, data
+        if world.releases == {"5.1"} and len(world.misled) == 1 and world.misled[0] in misleading.REFUSED:
+            assert "1000" in data or numbers[0] in (1000, *BUSY), f"{world.misled[0]} is not told as a failure"
+        if report == "JR1":
+            items = list(answer.iter("{*}ReportItems"))
+            assert all(item.find("{*}ItemIdentifier") is not None for item in items), "identifiers are lost"
         names = [each.text for each in answer.iter("{*}ItemName")]
         assert len(names) == len(set(names)), f"a title stands twice in {names}"
         counts = {month: Counter() for month in months} if numbers == [3030] else {}
@@ -373,6 +535,10 @@ class Simulation:
             expected = world.expected(report, month)
             if +own == expected:
                 self.seen["right months"] += 1
+            elif +own and month in world.still_loading and world.is_recent(month):
+                self.seen[STILL_LOADING] += 1
+            elif (+own or month in world.still_loading) and self._is_told(gateway, month, numbers):
+                self.seen["wrong months with a Warning or an entry"] += 1
             else:
                 problem = (
                     f"{report} for {months} on {self.clock.today} has {dict(own)} in {month}, not {dict(expected)}"
@@ -380,6 +546,13 @@ class Simulation:
                 assert not +own and month in world.excuses, f"{problem} ({data})"
                 self.seen[world.excuses[month]] += 1
         return {month: own.total() for month, own in counts.items()}
+
+    def _is_told(self, gateway, month, numbers):
+        if {2, 3040}.intersection(numbers):
+            return True
+        entries = AttentionList(gateway.database, self.settings, self.clock.now).entries()
+        lines = [line for entry in entries if entry.cause in ("provisional", "held_back") for line in entry.items]
+        return any(str(month) in line.stored_months for line in lines)
 
 
 def main(first_seed, number):

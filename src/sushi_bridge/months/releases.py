@@ -51,6 +51,9 @@ class Availability(Struct):
     def note_list(self, listed: Mapping[str, MonthRange | None] | None, delivery: Delivery, now: float) -> Window:
         """`listed` has each report's window, and is None where the list fails."""
         report_ids, source = [summary.scope.report_id for summary in delivery.summaries], delivery.query.source
+        listed_ids = [report_id for report_id in listed or {} if report_id.startswith(source)]
+        if source not in listed_ids and report_ids == [source]:  # Its views then tell what the provider holds.
+            report_ids = listed_ids
         windows = list(filter(None, map((listed or {}).get, report_ids)))
         if windows:
             window = MonthRange(max(own.first for own in windows), min(own.last for own in windows))
@@ -150,7 +153,7 @@ class Judge:
         for new in self.alone(older):
             evidence, months = self._evidence(new, older, NO_WINDOW), set()
             for month, verdict in new.verdicts.items():
-                if verdict.state.has_usage or (verdict.state.is_known and evidence.is_between_usage(month)):
+                if month in evidence.used or (verdict.state.is_known and evidence.is_between_usage(month)):
                     months.add(month)
             believed.append(new.only(months))
         return believed

@@ -64,6 +64,7 @@ class ReleaseClient:
             self._roots = [habits.root]
         this_month = Month.of(day_of(session.cache.clock()))
         self._account_key = (session.urls[release], release, this_month, *session.credentials[release].items())
+        self._dates_refused_for = ""  # the ID of the last report that got 3020
         self._listed: ReportList | Refusal | None = session.cache.report_lists.get(self._account_key)
 
     @property
@@ -200,11 +201,16 @@ class ReleaseClient:
                 return found
         return None
 
-    def declined(self, months: MonthRange) -> NewDelivery:
-        """An empty report in place of a refusal of the dates, so that the window can judge these months."""
+    def declined(self, months: MonthRange) -> NewDelivery | None:
+        """An empty report in place of a refusal of dates that pass the window, so that the window can judge them."""
+        refused = self._dates_refused_for
+        window = refused and (self.report_list() or {}).get(refused)
+        if not window or (months.first in window and months.last in window):
+            return None
         query = replace(self._query, months=months)
         reply = Reply(release=self._release, header=Header(query.source))
-        return NewDelivery.of(query, self._release, [take_in(reply, months, scope_of(reply, query))])
+        empty = take_in(reply, months, scope_of(reply, query))
+        return NewDelivery.of(query, self._release, [empty], {refused} - {query.source})
 
     def _without_lists(self, doubtful: KeptReply, query: Query, wanted: Sequence[Recipe]) -> KeptReply:
         """An empty reply proves nothing until the plain query is empty too, since a list may have been misread."""
@@ -256,9 +262,12 @@ class ReleaseClient:
         def ask(full_dates: bool) -> tuple[Reply, ReplyBody]:
             parameters = report_parameters(query, self._release, full_dates=full_dates)
             path = f"reports/{query.source.lower()}"
-            return self._at_any_root(
+            reply, body = self._at_any_root(
                 path, lambda url: self._session.get_report(self._release, url, parameters, separator)
             )
+            if 3020 in reply.codes:
+                self._dates_refused_for = query.source
+            return reply, body
 
         configured, known = self._session.full_dates, self._habits.full_dates
         full_dates = next(each for each in (configured, known, True) if each is not None)

@@ -112,7 +112,7 @@ class Fetcher:
             if not (is_absent and isinstance(second, NotOffered)):
                 raise _better_reason(failure, second) from None
             with suppress(NotOffered):
-                return self._with_earlier_months(self._newer.fetch_views(self._query.months))
+                return self._with_earlier_months(self._ask_newer(self._newer.fetch_views))
             try:
                 older = self._older.fetch_views(self._query.months)
             except NotOffered:
@@ -166,14 +166,12 @@ class Fetcher:
 
     def _ask_newer(self, fetch: Callable[[MonthRange], list[NewDelivery]]) -> list[NewDelivery]:
         """A provider may refuse the dates of a range that passes its window."""
-        months = self._query.months
         try:
-            return fetch(months)
+            return fetch(self._query.months)
         except Refusal as refusal:
-            window = refusal.notice.number == 3020 and (self._newer.report_list() or {}).get(self._query.source)
-            if not window or (months.first in window and months.last in window):
-                raise
-        return [self._newer.declined(months)]
+            if refusal.notice.number in (1000, 3020) and (empty := self._newer.declined(self._query.months)):
+                return [empty]
+            raise
 
     def _with_window(self, newer: list[NewDelivery]) -> tuple[list[NewDelivery], Window]:
         if not self._judge.needs_window(newer):

@@ -66,7 +66,8 @@ def _portions(judged: Mapping[Month, JudgedMonth]) -> list[Portion]:
     for month, (plan, verdict) in sorted(judged.items()):
         if verdict.state.is_known:
             known[plan].append(month)
-    return [Portion(plan, months) for plan, months in known.items()]
+    partial = {month for month, each in judged.items() if each.verdict.state is MonthState.PARTIAL}
+    return [Portion(plan, months, partial.intersection(months)) for plan, months in known.items()]
 
 
 def _exceptions(judged: Mapping[Month, JudgedMonth]) -> list[ProviderException]:
@@ -105,6 +106,6 @@ def _report(request: ReportRequest, portions: Sequence[Portion], metrics: list[s
     vendor = next((each.created_by for each in summaries if each.created_by), "")
     months = sorted(month for each in portions for month in each.months)
     customer = Customer(request.customer_id, institution, months, metrics, tally)
-    if any(each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions):
+    if any(each.partial or each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions):
         customer = replace(customer, lacks_counts=True)
     return Report(portions[0].plan.recipe.title, vendor, [customer], fetched_at=deliveries[0].fetched_at)

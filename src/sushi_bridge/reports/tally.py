@@ -1,7 +1,7 @@
 """Summing blocks into the lines of a report, a step at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +44,7 @@ class Portion:
 
     plan: Plan
     months: Sequence[Month]
+    partial: Collection[Month] = ()  # Any item's usage may be missing from these.
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,9 @@ class Tally:
         cells = np.zeros((len(self._months), len(self._metrics)), np.int64)
         for portion in portions:
             for month in portion.months:
-                lacking = set(self._metrics) - portion.plan.metrics
+                lacking = set(self._metrics)
+                if month not in portion.partial:
+                    lacking -= portion.plan.metrics
                 for reading, route in portion.plan.doubted([month]):
                     if reading.summary.kinds[route.kind].is_nameless:
                         lacking.add(route.metric)
