@@ -34,7 +34,7 @@ def changed(series, change):
 
 
 def with_series(kind, series, last, held):
-    """`last` is the last month that was asked for, and `held` are the months whose JR1 the archive has."""
+    """`last` is the last month that was asked for, and `held` has the archive's JR1 total for each month."""
     earlier = min((month for *_, counts in series for month in counts), default="")
     changes = {
         **dict.fromkeys(HEADERS, lambda title, month, count: 2 * count),
@@ -44,7 +44,7 @@ def with_series(kind, series, last, held):
         "first page": lambda title, month, count: count * (title == "Acta" and month != earlier),
         "code after a word": lambda title, month, count: count * (month != last),
         "unreadable exception": lambda title, month, count: count * (month != last),
-        "one count": lambda title, month, count: int(title == "Bulletin") if month in held else count,
+        "one count": lambda title, month, count: int(title == "Bulletin") if held.get(month, 0) >= 100 else count,
         "only a book": lambda title, month, count: count * (title == "Codex" or month not in held),
         **dict.fromkeys(("error beside", "declined"), lambda title, month, count: 0),
     }

@@ -108,13 +108,14 @@ class World:
         self.cunning = cunning = random.Random(self.seed)
         self.misleading_share = cunning.choice([0, 0.1, 0.3])
         is_misleading = bool(self.misleading_share)
-        self.scale = 300 if is_misleading else 1
+        self.scale = cunning.choice([12, 300]) if is_misleading else 1
         self.loads = cunning.choice(["at once", "at once", "before it is listed", "slowly"]) if is_misleading else ""
         self.past_window = cunning.choice(["", "", "empty", "3020"]) if is_misleading and self.window == "true" else ""
         self.is_configured = is_misleading and cunning.random() < 0.5
         self.names_institution = is_misleading
         self.members = []
-        self.archived = set()  # the months, as text, whose JR1 the archive has
+        self.archived = {}  # the JR1 total of each month, as text, that the archive has
+        self.lasting = ""  # how all the reports of the present request mislead
         self.misled = []  # how each report of the present request has misled
         self.still_loading = set()  # the months that it has sent short without a trace
         self.excuses = {}  # by month
@@ -260,9 +261,12 @@ class World:
                 self.still_loading.add(last)
         return misleading.changed(series, lambda _, month, count: times * (count * 2 // 3 if month in short else count))
 
+    def draw_kind(self):
+        return self.cunning.choice(misleading.REPLIES) if self.cunning.random() < self.misleading_share else ""
+
     def _misleading(self, release, name, months, series, passes_window):
         """How this reply misleads. A collapse, or another institution, shows only beside what the archive has."""
-        kind = self.cunning.choice(misleading.REPLIES) if self.cunning.random() < self.misleading_share else ""
+        kind = self.lasting or self.draw_kind()
         sent = {month for *_, counts in series for month in counts}
         is_possible = {
             "another institution": self.archived,
@@ -271,7 +275,7 @@ class World:
             "code after a word": str(months.last) in sent,
             "one count": name == "tr_j3" or self.offers == "full",
             "only a book": self.offers == "full",
-            "no identifiers": self.offers == "full" and sent <= self.archived and self.loads == "at once",
+            "no identifiers": self.offers == "full" and sent <= self.archived.keys() and self.loads == "at once",
         }
         if not is_possible.get(kind, True):
             kind = ""
@@ -507,17 +511,18 @@ class Simulation:
             months = MonthRange(FIRST, Month.of(self.clock.today))
             job = Job.of(self.settings, "p", Requester("demo", "req-1"), ReportRequest("JR1", "4"), months)
             held = gateway.harvester.look_up(job).chosen
-            world.archived = {str(month) for month, own in held.items() if own.state.is_complete and own.total >= 100}
+            world.archived = {str(month): own.total for month, own in held.items() if own.state.is_complete and own.total}
 
     def _ask(self, gateway, world, report, months):
         """Holds the answer against the truth, and gives its total for each month."""
-        world.misled.clear()
+        world.misled, world.lasting = [], world.draw_kind()
         answer = etree.fromstring(answer_of(gateway, soap(report, str(months.first), str(months.last))))
         self._wait_for_calls(gateway)
+        world.lasting = ""
         numbers = [int(each.text) for each in answer.iter("{*}Number")]
         data = " ".join(each.text for each in answer.iter("{*}Data"))
         assert "unexpectedly" not in data, data
-        if world.releases == {"5.1"} and len(world.misled) == 1 and world.misled[0] in misleading.REFUSED:
+        if world.releases == {"5.1"} and len(set(world.misled)) == 1 and world.misled[0] in misleading.REFUSED:
             assert "1000" in data or numbers[0] in (1000, *BUSY), f"{world.misled[0]} is not told as a failure"
         if report == "JR1":
             items = list(answer.iter("{*}ReportItems"))

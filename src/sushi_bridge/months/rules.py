@@ -209,12 +209,16 @@ def judge_file(new: NewDelivery, now: float, window: MonthRange | None = None) -
     """
     (kept,) = new.replies
     created, today = kept.header.created, day_of(now)
-    if created and any(month.first_day > created for month in kept.used):
-        created = None  # Usage from after that day shows that it is a placeholder.
+    if created and _is_placeholder(created, kept.used):
+        created = None
     missing = "the file does not say when it was made" if kept.header.is_file and not created else ""
     evidence = Evidence.of(new, min(today, created or today), window, missing)
     made_at = start_of(created or new.delivery.months.last.last_day)
     return judge(new, evidence, min(made_at, now))
+
+
+def _is_placeholder(created: date, used: Iterable[Month]) -> bool:
+    return any(month.first_day > created for month in used)
 
 
 def judge_old_reply(new: NewDelivery, fetched_at: float, window: MonthRange | None, *, is_certain: bool) -> NewDelivery:
