@@ -216,7 +216,7 @@ class World:
         end = months.last.first_day if is_cut else months.last.last_day
         held = self.held(release)
         passes_window = months.first < held.first or months.last > held.last
-        if release == "5.1" and passes_window and self.past_window == "3020":
+        if release == "5.1" and held and passes_window and self.past_window == "3020":
             return 400, exception(3020)
         sent = [month for month in months if month in held and month.last_day <= end]
         loading = held.last.plus(1)
@@ -511,7 +511,9 @@ class Simulation:
             months = MonthRange(FIRST, Month.of(self.clock.today))
             job = Job.of(self.settings, "p", Requester("demo", "req-1"), ReportRequest("JR1", "4"), months)
             held = gateway.harvester.look_up(job).chosen
-            world.archived = {str(month): own.total for month, own in held.items() if own.state.is_complete and own.total}
+            world.archived = {
+                str(month): own.total for month, own in held.items() if own.state.is_complete and own.total
+            }
 
     def _ask(self, gateway, world, report, months):
         """Holds the answer against the truth, and gives its total for each month."""

@@ -135,7 +135,8 @@ class _BatchReader:
                     self.cut_short.update(row.cut_short)
                     for metric, month in row.lost:
                         item_numbers.append(number)
-                        kind_numbers.append(kinds[*attributes, metric, True, not item.name])
+                        is_nameless = not (item.name and (metric or month))  # Nothing of such a row is understood.
+                        kind_numbers.append(kinds[*attributes, metric, True, is_nameless])
                         series.append(dict.fromkeys([month] if month else self._months, 1))
         if len(kinds) > limits.KINDS:
             raise Refusal(1000, f"The reply has over {limits.KINDS:,} different sets of attributes and metrics.")

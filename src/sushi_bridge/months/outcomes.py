@@ -145,12 +145,12 @@ def result_in_archive(held: ChosenCopies) -> tuple[Result, list[Month]]:
 
 
 def is_unconfirmed(copy: Copy, others: Sequence[Copy], now: float, *, has_api: bool) -> bool:
-    """Whether a provisional copy still counts, though the provider could not be asked again or had nothing."""
+    """Whether a provisional copy still counts, though the provider could not be asked again or had no whole one."""
     final = final_from(copy.month)
     if not (copy.is_current and copy.state.has_usage and copy.is_provisional and now >= final):
         return False
     later = [other for other in others if other.fetched_at >= final and other.status in SERVED]
-    if any(other.state.has_usage or other.status in ACCEPTABLE for other in later):
+    if any(other.state is MonthState.USAGE or other.status in ACCEPTABLE for other in later):
         return False
     return bool(later) or not has_api
 

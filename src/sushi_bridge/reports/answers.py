@@ -106,6 +106,8 @@ def _report(request: ReportRequest, portions: Sequence[Portion], metrics: list[s
     vendor = next((each.created_by for each in summaries if each.created_by), "")
     months = sorted(month for each in portions for month in each.months)
     customer = Customer(request.customer_id, institution, months, metrics, tally)
-    if any(each.partial or each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions):
+    if any(
+        each.partial or each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions
+    ):
         customer = replace(customer, lacks_counts=True)
     return Report(portions[0].plan.recipe.title, vendor, [customer], fetched_at=deliveries[0].fetched_at)
