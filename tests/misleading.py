@@ -15,7 +15,8 @@ REFUSED = ("the world", "another account", "error beside")
 REPLIES = (
     *HEADERS,
     *("error item", "flat rows", "error beside", "first page", "code after a word", "unreadable exception"),
-    *("declined", "ten days", "short period", "one count", "only a book", "no identifiers"),
+    *("ten days", "short period"),
+    *("declined", "one count", "only a book", "no identifiers") * 3,  # These seldom find their chance.
 )
 FILES = (
     *("early", "header only", "placeholder", "one count", "another platform", "another customer"),
