@@ -14,8 +14,9 @@ from sushi_bridge import config
 from sushi_bridge.admin.imports import Hints, Importer
 from sushi_bridge.admin.upkeep import Upkeep
 from sushi_bridge.gateway import Gateway
+from sushi_bridge.model.months import MonthRange
 from sushi_bridge.model.times import DAY
-from sushi_bridge.store import deliveries, files
+from sushi_bridge.store import deliveries, files, tables
 from sushi_bridge.store.accounts import Choice
 from sushi_bridge.store.tables import blocks, copies
 
@@ -169,3 +170,39 @@ def test_withdrawing_a_file_does_not_accept_a_collapse_that_gives_one_of_its_oth
     library.load(view("TR_J3", line(kind=["Journal", "Open", "Regular"]), shown=shown), replaces=False)
     library.withdraw()
     assert library.ask({}).by_month == HELD
+
+
+def test_after_damage_a_collapse_is_served_as_partial_before_a_file_and_after_its_withdrawal(library):
+    library.configure(ACCOUNT)
+    library.ask(HELD)
+    with library.gateway.database.writing() as connection:
+        connection.execute(delete(blocks))
+    library.upkeep.verify()
+    check_it_is_no_zero(library.ask({}))
+    before = library.ask(COLLAPSED)
+    library.load(sheet(), replaces=True)
+    library.withdraw()
+    after = library.ask(COLLAPSED)
+    assert (before.by_month, before.numbers) == (after.by_month, after.numbers) == (COLLAPSED, [LEFT_OUT])
+
+
+def test_a_revert_goes_back_to_the_copy_that_had_made_up_for_a_damaged_one(library):
+    library.ask(HELD)
+    with library.gateway.database.writing() as connection:
+        connection.execute(delete(blocks))
+    library.upkeep.verify()
+    assert library.ask(RESTATED).by_month == library.ask(COLLAPSED).by_month == RESTATED
+    library.accept()
+    library.revert()
+    assert library.ask(COLLAPSED).by_month == RESTATED
+
+
+def test_withdrawing_a_file_does_not_accept_a_collapse_beside_a_copy_that_cannot_be_read(library):
+    library.configure(ACCOUNT)
+    assert library.ask(HELD).by_month == library.ask(COLLAPSED).by_month
+    with library.gateway.database.writing() as connection:
+        current = select(copies.c.delivery).filter_by(status="current")
+        connection.execute(update(tables.deliveries).where(tables.deliveries.c.id.in_(current)).values(facts=b""))
+    library.load(sheet(), replaces=True)
+    library.withdraw()
+    assert library.upkeep.contents()[0].months["held back"] == set(MonthRange.read("2025-01", "2025-03"))

@@ -212,13 +212,26 @@ def test_a_mended_copy_that_was_held_back_is_held_back_again(library):
 
 
 @on_sqlite
-def test_a_collapse_that_was_accepted_beside_a_damaged_copy_stays(library, site):
-    library.damage()
-    site.run("archive", "verify")
+@pytest.mark.parametrize("between", [[], [RESTATED]])
+def test_a_collapse_that_was_accepted_beside_a_damaged_copy_stays(library, between):
+    library.lose_blocks("current")
+    for counts in between:
+        library.harvest(counts)
     library.harvest(COLLAPSED)
     library.run("archive", "accept", *LIB, *QUARTER, "--yes")
     library.merge()
     assert library.figures() == COLLAPSED
+
+
+@on_sqlite
+def test_one_merge_is_enough_where_a_later_copy_than_the_backups_was_evicted(library):
+    library.harvest(COLLAPSED)
+    library.back_up()
+    library.harvest(dict.fromkeys(HELD, 2))
+    with library.connected() as connection:
+        for key in connection.scalars(select(deliveries.c.id)).all():
+            stored_copies.evict(connection, key)
+    assert ("Mended" in library.merge(), library.figures()) == (True, HELD)
 
 
 @on_sqlite

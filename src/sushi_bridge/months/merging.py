@@ -96,7 +96,8 @@ def _is_wanted(saved: Copy, kept: Sequence[Copy]) -> bool:
         return True
     if saved.is_current and saved.state.is_known and not any(copy.state.is_known for copy in kept):
         return True
-    return all(copy.fetched_at < saved.fetched_at for copy in kept if not copy.is_imported)
+    replies = [copy for copy in kept if not copy.is_imported and copy.status is not Status.EVICTED]
+    return all(copy.fetched_at < saved.fetched_at for copy in replies)
 
 
 def _with_free_id(saved: Copy, kept: Sequence[Copy]) -> Copy:
@@ -124,10 +125,11 @@ def _was_reverted_to(copy: Copy, side: Sequence[Copy]) -> bool:
 
 def _was_accepted(copy: Copy, side: Sequence[Copy], plans: Plans, now: float) -> bool:
     """Whether it has replaced a copy beside which it would be held back. Only the librarian can have let it."""
-    if not copy.is_current or _follows_loss(copy, side):
+    if not copy.is_current:
         return False
+    since = copy.arrived_at if _follows_loss(copy, side) else 0
     for old in side:
-        if old.replaced_at and old.status is not Status.WITHDRAWN and old.arrived_at < copy.arrived_at:
+        if old.replaced_at > since and old.status is not Status.WITHDRAWN and old.arrived_at < copy.arrived_at:
             trial = Placement([replace(old, status=Status.CURRENT)], plans, now)
             trial.add(copy)
             if any(placed.status is Status.HELD_BACK for placed in trial.saved):

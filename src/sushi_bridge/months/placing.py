@@ -170,6 +170,8 @@ class Placement:
                 del self._after[old.id]
             elif old.status is not new.status:
                 self._mark_checked(old, new)
+            if new.status is Status.HELD_BACK and old.is_current and not old.state.has_usage:
+                self._set(old.id, status=Status.SPARE)  # It came after damage, and has even less.
         self._put(new)
 
     def accept(self, copy_id: str) -> None:
@@ -189,7 +191,9 @@ class Placement:
         self._weigh_files()
 
     def _damaged_before(self, new: Copy) -> list[Copy]:
-        """The replies that would hold it back again once they are mended."""
+        """The replies that have held it back for want of a current one, and would again once they are mended."""
+        if any(old.is_current and old.state.has_usage for old in self._before.values()):
+            return []
         damaged = [old for old in self._before.values() if old.status is Status.DAMAGED and not old.is_imported]
         return [old for old in damaged if self._pairs(new, old) and self._answers_all(new, old)]
 
@@ -259,6 +263,8 @@ class Placement:
             return copy.status in _NEVER_RESTORED
         for old in self._after.values():
             if old.status in (Status.CURRENT, Status.SPARE, Status.DAMAGED) and old.state.has_usage:
+                if copy.status is Status.HELD_BACK and not self._plans[old.delivery]:
+                    return True  # It may have yielded to this one, whose totals can no longer be read.
                 are_replies = not (copy.is_imported or old.is_imported)
                 for newer, older in self._pairs(copy, old):
                     has_less = are_replies and _has_less(newer, older)
