@@ -13,8 +13,9 @@ from sheets import line, separated, view
 from support import Clock
 from sushi_bridge import config
 from sushi_bridge.accounts import Requester
+from sushi_bridge.admin.held_answers import held_answer
 from sushi_bridge.admin.imports import Hints, Importer
-from sushi_bridge.admin.upkeep import Upkeep, held_answer
+from sushi_bridge.admin.upkeep import Upkeep
 from sushi_bridge.archive import Archive
 from sushi_bridge.harvest.jobs import Job
 from sushi_bridge.intake.saved import read_saved, take_in_saved

@@ -239,7 +239,7 @@ def test_the_operator_is_told_of_an_empty_copy_and_can_accept_it(site, provider)
     gateway.ask(customer="LIB")
     site.advance(DAY + 60)
     assert "empty or partial now: 2025-02" in site.run("harvest", *QUARTER).stdout
-    assert "an empty or partial copy is held back: 2025-02" in listed(site)[0]["notes"]
+    assert "a copy with less is held back: 2025-02" in listed(site)[0]["notes"]
     (restated,) = listed(site, "restatements")
     assert "JR1 ft_total 3 to 30" in restated["changes"] and restated["old_figures_given_to"] == "this machine (JR1)"
     assert gateway.ask(customer="LIB").by_month == {"2025-01": 30, "2025-02": 5, "2025-03": 7}

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from sushi_bridge.accounts import AccountRef
-from sushi_bridge.admin.damage import describe_damage as describe_damage
-from sushi_bridge.admin.held_answers import held_answer as held_answer
+from sushi_bridge.admin.damage import describe_damage
 from sushi_bridge.admin.sets import recipes_for
 from sushi_bridge.archive import Archive
 from sushi_bridge.config import Config

@@ -19,7 +19,7 @@ _NOTES = {
     MonthState.LEFT_OUT: "left out",
     MonthState.NOT_READY: "not ready",
     MonthState.GONE: "no longer held by the provider",
-    Status.HELD_BACK: "an empty or partial copy is held back",
+    Status.HELD_BACK: "a copy with less is held back",
     Status.FOREIGN: "another institution's report is held back",
     Status.REVERTED: "a later copy is reverted",
     Status.WITHDRAWN: "a file is withdrawn",

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from sushi_bridge import config
+from sushi_bridge.admin.damage import describe_damage
 from sushi_bridge.admin.merging import merge_backup
-from sushi_bridge.admin.upkeep import describe_damage
 from sushi_bridge.cli import options, output, progress
 from sushi_bridge.cli.running import needing_the_store, opened_archive, opened_store
 from sushi_bridge.config import Config, loading

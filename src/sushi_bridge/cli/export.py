@@ -9,7 +9,7 @@ import click
 from tqdm import tqdm
 
 from sushi_bridge import config
-from sushi_bridge.admin.upkeep import held_answer
+from sushi_bridge.admin.held_answers import held_answer
 from sushi_bridge.archive import Archive
 from sushi_bridge.cli import options, output
 from sushi_bridge.cli.choosing import chosen_accounts, jobs_of

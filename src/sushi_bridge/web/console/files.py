@@ -9,9 +9,9 @@ from flask.typing import ResponseReturnValue
 from sushi_bridge.accounts import AccountRef
 from sushi_bridge.admin.account_list import ListedAccount
 from sushi_bridge.admin.grid import offer_of
+from sushi_bridge.admin.held_answers import held_answer
 from sushi_bridge.admin.import_results import BadFile, ImportResult
 from sushi_bridge.admin.imports import Hints, Importer
-from sushi_bridge.admin.upkeep import held_answer
 from sushi_bridge.formats.sheets import files
 from sushi_bridge.formats.sheets.cells import SheetError
 from sushi_bridge.model.months import name_months
