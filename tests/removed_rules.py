@@ -28,6 +28,7 @@ REMOVALS = {
     "file with no rows": not_among_rules(2),
     "zero with an unknown field": not_among_rules(3),
     "unreadable exception": not_among_rules(4),
+    "empty view": (copies, "doubt_of_view", nothing),
     "ask inside the window": (releases.Judge, "months_to_ask_again", nothing),
     "the world": without(believing, "OURS", 0),
     "another account": without(believing, "OURS", 1),

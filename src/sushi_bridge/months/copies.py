@@ -18,6 +18,7 @@ from sushi_bridge.model.times import DAY, day_of
 from sushi_bridge.model.usage import Member
 from sushi_bridge.months.believing import has_collapsed
 from sushi_bridge.months.dates import final_from, is_within, must_be_kept, start_of_review
+from sushi_bridge.months.rules import doubt_of_view
 from sushi_bridge.reports.answers import JudgedMonth
 from sushi_bridge.reports.plans import Figures, Plan
 from sushi_bridge.reports.recipes import Recipe
@@ -164,7 +165,10 @@ class ReportCopy(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        return self.doubt or self.copy.verdict
+        verdict = self.doubt or self.copy.verdict
+        if verdict.state is MonthState.USAGE:
+            return doubt_of_view(self.plan, self.copy.month) or verdict
+        return verdict
 
     def is_fresh(self, now: float) -> bool:
         """The API is asked in spite of an imported copy only where it may have more of this report."""

@@ -16,6 +16,7 @@ from sushi_bridge.model.months import Month, MonthRange, MonthState, Verdict
 from sushi_bridge.model.times import day_of, start_of
 from sushi_bridge.months.believing import describe_fields
 from sushi_bridge.months.dates import PROCESSING_DAYS, must_be_kept
+from sushi_bridge.reports.plans import Plan
 
 
 @dataclass(frozen=True)
@@ -267,6 +268,19 @@ def doubt_of_stored_zero(delivery: Delivery, month: Month, recorded: Sequence[Ke
         is_empty_file=bool(delivery.file_name) and not delivery.summaries[0].kinds,
     )
     return _first_fitting(NO_ZERO, evidence, month)
+
+
+def doubt_of_view(plan: Plan, month: Month) -> Verdict | None:
+    """Of a month with usage. One view's usage does not vouch for the zero of another that NO_ZERO would not believe."""
+    for reading in plan.readings:
+        months, summary = reading.delivery.months, reading.summary
+        if len(reading.delivery.summaries) == 1 or not summary.exceptions:
+            continue
+        used = months_with_usage([summary], months)
+        evidence = Evidence(months, date.max, used, {exception.code for exception in summary.exceptions})
+        if month not in used and (doubt := _first_fitting(NO_ZERO, evidence, month)):
+            return Verdict(MonthState.PARTIAL, f"in {summary.scope.report_id}: {doubt.reason}")
+    return None
 
 
 def months_doubted(asked: MonthRange, used: set[Month], shown: set[Month], codes: Collection[int]) -> set[Month]:
