@@ -335,8 +335,11 @@ class OnlyCopy(RuleBasedStateMachine):
         self.merge_file(backup.content)
         self.used |= backup.used
         self.check_held()
-        assert with_usage(self.held()) == with_usage(before)
-        assert asks or self.held() == before
+        after = self.held()
+        assert asks or after == before
+        for month, (state, total) in with_usage(before).items():
+            # Beside a copy that stays damaged, an empty reply makes a held-back month unknown.
+            assert after.get(month) == (state, total) or (state is MonthState.PARTIAL and month not in after)
 
     @rule()
     def lose_store(self):

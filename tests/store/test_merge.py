@@ -250,13 +250,16 @@ def test_a_later_backup_completes_a_store_that_was_restored_from_an_earlier_one(
 
 @on_sqlite
 def test_damage_that_the_backup_has_too_is_named_and_is_no_zero(library, site):
-    library.damage()
+    library.lose_blocks("current")
+    library.harvest(COLLAPSED)
     assert site.run("backup", "-o", library.file).returncode == 2
     library.file = site.folder / "backup.damaged"
     library.start_anew()
     library.harvest({})
     assert "are damaged:\n  LIB at p: TR of 2025-01 to 2025-03\n" in library.merge()
     assert site.serve().ask(customer="LIB").error not in (None, 3030)
+    library.run("archive", "accept", *LIB, *QUARTER, "--yes")
+    assert library.figures() == COLLAPSED
 
 
 @on_sqlite

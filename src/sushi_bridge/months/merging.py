@@ -88,8 +88,9 @@ def _stands_for(held: Copy, saved: Copy, plans: Plans) -> bool:
 
 def _is_wanted(saved: Copy, kept: Sequence[Copy]) -> bool:
     """A reply that was empty or had to yield is of no use once the provider has spoken again."""
-    if saved.status in LOST:
-        return saved.state.has_usage and not any(copy.state.has_usage for copy in kept)
+    is_only_usage = saved.state.has_usage and not any(copy.state.has_usage for copy in kept)
+    if is_only_usage or saved.status in LOST:
+        return is_only_usage
     if saved.is_imported or saved.status in _HISTORY:
         return True
     if saved.state.has_usage and saved.status in (Status.CURRENT, Status.SPARE):
