@@ -29,6 +29,7 @@ REMOVALS = {
     "zero with an unknown field": not_among_rules(3),
     "unreadable exception": not_among_rules(4),
     "empty view": (copies, "doubt_of_view", nothing),
+    "asked again if not understood": (releases, "is_understood", lambda kept: True),
     "ask inside the window": (releases.Judge, "months_to_ask_again", nothing),
     "the world": without(believing, "OURS", 0),
     "another account": without(believing, "OURS", 1),

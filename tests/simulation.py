@@ -70,6 +70,7 @@ LATE = "a month is unprocessed after 28 days, and nothing says so"
 NOT_HELD = "a month is not held, though it is listed or must be kept, and nothing says so"
 RELEASE_5_FAILS = "only Release 5 has a month that 5.1 passes off as empty, and Release 5 fails"
 SEEMS_ABSENT = "Release 5.1 seems absent for over an hour, while a frozen Release 5 answers"
+NO_COLLAPSE = "a file lacks usage without a trace, and the archive has no earlier copy of that report"
 STILL_LOADING = "a month is short within 28 days of its end, and nothing says so"
 
 
@@ -299,6 +300,8 @@ class World:
             self.still_loading.add(months.last)
         if kind == "one count":
             series = misleading.with_series(kind, series, last, self.archived)
+            if self.offers != "full":  # The archive then has only the reports that were asked for.
+                self.excuses.update({month: NO_COLLAPSE for month in months if str(month) in self.archived})
         self.calls.append((str(self.clock.today), "import", str(months), kind))
         return misleading.as_file(kind, series, months, created)
 
@@ -525,7 +528,7 @@ class Simulation:
         data = " ".join(each.text for each in answer.iter("{*}Data"))
         assert "unexpectedly" not in data, data
         if world.releases == {"5.1"} and len(set(world.misled)) == 1 and world.misled[0] in misleading.REFUSED:
-            assert "1000" in data or numbers[0] in (1000, *BUSY), f"{world.misled[0]} is not told as a failure"
+            assert "1000" in data or numbers[0] in (1000, 3031, 3032, *BUSY), f"{world.misled[0]} is not told as a failure"
         if report == "JR1":
             items = list(answer.iter("{*}ReportItems"))
             assert all(item.find("{*}ItemIdentifier") is not None for item in items), "identifiers are lost"

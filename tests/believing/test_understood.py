@@ -32,8 +32,7 @@ def test_an_item_in_no_known_shape_makes_no_zero(item):
     assert translated(report51(item)).error == 3040
     response = translated(report51(JANUARY_AND_FEBRUARY, item))
     assert (response.total_by(0), response.numbers) == ({"Acta": 19}, [3040])
-    # Counts that have no title may be any journal's.
-    assert (("Acta", "2025-03", "ft_total") in response.cells) == ("Title" in item)
+    assert ("Acta", "2025-03", "ft_total") not in response.cells
 
 
 def test_extra_fields_of_a_good_item_and_a_named_item_without_counts_are_harmless():

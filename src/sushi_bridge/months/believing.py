@@ -33,6 +33,13 @@ def check_understood(kept: KeptReply) -> None:
         raise Refusal(1000, f"There is no usage, and {describe_fields(kept.header.unknown_fields)}.")
 
 
+def is_understood(kept: KeptReply) -> bool:
+    """One that is not may be a passing failure, so its months are asked for again however old they are."""
+    has_unread_exception = any(exception.code is None for exception in kept.summary.exceptions)
+    has_unread_item = any(kind.is_nameless for kind in kept.summary.kinds)
+    return not (kept.header.unknown_fields or has_unread_exception or has_unread_item)
+
+
 def describe_fields(names: Iterable[str]) -> str:
     quoted = " and ".join(f'"{name}"' for name in names)
     return f"the reply has {quoted} beside the report, which the Code does not have"

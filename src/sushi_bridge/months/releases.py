@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from sushi_bridge.model.delivery import Delivery, NewDelivery
 from sushi_bridge.model.months import Month, MonthRange
 from sushi_bridge.model.times import DAY, HOUR, day_of
-from sushi_bridge.months.believing import Belief, Identity, belief_in
+from sushi_bridge.months.believing import Belief, Identity, belief_in, is_understood
 from sushi_bridge.months.copies import Copy
 from sushi_bridge.months.dates import start_of_fresh
 from sushi_bridge.months.rules import Evidence, judge, used_months
@@ -124,7 +124,7 @@ class Judge:
         judged = []
         for new in deliveries:
             evidence = replace(self._evidence(new, deliveries, window), release_5_until=release_5_until)
-            can_be_read = not Plan(self.recipe, new.delivery).refusal
+            can_be_read = not Plan(self.recipe, new.delivery).refusal and all(map(is_understood, new.replies))
             is_foreign = any(belief_in(kept.summary, self.identity)[0] is Belief.HELD_BACK for kept in new.replies)
             new = replace(new, is_settled=is_settled and can_be_read and not is_foreign, is_foreign=is_foreign)
             judged.append(judge(new, evidence, self.now))
