@@ -528,7 +528,9 @@ class Simulation:
         data = " ".join(each.text for each in answer.iter("{*}Data"))
         assert "unexpectedly" not in data, data
         if world.releases == {"5.1"} and len(set(world.misled)) == 1 and world.misled[0] in misleading.REFUSED:
-            assert "1000" in data or numbers[0] in (1000, 3031, 3032, *BUSY), f"{world.misled[0]} is not told as a failure"
+            assert "1000" in data or numbers[0] in (1000, 3031, 3032, *BUSY), (
+                f"{world.misled[0]} is not told as a failure"
+            )
         if report == "JR1":
             items = list(answer.iter("{*}ReportItems"))
             assert all(item.find("{*}ItemIdentifier") is not None for item in items), "identifiers are lost"

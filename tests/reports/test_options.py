@@ -52,6 +52,11 @@ def test_exclude_zero_usage(gateway, provider, value, cells, numbers):
     assert (len(response.cells), response.numbers) == (cells, numbers)
 
 
+def test_coral_gets_no_first_page_of_a_report(gateway, provider):
+    provider.reply(report51(item51(row(COUNTS))) | {"Next": "?page=2"})
+    assert gateway.ask(url=f"{gateway.url}?profile=coral").error == 3040
+
+
 def test_the_coral_profile_by_url_or_by_configuration(start_gateway, provider):
     provider.reply(report51(item51(row(Data_Type="Book"), Item_ID={"ISBN": "1"})))
     plain, configured = start_gateway(provider.url), start_gateway(provider.url, profile="coral")

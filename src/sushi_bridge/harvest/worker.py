@@ -173,7 +173,7 @@ class Worker:
         if self._running and self._is_time_for("leases", now, states.LEASE_SECONDS / 5):
             self._renew_leases(now)
         if config is not self._checked_config:
-            self._end_outdated_calls(config)
+            self._end_outdated_calls()
         elsewhere = self.waiters.awaited() - {each.harvest.id for each in self._running.copy().values()}
         with self._database.reading() as connection:
             due = filter(self._takes, harvests.providers_with_work(connection, now, states.LONGEST_LEASE))
@@ -210,8 +210,9 @@ class Worker:
         for lease in running.keys() - renewed:
             running[lease].cancelled.set()
 
-    def _end_outdated_calls(self, config: Config) -> None:
-        self._checked_config = config
-        for harvest, cancelled in self._running.copy().values():
+    def _end_outdated_calls(self) -> None:
+        running = self._running.copy()  # This comes first, so that no call is newer than the configuration.
+        config = self._checked_config = self._providers.config()
+        for harvest, cancelled in running.values():
             if not self._job_of(harvest, config):
                 cancelled.set()

@@ -58,7 +58,9 @@ def make_answer(
     notices = exceptions.warnings(said, verdicts, gaps)
     if any(each.plan.has_repeated_rows(each.months) for each in portions):
         notices.append(_REPEATED_ROWS)
-    return Answer(request, notices, _report(request, portions, metrics, tally))
+    # A provider's own 3040 has no reason here. It may come with every report, so it keeps none from a client.
+    is_doubted = any(verdict.state is MonthState.PARTIAL and verdict.reason for verdict in verdicts.values())
+    return Answer(request, notices, _report(request, portions, metrics, tally, is_doubted=is_doubted))
 
 
 def _portions(judged: Mapping[Month, JudgedMonth]) -> list[Portion]:
@@ -99,15 +101,15 @@ def _tally(portions: Sequence[Portion], metrics: list[str], read_blocks: ReadBlo
     return None
 
 
-def _report(request: ReportRequest, portions: Sequence[Portion], metrics: list[str], tally: Tally) -> Report:
+def _report(
+    request: ReportRequest, portions: Sequence[Portion], metrics: list[str], tally: Tally, *, is_doubted: bool
+) -> Report:
     deliveries = sorted((own for each in portions for own in each.plan.deliveries), key=lambda own: own.fetched_at)
     summaries = [summary for delivery in reversed(deliveries) for summary in delivery.summaries]
     institution = next((each.institution for each in summaries if each.institution), request.customer_name)
     vendor = next((each.created_by for each in summaries if each.created_by), "")
     months = sorted(month for each in portions for month in each.months)
     customer = Customer(request.customer_id, institution, months, metrics, tally)
-    if any(
-        each.partial or each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions
-    ):
+    if is_doubted or any(each.plan.metrics != set(metrics) or any(each.plan.doubted(each.months)) for each in portions):
         customer = replace(customer, lacks_counts=True)
     return Report(portions[0].plan.recipe.title, vendor, [customer], fetched_at=deliveries[0].fetched_at)

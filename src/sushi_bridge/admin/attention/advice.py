@@ -40,7 +40,7 @@ ADVICE = {
     ),
     1000: Advice(
         "The service is not available. There was no connection, the call ran out of time or passed a limit, a "
-        "firewall answered, or the reply was not the report",
+        "firewall answered, or the reply was not this account's report",
         "Yes, later",
         "If it lasts, check the URL, and then send the cause to the provider's support.",
         ("url",),
