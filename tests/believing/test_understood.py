@@ -150,3 +150,31 @@ def test_a_provider_that_splits_lists_only_at_commas(library, provider, form):
     by_query(provider, reply_to, "/reports/tr")
     assert seen(library.ask()) == (each_month(10), [])
     assert seen(library.ask("BR2")) == (each_month(7), [])
+
+
+def test_a_title_that_a_first_page_lacks_gets_no_zero(library, provider):
+    provider.reply(report51(item51(row({"2025-01": 9}), Title="Moss Letters")))
+    library.ask(end="2025-01")
+    provider.replace(report51(item51(row({"2025-02": 5}))) | {"Next": "/page/2"})
+    response = library.ask(end="2025-02")
+    assert response.numbers == [3040]
+    assert {title: count for (title, month, _), count in response.cells.items() if month == "2025-02"} == {"Acta": 5}
+
+
+def test_an_old_month_that_was_not_understood_is_asked_for_again(library, provider):
+    old = {"begin": "2020-01", "end": "2020-01"}
+    dates = {"Begin_Date": "2020-01-01", "End_Date": "2020-01-31"}
+    provider.reply(report51(item51(row({"2020-01": 5})), {"error": "query timed out"}, filters=dates))
+    assert seen(library.ask(**old)) == ({"2020-01": 5}, [3040])
+    provider.replace(report51(item51(row({"2020-01": 8})), filters=dates))
+    assert seen(library.ask_later(**old)) == ({"2020-01": 8}, [])
+
+
+@pytest.mark.parametrize(("said", "error"), [("Something went wrong", 1000), (exception(3031), 3040)])
+def test_one_views_usage_does_not_vouch_for_an_empty_view_with_an_exception(library, provider, said, error):
+    provider.reply([{"Report_ID": "TR_J3"}, {"Report_ID": "TR_B3"}], path="/r51/reports")
+    provider.reply(usage(10, Report_ID="TR_J3"), path="/r51/reports/tr_j3")
+    provider.reply(report51(exceptions=[said], Report_ID="TR_B3"), path="/r51/reports/tr_b3")
+    library.ask("BR2")
+    assert library.ask().by_month == each_month(10)
+    assert library.ask("BR2").error == error

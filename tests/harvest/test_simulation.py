@@ -7,8 +7,8 @@ import pytest
 from simulation import Simulation
 from sushi_bridge.months import rules as months
 
-# Each of the last nine once gave a false zero, or kept a month back.
-SEEDS = [*range(30), 293, 396, 653, 1290, 3310, 3428, 7385, 8166, 10887]
+# Those from 198 on are rare cases, in which a gateway can give a false zero or keep a month back.
+SEEDS = [*range(20), 198, 293, 338, 348, 396, 523, 653, 1290, 3310, 3428, 7385, 8166, 9882, 10887]
 
 
 @pytest.fixture

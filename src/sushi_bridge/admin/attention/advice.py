@@ -60,7 +60,7 @@ ADVICE = {
     ),
     1030: Advice(
         "The request lacks a customer, a report or dates, or its URL names no provider or an unknown profile. From "
-        "the provider, or as HTTP 400, it means that the provider wants more",
+        "the provider, also as 3070 or HTTP 400, it means that the provider wants more",
         _AFTER_A_FIX,
         "Add what is missing to the ERM's settings or to the account. Some providers need `platform`.",
     ),
@@ -121,8 +121,8 @@ ADVICE = {
         "Do not record zero for these months. Keep your older figures, or import a report that you saved.",
     ),
     3040: Advice(
-        "Usage is missing. The provider says so or has imposed a filter, counts were unreadable or stood under an "
-        "unknown word, or a consortium's member failed",
+        "Usage is missing. The provider says so or has imposed a filter, a part of its reply was not "
+        "understood, or a consortium's member failed",
         "It seldom helps",
         "Treat the counts as a lower bound, and ask the provider for the rest.",
     ),
