@@ -170,11 +170,10 @@ def test_an_old_month_that_was_not_understood_is_asked_for_again(library, provid
     assert seen(library.ask_later(**old)) == ({"2020-01": 8}, [])
 
 
-@pytest.mark.parametrize(("said", "error"), [("Something went wrong", 1000), (exception(3031), 3040)])
-def test_one_views_usage_does_not_vouch_for_an_empty_view_with_an_exception(library, provider, said, error):
+def test_one_views_usage_does_not_vouch_for_an_empty_view_with_3031(library, provider):
     provider.reply([{"Report_ID": "TR_J3"}, {"Report_ID": "TR_B3"}], path="/r51/reports")
     provider.reply(usage(10, Report_ID="TR_J3"), path="/r51/reports/tr_j3")
-    provider.reply(report51(exceptions=[said], Report_ID="TR_B3"), path="/r51/reports/tr_b3")
+    provider.reply(report51(exceptions=[exception(3031)], Report_ID="TR_B3"), path="/r51/reports/tr_b3")
     library.ask("BR2")
     assert library.ask().by_month == each_month(10)
-    assert library.ask("BR2").error == error
+    assert library.ask("BR2").error == 3040

@@ -150,7 +150,8 @@ def is_unconfirmed(copy: Copy, others: Sequence[Copy], now: float, *, has_api: b
     if not (copy.is_current and copy.state.has_usage and copy.is_provisional and now >= final):
         return False
     later = [other for other in others if other.fetched_at >= final and other.status in SERVED]
-    if any(other.state is MonthState.USAGE or other.status in ACCEPTABLE for other in later):
+    weighed = [other for other in later if other.status is not Status.SPARE]  # A spare one may lack counts.
+    if any(other.state is MonthState.USAGE or other.status in ACCEPTABLE for other in weighed):
         return False
     return bool(later) or not has_api
 
