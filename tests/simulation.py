@@ -258,7 +258,7 @@ class World:
         is_unlisted = self.loads == "before it is listed" and release == "5.1" and last not in self.held(release)
         if self.is_recent(last) and (self.loads == "slowly" or is_unlisted):
             short.add(str(last))
-            if not (is_unlisted and self.window in ("true", "overstated") and not self.failure_share):
+            if self.failure_share or not (is_unlisted and self.listed() and last not in self.listed()):
                 self.still_loading.add(last)
         return misleading.changed(series, lambda _, month, count: times * (count * 2 // 3 if month in short else count))
 
