@@ -119,6 +119,7 @@ class World:
         self.lasting = ""  # how all the reports of the present request mislead
         self.misled = []  # how each report of the present request has misled
         self.still_loading = set()  # the months that it has sent short without a trace
+        self.keeps_identifiers = True  # A restatement may take them away.
         self.excuses = {}  # by month
         self.calls = []
         self.gave_window = False
@@ -284,6 +285,8 @@ class World:
             kind = "declined"
         if release == "5" and kind not in ("", "ten days", "short period", "no identifiers"):
             self._note_failure(release, name, kind)
+        if kind == "no identifiers" and not sent.isdisjoint(map(str, self.still_loading)):
+            self.keeps_identifiers = False
         self.misled.append(kind)
         self.calls[-1] += (kind,)
         return kind
@@ -531,11 +534,11 @@ class Simulation:
             assert "1000" in data or numbers[0] in (1000, 3031, 3032, *BUSY), (
                 f"{world.misled[0]} is not told as a failure"
             )
-        if report == "JR1":
-            items = list(answer.iter("{*}ReportItems"))
-            assert all(item.find("{*}ItemIdentifier") is not None for item in items), "identifiers are lost"
         names = [each.text for each in answer.iter("{*}ItemName")]
-        assert len(names) == len(set(names)), f"a title stands twice in {names}"
+        if world.keeps_identifiers:
+            assert len(names) == len(set(names)), f"a title stands twice in {names}"
+            bare = [item for item in answer.iter("{*}ReportItems") if item.find("{*}ItemIdentifier") is None]
+            assert report != "JR1" or not bare, "identifiers are lost"
         counts = {month: Counter() for month in months} if numbers == [3030] else {}
         for performance in answer.iter("{*}ItemPerformance"):
             own = counts.setdefault(Month.read(performance[0][0].text), Counter())
