@@ -566,7 +566,9 @@ class Simulation:
         if {2, 3040}.intersection(numbers):
             return True
         entries = AttentionList(gateway.database, self.settings, self.clock.now).entries()
-        lines = [line for entry in entries if entry.cause in ("provisional", "held_back") for line in entry.items]
+        lines = [
+            line for entry in entries if entry.cause in ("provisional", "held_back", "foreign") for line in entry.items
+        ]
         return any(str(month) in line.stored_months for line in lines)
 
 

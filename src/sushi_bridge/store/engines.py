@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -39,12 +39,17 @@ def short_timeout(seconds: float = 0) -> Iterator[None]:
 def take_write_lock(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(_POSTGRESQL_LOCK)
-        return
+    else:
+        _until_unlocked(connection.exec_driver_sql, "BEGIN IMMEDIATE")
+
+
+def _until_unlocked(execute: Callable[[str], object], statement: str) -> None:
+    """SQLite does not wait at all where two connections would wait for each other, as when both turn on its log."""
     deadline = time.monotonic() + (thread_timeout.get() or LOCK_SECONDS)
     while True:
         try:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        except OperationalError as error:
+            execute(statement)
+        except (OperationalError, sqlite3.OperationalError) as error:
             if _sqlite_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
         else:
@@ -72,8 +77,9 @@ def is_table_missing(error: Exception) -> bool:
     return isinstance(error, DBAPIError) and getattr(error.orig, "sqlstate", "") == "42P01"
 
 
-def _sqlite_code(error: DBAPIError) -> int:
-    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+def _sqlite_code(error: Exception) -> int:
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "sqlite_errorcode", 0) & 0xFF
 
 
 def sqlite_engine(file: Path) -> Engine:
@@ -86,7 +92,7 @@ def sqlite_engine(file: Path) -> Engine:
         connection.execute(f"PRAGMA busy_timeout = {1000 * (thread_timeout.get() or LOCK_SECONDS):.0f}")
         is_new = not connection.execute("PRAGMA page_count").fetchone()[0]
         for pragma in _PRAGMAS if is_new else _PRAGMAS[1:]:  # The first takes the write lock.
-            connection.execute(f"PRAGMA {pragma}")
+            _until_unlocked(connection.execute, f"PRAGMA {pragma}")
         connection.execute(f"PRAGMA busy_timeout = {1000 * _SQLITE_PAUSE_SECONDS:.0f}")
 
     return engine
