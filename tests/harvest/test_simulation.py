@@ -9,7 +9,7 @@ from simulation import Simulation
 from sushi_bridge.months import rules as months
 
 FIRST_SEEDS = range(10)
-RARE_CASES = [198, 293, 338, 348, 396, 653, 1290, 3310, 3428, 6783, 7385, 8166, 10887]
+RARE_CASES = [198, 293, 338, 348, 396, 653, 1290, 3232, 3310, 3428, 6783, 7385, 8166, 10887]
 NEEDING_A_RULE = sorted({seed for seed, _ in REMOVALS.values()})
 
 

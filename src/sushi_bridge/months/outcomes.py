@@ -151,6 +151,8 @@ def is_unconfirmed(copy: Copy, others: Sequence[Copy], now: float, *, has_api: b
         return False
     later = [other for other in others if other.fetched_at >= final and other.status in SERVED]
     weighed = [other for other in later if other.status is not Status.SPARE]  # A spare one may lack counts.
+    if any(other.status is Status.SPARE and not other.state.has_usage for other in later):
+        return True  # A later copy with usage may not give the reports that this one gives.
     if any(other.state is MonthState.USAGE or other.status in ACCEPTABLE for other in weighed):
         return False
     return bool(later) or not has_api
